@@ -1,0 +1,185 @@
+"""Threads, workers, BLAS dispatch and the allocator, chosen for the machine.
+
+Most of these are read once, when Paddle's libraries load, so `prepare` runs before Paddle is
+imported. A variable that the user has set is never replaced. `TASKKIT_FAST_CPU=0` leaves Paddle
+as it comes, apart from its warnings.
+"""
+
+import ctypes
+import math
+import os
+import platform
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+
+_CGROUP = Path("/sys/fs/cgroup")
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # glibc's malloc.h
+
+_notes: list[str] | None = None  # what `prepare` did; None until it has run
+_threads = 1
+_plain = ContextVar("plain_layers", default=False)
+
+
+def prepare() -> None:
+    """Apply the settings, once. After Paddle's import, apply those that still can be."""
+    global _notes, _threads
+    if _notes is not None:
+        return
+    _notes = []
+    _quieten()
+    requested = _requested_threads()
+    if not _enabled():
+        _threads = requested or 1
+        _notes.append("tuning is off (TASKKIT_FAST_CPU=0)")
+        return
+    _keep_heap(_notes)
+    if "paddle" in sys.modules:
+        # Paddle has written OMP_NUM_THREADS=1 by now, which looks just like the user's choice.
+        requested = _requested_threads(_initial_environment()) if requested == 1 else requested
+        _notes.append(
+            "Paddle was imported first, so BLAS dispatch and thread waiting are untuned: "
+            "call taskkit.runtime.prepare() before importing it"
+        )
+    else:
+        _tune_libraries(_notes)
+    set_threads(requested or _default_threads())
+
+
+def describe() -> str:
+    """One line for the log: what is in force, or why it could not be."""
+    prepare()
+    return ", ".join([f"CPU threads: {threads()} of {cores()} cores", *(_notes or [])])
+
+
+def cores() -> int:
+    """The cores this process may use, given its affinity and its cgroup's quota."""
+    if hasattr(os, "sched_getaffinity"):
+        count = len(os.sched_getaffinity(0))
+    else:
+        count = os.cpu_count() or 1
+    return max(1, min([count, *(math.ceil(quota) for quota in _quotas())]))
+
+
+def threads() -> int:
+    """The number of compute threads. Results repeat bit for bit for a given number."""
+    prepare()
+    return _threads
+
+
+def set_threads(count: int) -> None:
+    """Compute with `count` threads from now on. The tuned layers follow `threads()`."""
+    global _threads
+    if count < 1:
+        raise ValueError(f"The thread count must be at least 1, not {count}.")
+    prepare()
+    _threads = count
+    # MKL reads its own variable. OMP_NUM_THREADS above 1 would make Paddle print a warning, and
+    # would give NumPy's BLAS a second pool of threads to compete with.
+    os.environ["MKL_NUM_THREADS"] = str(count)
+    if "paddle" in sys.modules:
+        sys.modules["paddle"].base.core.set_num_threads(count)
+
+
+def workers(requested: int | None, on_cpu: bool) -> int:
+    """How many data workers to start. `None` chooses; a request is capped at the cores."""
+    if requested is not None:
+        return min(requested, cores())
+    share = cores() // _local_ranks()
+    if on_cpu:  # the network needs the cores, and is slow enough for few workers to feed it
+        return min(4, math.ceil(share / 4)) if share > 1 else 0
+    return max(1, min(8, share - 1))
+
+
+def tuned_layers() -> bool:
+    """Whether layers may leave Paddle's own operators."""
+    return _enabled() and not _plain.get()
+
+
+@contextmanager
+def plain_layers() -> Iterator[None]:
+    """Use Paddle's own operators inside, as export, tracing and quantisation need."""
+    token = _plain.set(True)
+    try:
+        yield
+    finally:
+        _plain.reset(token)
+
+
+def _enabled() -> bool:
+    return os.environ.get("TASKKIT_FAST_CPU") != "0"
+
+
+def _quieten() -> None:
+    os.environ.setdefault("GLOG_minloglevel", "2")
+    warnings.filterwarnings("ignore", message="No ccache found")
+    warnings.filterwarnings("ignore", message="When training, we now always track")
+
+
+def _requested_threads(environment: dict[str, str] | None = None) -> int | None:
+    variables = os.environ if environment is None else environment
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        value = variables.get(name, "").split(",")[0].strip()
+        if value.isdigit() and int(value) > 0:
+            return int(value)
+    return None
+
+
+def _initial_environment() -> dict[str, str]:
+    """The variables this process started with, or the present ones where that is unknown."""
+    try:
+        entries = Path("/proc/self/environ").read_text(errors="replace").split("\0")
+    except OSError:
+        return dict(os.environ)
+    return dict(entry.partition("=")[::2] for entry in entries)
+
+
+def _local_ranks() -> int:
+    return max(1, int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
+
+
+def _default_threads() -> int:
+    """This process's share of the physical cores: a core's second thread adds no arithmetic."""
+    siblings = Path("/sys/devices/system/cpu").glob("cpu[0-9]*/topology/thread_siblings_list")
+    physical = len({path.read_text() for path in siblings}) or cores()
+    return max(1, min(cores(), physical) // _local_ranks())
+
+
+def _quotas() -> Iterator[float]:
+    """CPU quotas, in cores, of this process's cgroup and its ancestors (versions 2 and 1)."""
+    own = Path()
+    with suppress(OSError, IndexError):
+        own = Path(Path("/proc/self/cgroup").read_text().split("0::/")[1].strip())
+    sources = [[_CGROUP / group / "cpu.max"] for group in (own, *own.parents)]
+    sources.append([_CGROUP / "cpu/cpu.cfs_quota_us", _CGROUP / "cpu/cpu.cfs_period_us"])
+    for files in sources:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            quota, period = (int(word) for file in files for word in file.read_text().split())
+            if quota > 0:
+                yield quota / period
+
+
+def _tune_libraries(notes: list[str]) -> None:
+    # An idle thread spins for 200 ms by default, which starves whatever shares its core.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("KMP_BLOCKTIME", "0")
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    with suppress(OSError):
+        words = set(Path("/proc/cpuinfo").read_text().split())
+        if {"AuthenticAMD", "avx2", "fma"} <= words:
+            # MKL takes its slowest code path on processors that are not Intel's.
+            if os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5") == "5":
+                notes.append("AVX2 BLAS on AMD")
+
+
+def _keep_heap(notes: list[str]) -> None:
+    """Reuse freed memory: glibc would unmap each large tensor and fault the next one in."""
+    chosen = any(name.startswith("MALLOC_") and name.endswith("_") for name in os.environ)
+    if platform.libc_ver()[0] != "glibc" or chosen:
+        return
+    libc = ctypes.CDLL(None)
+    if libc.mallopt(_M_MMAP_MAX, 0) and libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1):
+        notes.append("freed memory is reused")

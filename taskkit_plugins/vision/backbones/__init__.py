@@ -1,0 +1,1 @@
+"""Backbones that several image tasks share."""

@@ -1,0 +1,182 @@
+"""MobileNetV3 (Howard et al., 2019) with PaddleOCR's strides and parameter names."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import paddle.nn.functional as F
+from paddle import Tensor, nn
+from pydantic import PositiveFloat, PositiveInt
+
+from taskkit_plugins.vision import fast
+
+Size = Literal["large", "small"]
+Stride = int | tuple[int, int]
+Strides = tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt]
+
+
+class _Row(NamedTuple):
+    kernel: int
+    expanded: int
+    out: int
+    excite: bool
+    act: fast.Activation
+    stride: int
+
+
+_TABLES = {
+    "large": [
+        _Row(3, 16, 16, False, "relu", 1),
+        _Row(3, 64, 24, False, "relu", 2),
+        _Row(3, 72, 24, False, "relu", 1),
+        _Row(5, 72, 40, True, "relu", 2),
+        _Row(5, 120, 40, True, "relu", 1),
+        _Row(5, 120, 40, True, "relu", 1),
+        _Row(3, 240, 80, False, "hardswish", 2),
+        _Row(3, 200, 80, False, "hardswish", 1),
+        _Row(3, 184, 80, False, "hardswish", 1),
+        _Row(3, 184, 80, False, "hardswish", 1),
+        _Row(3, 480, 112, True, "hardswish", 1),
+        _Row(3, 672, 112, True, "hardswish", 1),
+        _Row(5, 672, 160, True, "hardswish", 2),
+        _Row(5, 960, 160, True, "hardswish", 1),
+        _Row(5, 960, 160, True, "hardswish", 1),
+    ],
+    "small": [
+        _Row(3, 16, 16, True, "relu", 2),
+        _Row(3, 72, 24, False, "relu", 2),
+        _Row(3, 88, 24, False, "relu", 1),
+        _Row(5, 96, 40, True, "hardswish", 2),
+        _Row(5, 240, 40, True, "hardswish", 1),
+        _Row(5, 240, 40, True, "hardswish", 1),
+        _Row(5, 120, 48, True, "hardswish", 1),
+        _Row(5, 144, 48, True, "hardswish", 1),
+        _Row(5, 288, 96, True, "hardswish", 2),
+        _Row(5, 576, 96, True, "hardswish", 1),
+        _Row(5, 576, 96, True, "hardswish", 1),
+    ],
+}
+_STEM = 16
+
+
+def _width(channels: float) -> int:
+    """The nearest multiple of 8 that loses at most a tenth."""
+    rounded = max(8, int(channels + 4) // 8 * 8)
+    return rounded + 8 if rounded < 0.9 * channels else rounded
+
+
+class SqueezeExcite(nn.Layer):
+    """Weighs each channel by a gate computed from the whole map."""
+
+    def __init__(self, channels: int, reduction: int = 4) -> None:
+        super().__init__()
+        self.conv1 = fast.Conv2D(channels, channels // reduction, 1)
+        self.conv2 = fast.Conv2D(channels // reduction, channels, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        gate = self.conv2(F.relu(self.conv1(fast.global_pool(x))))
+        return fast.scale_channels(x, F.hardsigmoid(gate, slope=0.2, offset=0.5))
+
+
+class _InvertedResidual(nn.Layer):
+    def __init__(self, channels: int, row: _Row, stride: Stride) -> None:
+        super().__init__()
+        wide = row.expanded
+        self.expand_conv = fast.ConvBN(channels, wide, 1, act=row.act)
+        self.bottleneck_conv = fast.ConvBN(wide, wide, row.kernel, stride, wide, row.act)
+        self.mid_se = SqueezeExcite(wide) if row.excite else nn.Identity()
+        self.linear_conv = fast.ConvBN(wide, row.out, 1)
+        # A stride of (1, 1) has no shortcut in PaddleOCR's weights; only the integer has.
+        self.shortcut = stride == 1 and channels == row.out
+        self.out_channels = row.out
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.linear_conv(self.mid_se(self.bottleneck_conv(self.expand_conv(x))))
+        return x + y if self.shortcut else y
+
+
+def _blocks(
+    size: Size, scale: float, strides: Sequence[Stride], disable_se: bool
+) -> Iterator[_InvertedResidual]:
+    channels = _width(_STEM * scale)
+    for row, stride in zip(_TABLES[size], strides, strict=True):
+        scaled = row._replace(
+            expanded=_width(row.expanded * scale),
+            out=_width(row.out * scale),
+            excite=row.excite and not disable_se,
+        )
+        yield _InvertedResidual(channels, scaled, stride)
+        channels = scaled.out
+
+
+class DetMobileNetV3(nn.Layer):
+    """Feature maps at strides 4, 8, 16 and 32."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        /,
+        model_name: Size = "large",
+        scale: PositiveFloat = 0.5,
+        disable_se: bool = False,
+    ) -> None:
+        super().__init__()
+        self.conv = fast.ConvBN(in_channels, _width(_STEM * scale), 3, 2, act="hardswish")
+        table = _TABLES[model_name]
+        blocks = list(_blocks(model_name, scale, [row.stride for row in table], disable_se))
+        starts = [index for index, row in enumerate(table) if row.stride == 2][1:]
+        last = _width(table[-1].expanded * scale)
+        self.out_channels = [*(blocks[start - 1].out_channels for start in starts), last]
+        layers = [*blocks, fast.ConvBN(blocks[-1].out_channels, last, 1, act="hardswish")]
+        for index, (start, end) in enumerate(zip([0, *starts], [*starts, None], strict=True)):
+            self.add_sublayer(f"stage{index}", nn.Sequential(*layers[start:end]))
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        x = self.conv(x)
+        maps = []
+        for stage in (self.stage0, self.stage1, self.stage2, self.stage3):
+            x = stage(x)
+            maps.append(x)
+        return maps
+
+
+class RecMobileNetV3(nn.Layer):
+    """One map of a text line. The blocks shrink only its height, so it keeps width / 4 columns."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        /,
+        model_name: Size = "small",
+        scale: PositiveFloat = 0.5,
+        small_stride: Strides = (2, 2, 2, 2),
+        large_stride: Strides = (1, 2, 2, 2),
+        disable_se: bool = False,
+    ) -> None:
+        super().__init__()
+        table = _TABLES[model_name]
+        given: dict[int, Stride]
+        if model_name == "large":
+            first, *rest = large_stride
+            given = {0: first, 1: (rest[0], 1), 3: (rest[1], 1), 12: (rest[2], 1)}
+        else:
+            given = {at: (step, 1) for at, step in zip((0, 1, 3, 8), small_stride, strict=True)}
+        strides = [given.get(index, 1) for index in range(len(table))]
+        self.out_channels = _width(table[-1].expanded * scale)
+        self.conv1 = fast.ConvBN(in_channels, _width(_STEM * scale), 3, 2, act="hardswish")
+        self.blocks = nn.Sequential(*_blocks(model_name, scale, strides, disable_se))
+        self.conv2 = fast.ConvBN(
+            _width(table[-1].out * scale), self.out_channels, 1, act="hardswish"
+        )
+        self.pool = fast.MaxPool2D(2, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.pool(self.conv2(self.blocks(self.conv1(x))))
+
+
+class ClsMobileNetV3(RecMobileNetV3):
+    """The text-direction classifier's backbone: the recogniser's, with its default strides."""
+
+    def __init__(
+        self, in_channels: int, /, model_name: Size = "small", scale: PositiveFloat = 0.5
+    ) -> None:
+        super().__init__(in_channels, model_name, scale)
