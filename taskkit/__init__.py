@@ -1,0 +1,59 @@
+"""A plugin-based training toolkit on PaddlePaddle.
+
+The names in `__all__` and the `runtime` module are public; everything else may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from taskkit.errors import BadSample, SkipSample, UserError
+from taskkit.problems import Problems
+from taskkit.task import (
+    Batch,
+    Builder,
+    Context,
+    Dataset,
+    Inspection,
+    Kind,
+    Layout,
+    Node,
+    Sample,
+    Shared,
+    Task,
+)
+
+if TYPE_CHECKING:
+    from taskkit.api import evaluate, load, train
+    from taskkit.text import Lines, read_text
+
+__all__ = [
+    "BadSample",
+    "Batch",
+    "Builder",
+    "Context",
+    "Dataset",
+    "Inspection",
+    "Kind",
+    "Layout",
+    "Lines",
+    "Node",
+    "Problems",
+    "Sample",
+    "Shared",
+    "SkipSample",
+    "Task",
+    "UserError",
+    "evaluate",
+    "load",
+    "read_text",
+    "train",
+]
+
+# Imported on first use, so that `taskkit --help` starts at once.
+_LAZY = {"train": "api", "evaluate": "api", "load": "api", "Lines": "text", "read_text": "text"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'taskkit' has no attribute '{name}'")
+    return getattr(import_module(f"taskkit.{_LAZY[name]}"), name)

@@ -1,0 +1,35 @@
+"""The faults that are the user's to fix, and the wording they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """A wrong config, file or argument. The message names the place and the remedy; exit code 2."""
+
+
+class SkipSample(Exception):
+    """A sound sample that this config cannot use. It is left out, counted and named.
+
+    Samples are tallied by `cause`, so keep what differs between them in `detail`.
+    """
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(cause, detail)
+        self.cause = cause
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.detail}: {self.cause}" if self.detail else self.cause
+
+
+class BadSample(SkipSample):
+    """A sample that cannot be read. More of these than `Global.max_bad_ratio` stop the run."""
+
+
+def near(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the closest known one, or else all of them."""
+    names = {candidate.lower(): candidate for candidate in sorted(known)}
+    if close := get_close_matches(name.lower(), names, n=1, cutoff=0.7):
+        return f"did you mean {names[close[0]]}?"
+    return f"known: {', '.join(names.values()) or 'none'}"

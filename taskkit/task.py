@@ -1,0 +1,148 @@
+"""The plugin contract: what a task is, and what its components receive."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, TypeVar
+
+from taskkit.errors import UserError
+from taskkit.problems import Problems
+
+if TYPE_CHECKING:
+    import numpy as np
+
+CONTRACT = 1
+
+Sample = dict[str, Any]
+Batch = dict[str, Any]
+Node = dict[str, Any]
+Mode = Literal["train", "eval", "predict"]
+
+T = TypeVar("T")
+SHARED = "taskkit.Shared"
+Shared = Annotated[T, SHARED]
+"""Marks a parameter that a derived value or `Global` key of the same name fills."""
+
+Builder = Callable[..., Any]
+"""A nested component. Call it with the component's positional-only arguments to build it."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Marks a parameter as a nested component: `Annotated[Builder, Kind("backbone")]`."""
+
+    name: str
+
+
+class Dataset(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Sample: ...
+
+
+@dataclass
+class Context:
+    """What a transform may know. All of it follows from the seed and the sample's position."""
+
+    rng: np.random.Generator
+    mode: Mode = "train"
+    epoch: float = 0.0
+    """Epochs done, out of `epochs`. Both keep to `epoch_num` when `max_steps` sets the length."""
+    epochs: float = 1.0
+    other: Callable[[], Sample] = dict
+    """Draws another sample, as the transforms before this one leave it."""
+    source: str = ""
+    problems: Problems = field(default_factory=Problems)
+
+    def note(self, cause: str, count: int = 1) -> None:
+        """Report a fault in this sample's labels that was repaired or passed over."""
+        if count:
+            self.problems.add(cause, self.source, count)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What `--data` found: a phrase for the log, and a dataset node per split."""
+
+    description: str
+    splits: Mapping[str, Node]
+    """Keys are `train`, `val` and `test`. A lone set is `train`."""
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What `Task.check` compares the samples with, and where it reports."""
+
+    mode: Mode
+    shared: Mapping[str, Any]
+    """The `Global` keys and the derived values."""
+    transforms: list[Any]
+    model: Any
+    """The network, in evaluation mode."""
+    problems: Problems
+
+
+class Task:
+    """A table of component names, and the little else that the core cannot know.
+
+    The constructor's parameters are the task's own `Global` keys. Every method is optional.
+    """
+
+    contract: ClassVar[int] = CONTRACT
+    components: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    """kind -> config name -> "module:attr". The first architecture is the default one."""
+    configs: ClassVar[Path | None] = None
+    """A folder of bundled configs, which `-c NAME.yml` finds from anywhere."""
+    scores_training_batches: ClassVar[bool] = True
+    """Whether a training batch holds what the metric needs, for `cal_metric_during_train`."""
+
+    def defaults(self, config: Mapping[str, Any]) -> Node:
+        """Sections that follow from the config, used where it lacks them."""
+        return {}
+
+    def find_data(self, folder: Path) -> Layout:
+        """Recognise the layout of a `--data` folder."""
+        raise UserError(
+            f"{folder}: this task does not read --data folders; set Train.dataset in the config."
+        )
+
+    def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
+        """JSON values, such as class names, that fill `Shared` parameters and stay with the
+        weights. `train()` opens the training data; a stored model never calls this again."""
+        return {}
+
+    def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
+        """Look quickly through untransformed samples, before the first step."""
+
+    def adapt_weights(
+        self,
+        weights: dict[str, np.ndarray],
+        theirs: Mapping[str, Any],
+        model: Any,
+        ours: Mapping[str, Any],
+    ) -> dict[str, np.ndarray]:
+        """Fit pretrained weights, made for the derived values `theirs`, to `model` and `ours`.
+
+        `theirs` is empty for a file that stores none.
+        """
+        return weights
+
+    def read_inputs(self, item: Any) -> Iterable[Sample]:
+        """The unlabelled samples for one input of `predict`, such as a file, folder or array."""
+        if not isinstance(item, dict):
+            raise UserError(f"{item}: this task predicts only from samples, given in Python.")
+        return [item]
+
+    def prediction_transforms(self, training: list[Node]) -> list[Node]:
+        """The transforms for a model whose config has no Eval section."""
+        return training
+
+    def describe(self, prediction: Mapping[str, Any]) -> str:
+        """One line for the console."""
+        return ", ".join(f"{key}: {value}" for key, value in prediction.items())
+
+    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+        """Write a picture of a prediction to `stem` plus a suffix. `sample` is untransformed."""
+        raise UserError("--draw: this task draws nothing; use --json.")

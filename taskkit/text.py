@@ -1,0 +1,79 @@
+"""The one way to read users' text files, whatever system or editor saved them."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from taskkit.errors import UserError
+
+MAX_LINE_BYTES = 16 << 20
+_CHUNK = 1 << 24
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+_ENCODING_REMEDY = "save it as UTF-8, or name its encoding, as in -o Global.encoding=gbk"
+
+
+def read_text(path: str | Path, encoding: str | None = None, remedy: str = _ENCODING_REMEDY) -> str:
+    """The file's text with `\\n` line ends. A byte-order mark wins over `encoding`."""
+    try:
+        data = Path(path).read_bytes()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise UserError(
+            f"{path}: cannot read this file ({reason}). "
+            f"Check the path; relative paths start at {Path.cwd()}."
+        ) from None
+    codec = next((name for mark, name in _MARKS.items() if data.startswith(mark)), encoding)
+    try:
+        text = data.decode(codec or "utf-8")
+    except LookupError:
+        raise UserError(f"encoding: '{codec}' is unknown; try utf-8, gbk or cp1252.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}:{line}: not {codec or 'UTF-8'} text; {remedy}.") from None
+    if "\0" in text:
+        raise UserError(f"{path}: holds NUL bytes, so it is binary or UTF-16; {remedy}.")
+    # Files joined with `cat` keep a mark at the start of each part.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
+
+
+class Lines:
+    """The non-blank lines of a file, held compactly: `lines[i]` is `(line number, text)`."""
+
+    def __init__(self, path: str | Path, encoding: str | None = None) -> None:
+        self.path = Path(path)
+        self._data = read_text(path, encoding).encode() + b"\n"
+        raw = np.frombuffer(self._data, np.uint8)
+        chunks = range(0, len(raw), _CHUNK)
+        ends = np.concatenate([np.flatnonzero(raw[at : at + _CHUNK] == 10) + at for at in chunks])
+        self._starts = np.concatenate([[0], ends + 1])
+        lengths = ends - self._starts[:-1]
+        if lengths.max() > MAX_LINE_BYTES:
+            raise UserError(
+                f"{path}:{lengths.argmax() + 1}: this line is over the limit of "
+                f"{MAX_LINE_BYTES >> 20} MB. Check that the file has one entry per line."
+            )
+        filled = lengths > 0
+        for row in np.flatnonzero(filled & (raw[self._starts[:-1]] <= 32)):
+            filled[row] = bool(self._row(row).strip())
+        self._rows = np.flatnonzero(filled)
+
+    def _row(self, row: int) -> str:
+        return self._data[self._starts[row] : self._starts[row + 1] - 1].decode()
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: int) -> tuple[int, str]:
+        row = int(self._rows[index])
+        return row + 1, self._row(row)
+
+    def __iter__(self) -> Iterator[tuple[int, str]]:
+        return (self[index] for index in range(len(self)))
