@@ -1,0 +1,20 @@
+"""PaddleOCR's dictionary files."""
+
+from pathlib import Path
+
+from taskkit import UserError, read_text
+
+
+def read_dictionary(path: str | Path, encoding: str | None = None) -> list[str]:
+    """One entry per line, in order. Whitespace is an entry, and duplicates keep their index."""
+    lines = read_text(path, encoding).split("\n")
+    entries = [line for line in lines if line]
+    if not entries:
+        raise UserError(f"{path}: this dictionary is empty. List one character per line.")
+    for number, line in enumerate(lines, 1):
+        if len(line) > 1 and any(char.isascii() for char in line):
+            raise UserError(
+                f"{path}:{number}: {line[:30]!r} is {len(line)} characters. "
+                "List one character per line, with no spaces or other columns beside it."
+            )
+    return entries

@@ -1,0 +1,104 @@
+"""Label lists: a line per image, with its path, a tab and its label."""
+
+import re
+from bisect import bisect_right
+from itertools import accumulate, islice
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from taskkit import Lines, Sample, Shared, UserError
+from taskkit_plugins.vision.paths import locate, tidy
+
+_MAX_SPACES_IN_PATH = 32
+_CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
+
+
+class LabelList:
+    """One list file, whose paths start at `root`."""
+
+    def __init__(self, lines: Lines, root: Path, delimiter: str = "\t") -> None:
+        self.lines = lines
+        self.root = root
+        self.delimiter = delimiter
+
+    def find(self, name: str) -> Path | None:
+        # PPOCRLabel keeps Label.txt among the images, and writes their folder's name at the time.
+        folder, _, base = tidy(name).partition("/")
+        beside = self.lines.path.name == "Label.txt" and folder and base and "/" not in base
+        found = locate(self.root, name)
+        return locate(self.lines.path.parent, base) if beside and not found else found
+
+    def entry(self, index: int) -> tuple[int, str, str]:
+        """The line number, the path as written and the label."""
+        number, line = self.lines[index]
+        line = line.lstrip()
+        if self.delimiter != " ":
+            # Spreadsheets pad rows with empty cells.
+            name, found, label = line.partition(self.delimiter)
+            if found and (label or " " not in name or self.find(name)):
+                return number, name, label.rstrip("\t")
+        elif line.rstrip().count(" ") == 1:
+            name, label = line.split(" ", 1)
+            return number, name, label.rstrip()
+        gaps = list(islice(re.finditer(r"[ \t]+", line), _MAX_SPACES_IN_PATH))
+        settled = [gap for gap in gaps if self.find(line[: gap.start()])]
+        if len(settled) == 1:
+            return number, line[: settled[0].start()], line[settled[0].end() :].rstrip("\t")
+        between = "a tab" if self.delimiter in "\t " else repr(self.delimiter)
+        if settled:
+            reason = "more than one of its beginnings names a file"
+        elif self.find(line):
+            reason = "it has no label"
+        else:
+            tried = line[: gaps[0].start()] if gaps else line
+            reason = f"no beginning of it names a file (tried {self.root / tidy(tried[:200])})"
+        raise UserError(
+            f"{self.lines.path}:{number}: cannot split this line into a path and a label: "
+            f"{reason}. Put {between} between the two, or set the dataset's delimiter."
+        )
+
+
+class SimpleDataSet:
+    """The images of one or more label lists. Labels are passed on as written."""
+
+    def __init__(
+        self,
+        data_dir: str,
+        label_file_list: Annotated[list[str], Field(min_length=1)] | str,
+        delimiter: Annotated[str, Field(min_length=1)] = "\t",
+        encoding: Shared[str | None] = None,
+    ) -> None:
+        files = [label_file_list] if isinstance(label_file_list, str) else label_file_list
+        root = Path(data_dir).expanduser()
+        self._lists = [
+            LabelList(Lines(Path(file).expanduser(), encoding), root, delimiter) for file in files
+        ]
+        self.part_sizes = [len(part.lines) for part in self._lists]
+        self._starts = [0, *accumulate(self.part_sizes)]
+        names = [Path(file).name for file in files]
+        self._names = names if len(set(names)) == len(names) else files
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Sample:
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        at = bisect_right(self._starts, index) - 1
+        part = self._lists[at]
+        number, name, label = part.entry(index - self._starts[at])
+        return {
+            "image": part.find(name) or part.root / tidy(name),
+            "label": label,
+            "meta": {"source": f"{self._names[at]}:{number}"},
+        }
+
+    def groups(self) -> list[str]:
+        """Each sample's page, so that an image listed twice is not on both sides of a split."""
+        return [
+            _CROP_NUMBER.sub("", tidy(part.entry(index)[1]))
+            for part in self._lists
+            for index in range(len(part.lines))
+        ]

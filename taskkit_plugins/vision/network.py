@@ -1,0 +1,39 @@
+"""The architecture of most image tasks: a backbone, a neck if any, and a head."""
+
+from typing import Annotated
+
+from paddle import Tensor, nn
+from pydantic import PositiveInt
+
+from taskkit import Builder, Kind
+
+
+class Network(nn.Layer):
+    """Each part is built with the `out_channels` of the one before. The head returns a dict."""
+
+    inputs: tuple[str, ...] = ("image",)
+
+    def __init__(
+        self,
+        Backbone: Annotated[Builder, Kind("backbone")],
+        Head: Annotated[Builder, Kind("head")],
+        Neck: Annotated[Builder | None, Kind("neck")] = None,
+        Transform: None = None,
+        in_channels: PositiveInt = 3,
+    ) -> None:
+        super().__init__()
+        self.backbone = Backbone(in_channels)
+        self.neck = Neck(self.backbone.out_channels) if Neck else None
+        self.head = Head((self.backbone if self.neck is None else self.neck).out_channels)
+
+    def features(self, image: Tensor) -> Tensor | list[Tensor]:
+        """What the head reads."""
+        maps = self.backbone(image)
+        return maps if self.neck is None else self.neck(maps)
+
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        return self.head(self.features(image))
+
+    def load_pretrained(self) -> None:
+        if hasattr(self.backbone, "load_pretrained"):
+            self.backbone.load_pretrained()

@@ -1,0 +1,73 @@
+"""Finding the files that label lists name, however the machine that wrote them spelled paths."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+IMAGE_SUFFIXES = frozenset(
+    [".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm"]
+    + [".tif", ".tiff", ".webp"]
+)
+_JUNK = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "filestate.txt"}
+_NOTICE = re.compile(r"(licen[cs]e|readme|copying|notice)(\.(txt|md|rst))?$")
+_ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
+
+
+def is_junk(name: str) -> bool:
+    """Whether a file or folder of this name was left by a system or a tool, and is not data."""
+    name = name.lower()
+    return name.startswith(".") or name in _JUNK or bool(_NOTICE.match(name))
+
+
+def is_image(name: str | Path) -> bool:
+    return Path(name).suffix.lower() in IMAGE_SUFFIXES
+
+
+def walk(folder: Path, depth: int | None = None) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder down to `depth` levels, with its file names; sorted, and without junk."""
+    seen = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if here.resolve() in seen:  # a link back to a folder above
+            folders.clear()
+            continue
+        seen.add(here.resolve())
+        deepest = depth is not None and len(here.relative_to(folder).parts) >= depth
+        folders[:] = [] if deepest else sorted(name for name in folders if not is_junk(name))
+        yield here, sorted(name for name in files if not is_junk(name))
+
+
+def images_under(folder: Path) -> list[Path]:
+    return [parent / name for parent, names in walk(folder) for name in names if is_image(name)]
+
+
+def tidy(name: str) -> str:
+    """A listed path with forward slashes, and without the quotes or spaces around it."""
+    name = name.strip()
+    if len(name) > 1 and name[0] == name[-1] and name[0] in "\"'":
+        name = name[1:-1]
+    return name.replace("\\", "/")
+
+
+def locate(root: Path, name: str) -> Path | None:
+    """The existing file that a list under `root` means by `name`."""
+    # Unlike Path.is_file, this gives False for a name that is too long to be a path.
+    found = (path for path in _spellings(root, name) if os.path.isfile(path))  # noqa: PTH113
+    return next(found, None)
+
+
+def _spellings(root: Path, name: str) -> Iterator[Path]:
+    yield root / name
+    name = tidy(name)
+    names = [name]
+    if _ABSOLUTE.match(name):  # from another machine: the longest tail that exists here
+        parts = [part for part in name.split("/") if part]
+        names += ["/".join(parts[start:]) for start in range(len(parts))]
+    for tail in names:
+        stem, dot, suffix = tail.rpartition(".")
+        cased = [stem + dot + form for form in (suffix, suffix.lower(), suffix.upper())]
+        composed = [unicodedata.normalize(form, tail) for form in ("NFC", "NFD")]
+        for spelling in dict.fromkeys(cased + composed):
+            yield root / spelling

@@ -1,0 +1,185 @@
+"""Text regions: reading them from a label, repairing them, and cutting them out of a page."""
+
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import shapely
+
+from taskkit import BadSample, UserError
+
+MAX_POLYGONS = 20_000
+MAX_POINTS = 500
+DONT_CARE = ("*", "###")
+_FORM = 'write it as [{"transcription": "text", "points": [[x, y], ...]}, ...]'
+_FARTHEST = 1e7
+
+
+class Regions(NamedTuple):
+    polygons: np.ndarray
+    """float32 [count, points, 2]. Shorter polygons repeat their last point."""
+    texts: list[str]
+    ignored: np.ndarray
+    """True for don't-care regions, and for those with no area."""
+
+
+def parse_regions(
+    label: str | list[dict[str, Any]],
+    size: tuple[int, int] | None = None,
+    note: Callable[[str, int], None] = lambda cause, count: None,
+    source: str = "",
+) -> Regions:
+    """One region per entry of a detection label, each a simple polygon or else ignored.
+
+    Polygons are clipped to an image of `size` (height, width). `note(cause, count)` hears of
+    every change.
+    """
+    entries = _load(label) if isinstance(label, str) else label
+    try:
+        outlines = [entry["points"] for entry in entries]
+        texts = [_text(entry["transcription"]) for entry in entries]
+        if len(outlines) > MAX_POLYGONS or max(map(len, outlines), default=0) > MAX_POINTS:
+            raise UserError(
+                f"{source or 'A label'}: over the limit of {MAX_POLYGONS} polygons of "
+                f"{MAX_POINTS} points. Cut the image into tiles, or simplify its polygons."
+            )
+        polygons = stack_polygons(outlines)
+    except KeyError as error:
+        raise BadSample(f"a region has no {error} key; {_FORM}") from None
+    except (TypeError, ValueError, OverflowError):
+        raise BadSample(f"the label is not a list of regions; {_FORM}") from None
+    if not (np.abs(polygons) < _FARTHEST).all():
+        raise BadSample("a region's coordinate is no number of pixels; correct it")
+    ignored = np.array([text in DONT_CARE for text in texts], bool)
+    return Regions(polygons, texts, ignored | _repair(polygons, size, note))
+
+
+def _load(label: str) -> list[dict[str, Any]]:
+    label = label.strip()
+    if label.startswith('"[') and label.endswith(']"'):  # a spreadsheet's quoted cell
+        label = label[1:-1].replace('""', '"')
+    try:
+        entries = json.loads(label, strict=False)
+    except (ValueError, RecursionError) as error:
+        detail = f"at character {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else ""
+        raise BadSample(f"the label is not JSON; {_FORM}", detail) from None
+    if not isinstance(entries, list):
+        raise BadSample(f"the label is not a list of regions; {_FORM}")
+    return entries
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else str(value)
+
+
+def stack_polygons(outlines: Any) -> np.ndarray:
+    """Polygons of any lengths as one array, in which the shorter repeat their last point."""
+    longest = max([4, *map(len, outlines)])
+    padded = [
+        points
+        if len(points) == longest
+        else [*points, *[points[-1] if len(points) else (0, 0)] * (longest - len(points))]
+        for points in outlines
+    ]
+    return np.array(padded, np.float32).reshape(len(padded), longest, 2)
+
+
+def corners(polygon: np.ndarray) -> np.ndarray:
+    """The polygon without repeated points."""
+    distinct = np.concatenate([[True], (polygon[1:] != polygon[:-1]).any(axis=1)])
+    points = polygon[distinct]
+    return points[:-1] if len(points) > 1 and (points[0] == points[-1]).all() else points
+
+
+def signed_areas(polygons: np.ndarray) -> np.ndarray:
+    """Positive for polygons that run clockwise on the screen."""
+    centred = polygons.astype(np.float64) - polygons[..., :1, :]
+    x, y = centred[..., 0], centred[..., 1]
+    return (x[..., :-1] * y[..., 1:] - x[..., 1:] * y[..., :-1]).sum(axis=-1) / 2
+
+
+def _tangled(polygons: np.ndarray) -> np.ndarray:
+    """The indices of the polygons that are not simple. Convex quads, the usual case, are."""
+    suspects = np.arange(len(polygons))
+    if polygons.shape[1] == 4:
+        edges = polygons[:, [1, 2, 3, 0]] - polygons
+        following = edges[:, [1, 2, 3, 0]]
+        turns = edges[..., 0] * following[..., 1] - edges[..., 1] * following[..., 0]
+        suspects = np.flatnonzero(np.abs(np.sign(turns).sum(axis=1)) < 4)
+    if not len(suspects):
+        return suspects
+    return suspects[~shapely.is_valid(shapely.polygons(polygons[suspects]))]
+
+
+def _untangle(polygons: np.ndarray) -> np.ndarray:
+    """Replace each polygon that is not simple by its convex hull; returns which were."""
+    changed = np.zeros(len(polygons), bool)
+    for index in _tangled(polygons):
+        hull = cv2.convexHull(polygons[index])[:, 0]
+        hull = hull if signed_areas(hull) >= 0 else hull[::-1]
+        first = np.abs(hull - polygons[index, 0]).sum(axis=1).argmin()
+        polygons[index] = hull[
+            (first + np.arange(polygons.shape[1]).clip(max=len(hull) - 1)) % len(hull)
+        ]
+        changed[index] = True
+    return changed
+
+
+def _repair(
+    polygons: np.ndarray, size: tuple[int, int] | None, note: Callable[[str, int], None]
+) -> np.ndarray:
+    """Repairs in place, and returns which polygons have no area."""
+    crossed = _untangle(polygons)
+    flat = np.abs(signed_areas(polygons)) < 1e-3
+    counts = {
+        "a polygon crosses itself; its convex hull is used": crossed & ~flat,
+        "a polygon has no area; it is ignored": flat,
+    }
+    if size is not None:
+        clipped = polygons.clip(0, np.array(size[::-1], np.float32))
+        outside = (clipped != polygons).any(axis=(1, 2)) & ~flat
+        if outside.any():
+            polygons[:] = clipped
+            _untangle(polygons)
+            gone = outside & (np.abs(signed_areas(polygons)) < 1e-3)
+            counts["a polygon is partly outside its image; it is clipped"] = outside & ~gone
+            counts["a polygon is outside its image; it is ignored"] = gone
+            flat = flat | gone
+    for cause, which in counts.items():
+        if which.any():
+            note(cause, int(which.sum()))
+    return flat
+
+
+def order_quads(quads: np.ndarray) -> np.ndarray:
+    """Convex quads [count, 4, 2], clockwise from the edge that points most nearly right."""
+    quads = np.where((signed_areas(quads) < 0)[:, None, None], quads[:, ::-1], quads)
+    edges = quads[:, [1, 2, 3, 0]] - quads
+    first = (edges[..., 0] / np.maximum(np.linalg.norm(edges, axis=2), 1e-6)).argmax(axis=1)
+    return quads[np.arange(len(quads))[:, None], (first[:, None] + np.arange(4)) % 4]
+
+
+def crop_polygon(image: np.ndarray, polygon: np.ndarray, margin: float = 0.0) -> np.ndarray:
+    """The region as an upright rectangle, with `margin` pixels of its surroundings.
+
+    A quad's first point becomes the top left. Other polygons give their smallest rectangle.
+    """
+    quad = corners(np.asarray(polygon, np.float32))
+    if len(quad) != 4:
+        quad = order_quads(cv2.boxPoints(cv2.minAreaRect(quad))[None])[0]
+    elif signed_areas(quad) < 0:
+        quad = quad[[0, 3, 2, 1]]
+    top, right, bottom, left = np.linalg.norm(quad[[1, 2, 3, 0]] - quad, axis=1)
+    width, height = max(1, round(max(top, bottom))), max(1, round(max(left, right)))
+    target = np.array([[0, 0], [width, 0], [width, height], [0, height]]) + margin
+    # Coordinates count pixel edges, and OpenCV's count pixel centres.
+    matrix = cv2.getPerspectiveTransform((target - 0.5).astype(np.float32), quad - np.float32(0.5))
+    return cv2.warpPerspective(
+        image,
+        matrix,
+        (max(1, round(width + 2 * margin)), max(1, round(height + 2 * margin))),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )

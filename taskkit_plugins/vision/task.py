@@ -1,0 +1,77 @@
+"""The base of every task whose samples are images."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taskkit import Inspection, Sample, Shared, SkipSample, Task, UserError
+from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.paths import images_under
+
+_HERE = "taskkit_plugins.vision"
+COMPONENTS = {
+    "architecture": {"Network": f"{_HERE}.network:Network"},
+    "dataset": {"SimpleDataSet": f"{_HERE}.lists:SimpleDataSet"},
+    "transform": {
+        name: f"{_HERE}.transforms:{name}"
+        for name in ("DecodeImage", "NormalizeImage", "ToCHWImage")
+    },
+}
+_PACKAGE = Path(__file__).parents[1]
+
+
+def with_shared(own: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+    """A task's component table with `COMPONENTS` added. Its own names win."""
+    return {kind: COMPONENTS.get(kind, {}) | own.get(kind, {}) for kind in COMPONENTS | own}
+
+
+class ImageTask(Task):
+    """Predicts from files, folders and arrays, and checks every image before training."""
+
+    components = COMPONENTS
+    # A wheel carries the configs inside the package; a checkout keeps them beside it.
+    configs = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
+
+    def __init__(self, encoding: Shared[str | None] = None) -> None:
+        self.encoding = encoding
+
+    def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
+        for sample in samples:
+            try:
+                self.check_sample(sample, probe(sample["image"]), inspection)
+            except SkipSample as error:
+                inspection.problems.reject(error, source_of(sample))
+
+    def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
+        """Check the label of a sound image of `size` (height, width). May raise `BadSample`."""
+
+    def read_inputs(self, item: Any) -> Iterator[Sample]:
+        if isinstance(item, dict):
+            yield item
+        elif isinstance(item, np.ndarray | bytes):
+            name = "array" if isinstance(item, np.ndarray) else "bytes"
+            yield {"image": item, "meta": {"source": f"<{name}>"}}
+        elif isinstance(item, str | os.PathLike):
+            for path in _image_files(Path(item).expanduser()):
+                yield {"image": path, "meta": {"source": str(path)}}
+        else:
+            raise UserError(
+                f"Cannot predict from a {type(item).__name__}; "
+                "pass a path, a folder, encoded bytes or a BGR array."
+            )
+
+
+def source_of(sample: Sample) -> str:
+    return str(sample.get("meta", {}).get("source", ""))
+
+
+def _image_files(path: Path) -> list[Path]:
+    if not path.exists():
+        raise UserError(f"{path}: no such image or folder; relative paths start at {Path.cwd()}.")
+    files = images_under(path) if path.is_dir() else [path]
+    if not files:
+        raise UserError(f"{path}: this folder holds no images (.jpg, .png, .tif and so on).")
+    return files
