@@ -1,0 +1,1 @@
+"""Generated words, lines and pages of text."""
