@@ -1,0 +1,88 @@
+"""Text detection: where on a page the words are."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from taskkit import Inspection, Layout, Node, Sample, UserError
+from taskkit_plugins.det.labels import SmallText
+from taskkit_plugins.vision.draw import draw_polygons, save_picture
+from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.layouts import find_lists
+from taskkit_plugins.vision.regions import parse_regions
+from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
+
+_DET = "taskkit_plugins.det"
+_VISION = "taskkit_plugins.vision"
+
+
+class TextDetection(ImageTask):
+    """Finds text in images. A prediction is `{"boxes", "scores"}`, in the image's own pixels."""
+
+    components = with_shared(
+        {
+            "backbone": {
+                "CompactNet": f"{_DET}.backbone:CompactNet",
+                "MobileNetV3": f"{_VISION}.backbones.mobilenet:DetMobileNetV3",
+                "ResNet": f"{_VISION}.backbones.resnet:ResNet",
+            },
+            "neck": {"DBFPN": f"{_DET}.db.network:DBFPN"},
+            "head": {"DBHead": f"{_DET}.db.network:DBHead"},
+            "loss": {"DBLoss": f"{_DET}.db.loss:DBLoss"},
+            "postprocess": {"DBPostProcess": f"{_DET}.db.postprocess:DBPostProcess"},
+            "metric": {"DetMetric": f"{_DET}.metric:DetMetric"},
+            "dataset": {"SyntheticPages": f"{_VISION}.synth.pages:SyntheticPages"},
+            "transform": {
+                "DetLabelEncode": f"{_DET}.labels:DetLabelEncode",
+                "DetResizeForTest": f"{_DET}.resize:DetResizeForTest",
+                "EastRandomCropData": f"{_DET}.augment:EastRandomCropData",
+                "IaaAugment": f"{_DET}.augment:IaaAugment",
+                "MakeBorderMap": f"{_DET}.db.targets:MakeBorderMap",
+                "MakeShrinkMap": f"{_DET}.db.targets:MakeShrinkMap",
+                "RandomWindow": f"{_DET}.augment:RandomWindow",
+            },
+        }
+    )
+    scores_training_batches = False
+
+    def find_data(self, folder: Path) -> Layout:
+        layout = find_lists(folder, "regions", self.encoding)
+        if layout is None:
+            raise UserError(
+                f"{folder}: found no text detection labels. Add a list such as train.txt, with a "
+                'line per image: its path, a tab, [{"transcription": "text", "points": [[x, y], '
+                "...]}, ...]."
+            )
+        return layout
+
+    def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
+        self._small_text = SmallText(inspection.transforms)
+        super().check(samples, inspection)
+        self._small_text.report(inspection.problems)
+
+    def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
+        source = source_of(sample)
+
+        def note(cause: str, count: int) -> None:
+            inspection.problems.add(cause, source, count)
+
+        if "label" in sample:
+            self._small_text.add(parse_regions(sample["label"], size, note, source), size, source)
+
+    def prediction_transforms(self, training: list[Node]) -> list[Node]:
+        def kept(*names: str) -> list[Node]:
+            return [node for node in training if any(name in node for name in names)]
+
+        return [
+            *kept("DecodeImage"),
+            {"DetResizeForTest": {"limit_side_len": 1280, "limit_type": "max"}},
+            *kept("NormalizeImage", "ToCHWImage"),
+            {"KeepKeys": {"keep_keys": ["image", "shape"]}},
+        ]
+
+    def describe(self, prediction: Mapping[str, Any]) -> str:
+        count = len(prediction["boxes"])
+        return f"{count} text region{'' if count == 1 else 's'}"
+
+    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+        save_picture(draw_polygons(decode(sample["image"]), prediction["boxes"]), stem)

@@ -1,0 +1,1 @@
+"""DB: text detection with differentiable binarisation (Liao et al., 2020)."""

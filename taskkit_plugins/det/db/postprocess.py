@@ -1,0 +1,123 @@
+"""From DB's probability map to boxes."""
+
+import logging
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import cv2
+import numpy as np
+import pyclipper
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from taskkit import Batch, UserError
+from taskkit_plugins.vision.regions import order_quads
+
+log = logging.getLogger("taskkit")
+
+_Probability = Annotated[float, Field(ge=0, le=1)]
+_MIN_SIDE = 3
+_MIN_GROWN_SIDE = 5
+
+
+class DBPostProcess:
+    """Outlines each patch above `thresh`, keeps it if its mean probability reaches `box_thresh`,
+    and grows it by area x `unclip_ratio` / perimeter.
+
+    `score_mode` averages over the patch's rectangle (`fast`) or over its outline (`slow`).
+    """
+
+    def __init__(
+        self,
+        thresh: _Probability = 0.3,
+        box_thresh: _Probability = 0.7,
+        max_candidates: PositiveInt = 1000,
+        unclip_ratio: NonNegativeFloat = 2.0,
+        use_dilation: bool = False,
+        score_mode: Literal["fast", "slow"] = "fast",
+        box_type: Literal["quad", "poly"] = "quad",
+    ) -> None:
+        self.thresh = thresh
+        self.box_thresh = box_thresh
+        self.max_candidates = max_candidates
+        self.unclip_ratio = unclip_ratio
+        self.use_dilation = use_dilation
+        self.score_mode = score_mode
+        self.box_type = box_type
+
+    def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+        if "shape" not in batch:
+            raise UserError(
+                "DBPostProcess needs shape: list DetResizeForTest in Eval.dataset.transforms, "
+                "and shape in its KeepKeys."
+            )
+        predictions = []
+        for index, probability in enumerate(outputs["maps"][:, 0]):
+            outlines, scores = self._detect(probability)
+            if len(scores) > self.max_candidates:
+                log.warning(
+                    "%s: kept the best %d of %d text regions; raise PostProcess.max_candidates.",
+                    batch["meta"][index].get("source", "an image"),
+                    self.max_candidates,
+                    len(scores),
+                )
+                best = np.sort(np.argsort(scores, kind="stable")[-self.max_candidates :])
+                outlines, scores = [outlines[at] for at in best], [scores[at] for at in best]
+            boxes = self._to_source(outlines, batch["shape"][index])
+            predictions.append({"boxes": boxes, "scores": scores})
+        return predictions
+
+    def _detect(self, probability: np.ndarray) -> tuple[list[np.ndarray], list[float]]:
+        text = (probability > self.thresh).view(np.uint8)
+        if self.use_dilation:
+            text = cv2.dilate(text, np.ones((2, 2), np.uint8))
+        outlines, scores = [], []
+        for contour in cv2.findContours(text, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            rectangle = cv2.minAreaRect(contour)
+            if min(rectangle[1]) < _MIN_SIDE:
+                continue
+            if self.box_type == "quad":
+                outline = cv2.boxPoints(rectangle)
+            else:
+                outline = cv2.approxPolyDP(contour, 0.002 * cv2.arcLength(contour, True), True)[
+                    :, 0
+                ]
+            score = _mean_inside(probability, outline if self.score_mode == "fast" else contour)
+            grown = self._grow(outline) if score >= self.box_thresh else None
+            if grown is not None:
+                outlines.append(grown)
+                scores.append(score)
+        return outlines, scores
+
+    def _grow(self, outline: np.ndarray) -> np.ndarray | None:
+        distance = cv2.contourArea(outline) * self.unclip_ratio / cv2.arcLength(outline, True)
+        offset = pyclipper.PyclipperOffset()
+        offset.AddPath(outline.astype(int).tolist(), pyclipper.JT_ROUND, pyclipper.ET_CLOSEDPOLYGON)
+        paths = offset.Execute(distance)
+        if not paths:
+            return None
+        # Any further paths are holes, closed in by the growth.
+        grown = np.array(paths[0] if len(paths) == 1 else max(paths, key=pyclipper.Area), np.int32)
+        rectangle = cv2.minAreaRect(grown)
+        if min(rectangle[1]) < _MIN_GROWN_SIDE:
+            return None
+        return cv2.boxPoints(rectangle) if self.box_type == "quad" else grown
+
+    def _to_source(self, outlines: list[np.ndarray], shape: np.ndarray) -> list[Any]:
+        height, width, down, across = shape
+
+        def scaled(points: np.ndarray) -> list[Any]:
+            return (points / (across, down)).round().clip(0, (width, height)).astype(int).tolist()
+
+        if self.box_type == "quad" and outlines:
+            return scaled(order_quads(np.array(outlines)))
+        return [scaled(outline) for outline in outlines]
+
+
+def _mean_inside(probability: np.ndarray, outline: np.ndarray) -> float:
+    points = outline.astype(np.int32)
+    x, y, width, height = cv2.boundingRect(points)
+    left, top = max(x, 0), max(y, 0)
+    patch = probability[top : y + height, left : x + width]
+    mask = np.zeros(patch.shape, np.uint8)
+    cv2.fillPoly(mask, [points], 1, offset=(-left, -top))
+    return cv2.mean(patch, mask)[0]

@@ -1,0 +1,62 @@
+"""Detection labels as arrays, and how much of them a config can learn from."""
+
+from typing import Any
+
+import numpy as np
+
+from taskkit import Context, Problems, Sample
+from taskkit_plugins.det.augment import Warp, move
+from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.regions import Regions, parse_regions
+
+
+class DetLabelEncode:
+    """Turns `label` into `polys` [count, points, 2], `texts` and `ignore_tags`."""
+
+    skip_in_prediction = True
+
+    def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        image = sample["image"]
+        size = image.shape[:2] if isinstance(image, np.ndarray) else probe(image)
+        polygons, texts, ignored = parse_regions(sample["label"], size, ctx.note, ctx.source)
+        return {**sample, "polys": polygons, "texts": texts, "ignore_tags": ignored}
+
+
+def too_small(polygons: np.ndarray, min_text_size: float) -> np.ndarray:
+    return np.ptp(polygons, axis=1).min(axis=1) < min_text_size
+
+
+class SmallText:
+    """Estimates the share of regions under `min_text_size` once augmentation has scaled them."""
+
+    PAGES = 300
+
+    def __init__(self, transforms: list[Any]) -> None:
+        self.warps = [step for step in transforms if isinstance(step, Warp)]
+        self.limit = max((getattr(step, "min_text_size", 0) for step in transforms), default=0)
+        self.rng = np.random.default_rng(0)
+        self.pages = self.regions = 0
+        self.lost: list[tuple[str, int]] = []
+
+    def add(self, regions: Regions, size: tuple[int, int], source: str) -> None:
+        if not self.limit or self.pages == self.PAGES:
+            return
+        polygons = regions.polygons[~regions.ignored]
+        for warp in self.warps:
+            matrix, size = warp.plan(polygons, size, self.rng)
+            polygons = move(polygons, matrix)
+        self.pages += 1
+        self.regions += len(polygons)
+        if lost := int(too_small(polygons, self.limit).sum()):
+            self.lost.append((source, lost))
+
+    def report(self, problems: Problems) -> None:
+        total = sum(count for _, count in self.lost)
+        for source, count in self.lost:
+            problems.add(
+                f"text is under min_text_size ({self.limit:g} px) at this config's scale and is "
+                f"not learned: about {total / self.regions:.1%} of the regions on {self.pages} "
+                "images. Enlarge the images in training, or lower min_text_size",
+                source,
+                count,
+            )
