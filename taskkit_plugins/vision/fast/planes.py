@@ -1,0 +1,100 @@
+"""Operations with one number per plane, which Paddle would do by slow broadcasting."""
+
+from typing import Any
+
+import numpy as np
+from paddle import Tensor
+from paddle.autograd import PyLayer
+
+from taskkit_plugins.vision.fast.native import Floats, ceil_div, empty, kernel
+from taskkit_plugins.vision.fast.simd import LANES, put, splat, take, total
+
+_SCALE, _SHIFT, _FILL = range(3)
+
+
+def in_runs(x: Tensor) -> tuple[int, int, int]:
+    """The number of tasks, of planes in all, and of planes to a task worth handing out."""
+    images, channels, height, width = x.shape
+    run = ceil_div(1 << 14, height * width)
+    return ceil_div(images * channels, run), images * channels, run
+
+
+@kernel
+def _apply(task, _: Floats, planes, run, x: Floats, values: Floats, y: Floats, size, period, how):
+    for plane in range(task * run, min(planes, (task + 1) * run)):
+        value, source, target = splat(values[plane % period]), x + plane * size, y + plane * size
+        for i in range(0, size, LANES):
+            if how == _FILL:
+                put(target + i, size - i, value / size)
+            else:
+                v = take(source + i, size - i, 0)
+                put(target + i, size - i, v * value if how == _SCALE else v + value)
+
+
+@kernel
+def _reduce(
+    task, _: Floats, planes, run, a: Floats, b: Floats, sums: Floats, size, product, divisor
+):
+    for plane in range(task * run, min(planes, (task + 1) * run)):
+        result = 0.0
+        for start in range(0, size, 1024):  # short float32 sums, added up in float64
+            part = splat(0)
+            for i in range(start, min(size, start + 1024), LANES):
+                v = take(a + (plane * size + i), size - i, 0)
+                part += v * take(b + (plane * size + i), size - i, 0) if product else v
+            result += total(part)
+        sums[plane] = result / divisor
+
+
+def _each_plane(x: Tensor, values: Tensor, y: Tensor, how: int) -> Tensor:
+    size = y.shape[2] * y.shape[3]
+    _apply(*in_runs(y), x, values, y, size, int(values.size), how)
+    return y
+
+
+def _sums(a: Tensor, b: Tensor | None = None, divisor: int = 1) -> Tensor:
+    images, channels, height, width = a.shape
+    sums = empty([images, channels, 1, 1])
+    _reduce(*in_runs(a), a, a if b is None else b, sums, height * width, b is not None, divisor)
+    return sums
+
+
+def add_up(parts: Tensor) -> Tensor:
+    """The sum over the first axis."""
+    result = empty(parts.shape[1:])
+    np.add.reduce(np.from_dlpack(parts), out=np.from_dlpack(result))
+    return result
+
+
+def add_bias(y: Tensor, bias: Tensor) -> None:
+    _each_plane(y, bias, y, _SHIFT)
+
+
+def bias_gradient(dy: Tensor) -> Tensor:
+    return add_up(_sums(dy)).flatten()
+
+
+class GlobalPool(PyLayer):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.shape = x.shape
+        return _sums(x, divisor=x.shape[2] * x.shape[3])
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Tensor:
+        dx = empty(ctx.shape)
+        return _each_plane(dx, dy.contiguous(), dx, _FILL)
+
+
+class ScaleChannels(PyLayer):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, gate: Tensor) -> Tensor:
+        ctx.save_for_backward(x, gate)
+        ctx.wanted = not x.stop_gradient, not gate.stop_gradient
+        return _each_plane(x, gate, empty(x.shape), _SCALE)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (x, gate), dy = ctx.saved_tensor(), dy.contiguous()
+        dx = _each_plane(dy, gate, empty(x.shape), _SCALE) if ctx.wanted[0] else None
+        return dx, _sums(dy, x) if ctx.wanted[1] else None
