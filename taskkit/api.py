@@ -1,0 +1,92 @@
+"""The Python interface. The command line is a thin layer over it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from taskkit import logs, runtime
+from taskkit.config.layers import ConfigLike, Overrides, parse_overrides, read_config
+from taskkit.config.resolve import Data, resolve
+from taskkit.deploy.stored import ModelLike, open_stored, origin_of
+from taskkit.errors import UserError
+
+if TYPE_CHECKING:
+    from taskkit.deploy.predictor import Predictor
+    from taskkit.engine.training import Run
+
+
+def train(
+    config: ConfigLike,
+    data: Data | None = None,
+    overrides: Overrides = None,
+    resume: bool = False,
+    callbacks: Sequence[Any] = (),
+) -> Run:
+    """Train, and return the run's `folder`, last `step`, `best` score and its `scores`.
+
+    `config` is a path, a bundled config's name or a dict. `data` is a folder, a dataset object,
+    or a dict of them with the keys `train`, `val` and `test`. `overrides` is a dict by dotted
+    key, or a list of `"A.b=value"`.
+    """
+    _start()
+    with logs.recording():
+        given, name = read_config(config)
+        job = resolve(given, data, parse_overrides(overrides))
+        job.validate()
+
+        from taskkit.engine.training import run_training
+
+        return run_training(job, name, origin_of(given), resume, callbacks)
+
+
+def evaluate(
+    model: ModelLike | None = None,
+    config: ConfigLike | None = None,
+    data: Data | None = None,
+    split: str | None = None,
+    overrides: Overrides = None,
+    allow_imports: bool = False,
+) -> dict[str, float]:
+    """The metrics of a model, and the count of `samples`. For `model` and `config`, see `load`."""
+    _start()
+    parsed = parse_overrides(overrides)
+    stored = open_stored(model, config, parsed, allow_imports)
+
+    from taskkit.deploy.scoring import score_stored
+
+    return score_stored(stored, data, split, parsed)
+
+
+def load(
+    model: ModelLike | None = None,
+    config: ConfigLike | None = None,
+    overrides: Overrides = None,
+    allow_imports: bool = False,
+) -> Predictor:
+    """Open a run folder (its best weights) or a checkpoint, to `predict` with it.
+
+    With only `config`, the model is its `Global.checkpoints`, else its newest run, else its
+    `Global.pretrained_model`. With neither, it is the most recent run under `output/`.
+    A checkpoint's `module:Class` components are imported only if `allow_imports` is set.
+    """
+    _start()
+    stored = open_stored(model, config, parse_overrides(overrides), allow_imports)
+
+    from taskkit.deploy.predictor import Predictor
+
+    return Predictor(stored)
+
+
+def _start() -> None:
+    """Paddle may be imported only after this."""
+    logs.log_to_stderr()
+    if find_spec("paddle") is None:
+        raise UserError(
+            "PaddlePaddle is not installed. For the CPU, run:\n"
+            '  python -m pip install "paddlepaddle>=3.2.2,<3.4"\nFor a GPU (CUDA 12.6):\n'
+            '  python -m pip install "paddlepaddle-gpu>=3.2.2,<3.4" '
+            "--extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu126/"
+        )
+    runtime.prepare()

@@ -1,0 +1,98 @@
+"""The `taskkit` command. Nothing heavy is imported until a subcommand runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from taskkit.cli import commands, listing
+from taskkit.errors import UserError
+from taskkit.logs import log_to_stderr, printable
+from taskkit.registry import installed, sole
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 done, 2 wrong input, 130 or 143 stopped by a signal. A bug raises."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    log_to_stderr()
+    try:
+        parser, plugins = _parser()
+        if argv and argv[0] in plugins:
+            sole(installed("commands")[argv[0]], f"The command {argv[0]}").load()(argv[1:])
+        else:
+            arguments = parser.parse_args(argv or ["--help"])
+            arguments.run(arguments)
+    except UserError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interrupt:
+        return 128 + getattr(interrupt, "number", 2)
+    except BrokenPipeError:  # as in `taskkit predict ... | head`
+        sys.stdout = None
+        return 141
+    return 0
+
+
+def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+    parser = argparse.ArgumentParser(
+        prog="taskkit",
+        description="Train, evaluate and run models on PaddlePaddle.",
+        epilog="Start with: taskkit list",
+    )
+    parser.add_argument("--version", action="version", version=f"taskkit {version('taskkit')}")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+
+    def command(name: str, run: object, text: str) -> argparse.ArgumentParser:
+        subparser = subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
+        subparser.set_defaults(run=run)
+        return subparser
+
+    train = command("train", commands.train, "train a model")
+    _add_config(train, "a config file, or the name of a bundled one", required=True)
+    train.add_argument("--data", metavar="DIR", help="train on the data set in this folder")
+    train.add_argument("--resume", action="store_true", help="continue the config's newest run")
+
+    evaluate = command("eval", commands.evaluate, "score a model")
+    _add_model(evaluate, "a run folder or checkpoint (default: the most recent run)")
+    evaluate.add_argument("--data", metavar="DIR", help="score the data set in this folder")
+    evaluate.add_argument("--split", metavar="NAME", help="train, val (the default) or test")
+
+    predict = command("predict", commands.predict, "run a model on files or folders")
+    _add_model(predict, "a run folder or checkpoint; leave it out with -c")
+    predict.add_argument("inputs", metavar="INPUT", nargs="+", help="files or folders")
+    predict.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
+
+    lister = command("list", listing.show, "show the tasks and configs, or a task's components")
+    lister.add_argument("task", metavar="TASK", nargs="?")
+
+    for subparser in (evaluate, predict, lister):
+        subparser.add_argument("--json", action="store_true", help="print one JSON document")
+
+    plugins = {n: c for n, c in installed("commands").items() if n not in subparsers.choices}
+    for name in plugins:
+        subparsers.add_parser(name, help=f"from a plugin; see `taskkit {name} --help`")
+    return parser, list(plugins)
+
+
+def _add_config(parser: argparse.ArgumentParser, text: str, required: bool = False) -> None:
+    parser.add_argument("-c", "--config", required=required, help=text)
+    parser.add_argument(
+        "-o",
+        "--opt",
+        dest="overrides",
+        metavar="A.b=v",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="override config keys",
+    )
+
+
+def _add_model(parser: argparse.ArgumentParser, text: str) -> None:
+    parser.add_argument("model", metavar="MODEL", nargs="?", help=text)
+    _add_config(parser, "in place of MODEL: this config's checkpoints, run or pretrained weights")
+    parser.add_argument(
+        "--allow-imports",
+        action="store_true",
+        help="let the model's config import modules that are not installed plugins",
+    )

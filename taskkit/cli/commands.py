@@ -1,0 +1,105 @@
+"""`train`, `eval` and `predict`: call the API, and print results on stdout."""
+
+import json
+import logging
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import taskkit
+from taskkit.errors import UserError
+from taskkit.logs import printable
+
+log = logging.getLogger("taskkit")
+
+
+def train(arguments: Namespace) -> None:
+    with redirect_stdout(sys.stderr):
+        taskkit.train(arguments.config, arguments.data, arguments.overrides, arguments.resume)
+
+
+def evaluate(arguments: Namespace) -> None:
+    from taskkit.engine.evaluation import json_ready
+
+    with redirect_stdout(sys.stderr):
+        scores = taskkit.evaluate(
+            arguments.model,
+            arguments.config,
+            arguments.data,
+            arguments.split,
+            arguments.overrides,
+            arguments.allow_imports,
+        )
+    if arguments.json:
+        print(json.dumps(json_ready(scores)))
+        return
+    width = max(map(len, scores))
+    for name, value in scores.items():
+        print(printable(f"{name:{width}}  {value if isinstance(value, int) else f'{value:.4f}'}"))
+
+
+def predict(arguments: Namespace) -> None:
+    model, inputs, stdout = arguments.model, arguments.inputs, sys.stdout
+    if arguments.config and model and not _is_model(Path(model)):
+        model, inputs = None, [model, *inputs]
+    if not (model or arguments.config):
+        raise UserError("predict needs a model and an input: taskkit predict MODEL INPUT...")
+    pictures = _Pictures(Path(arguments.draw)) if arguments.draw else None
+    entries, total, failed = [], 0, 0
+    with redirect_stdout(sys.stderr):
+        predictor = taskkit.load(
+            model, arguments.config, arguments.overrides, arguments.allow_imports
+        )
+        for sample, result in predictor.stream(inputs):
+            total += 1
+            prediction = {key: value for key, value in result.items() if key != "input"}
+            if arguments.json:
+                entries.append(json.dumps(result, default=_plain))
+            if "error" in result:
+                failed += 1
+                continue
+            if not arguments.json:
+                line = f"{result['input']}\t{predictor.task.describe(prediction)}"
+                print(printable(line), file=stdout)
+            if pictures:
+                predictor.task.draw(sample, prediction, pictures.stem(result["input"]))
+    if arguments.json:
+        print("[" + ",\n ".join(entries) + "]")
+    if pictures and total > failed:
+        log.info("Drew %d of them in %s", total - failed, pictures.folder)
+    if failed:
+        raise UserError(f"{failed} of {total} inputs could not be read; they are named above.")
+
+
+def _is_model(path: Path) -> bool:
+    from taskkit.engine.runs import has_weights
+
+    return path.suffix in (".safetensors", ".pdparams") or has_weights(path)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+class _Pictures:
+    """Names pictures after their inputs, so that none replaces another, or an input."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._taken: set[str] = set()
+
+    def stem(self, source: str) -> Path:
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"--draw {self.folder}: {error.strerror}. Name a folder.") from None
+        beside = Path(source).resolve().parent == self.folder.resolve()
+        base = Path(source).stem + ("-prediction" if beside else "")
+        name, number = base, 1
+        while name.lower() in self._taken:
+            number += 1
+            name = f"{base}-{number}"
+        self._taken.add(name.lower())
+        return self.folder / name

@@ -1,0 +1,94 @@
+"""`taskkit list`: the installed tasks, or one task's components with their keys."""
+
+import json
+import textwrap
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from taskkit import runtime
+from taskkit.errors import UserError
+from taskkit.registry import Registry, installed
+
+
+def show(arguments: Namespace) -> None:
+    listing = _components(arguments.task) if arguments.task else _tasks()
+    if arguments.json:
+        print(json.dumps(listing, indent=1, default=str))
+    elif arguments.task:
+        _print_components(listing)
+    else:
+        _print_tasks(listing)
+
+
+def _tasks() -> dict[str, Any]:
+    tasks: dict[str, Any] = {}
+    for name, claims in installed("tasks").items():
+        tasks[name] = {"package": claims[0].package}
+        try:
+            task = Registry(name).task
+        except UserError as error:
+            tasks[name]["error"] = str(error)
+            continue
+        paths = sorted(Path(task.configs).glob("*.yml")) if task.configs else []
+        tasks[name]["summary"] = (task.__doc__ or "").strip().split("\n")[0]
+        tasks[name]["configs"] = [path.name for path in paths if _task_of(path) == name]
+    return tasks
+
+
+def _task_of(path: Path) -> str | None:
+    from taskkit.config.layers import read_config
+
+    try:
+        return (read_config(path)[0].get("Architecture") or {}).get("model_type")
+    except UserError:
+        return None
+
+
+def _print_tasks(tasks: dict[str, Any]) -> None:
+    width = max(map(len, tasks), default=0)
+    for name, task in tasks.items():
+        print(f"{name:{width}}  {task.get('error') or task['summary']} [{task['package']}]")
+        if task.get("configs"):
+            print(f"{'':{width}}  configs: {', '.join(task['configs'])}")
+    print(
+        "\nTrain one with `taskkit train -c CONFIG`; see its components with `taskkit list TASK`."
+    )
+
+
+def _components(task: str) -> dict[str, Any]:
+    from taskkit.config.schema import REQUIRED, parameters
+
+    runtime.prepare()
+    registry, kinds = Registry(task), {}
+    for kind, names in sorted(registry.table.items()):
+        components: dict[str, Any] = {}
+        for name, claims in names.items():
+            entry = components[name] = {"package": claims[0].package}
+            try:
+                keys = parameters(registry.resolve(kind, name)).values()
+            except UserError as error:
+                entry["error"] = str(error)
+                continue
+            entry["parameters"] = {
+                key.name: {"required": key.default is REQUIRED, "shared": key.shared}
+                | ({} if key.default is REQUIRED else {"default": key.default})
+                for key in keys
+            }
+        kinds[kind] = components
+    return kinds
+
+
+def _print_components(kinds: dict[str, Any]) -> None:
+    for kind, components in kinds.items():
+        print(kind)
+        for name, entry in components.items():
+            keys = [
+                key
+                + ("*" if facts["shared"] else "")
+                + ("" if facts["required"] else f"={json.dumps(facts['default'], default=str)}")
+                for key, facts in entry.get("parameters", {}).items()
+            ]
+            line = f"{name} [{entry['package']}] {entry.get('error') or ', '.join(keys)}"
+            print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="      "))
+    print("\n* may come from Global, or be derived from the data")

@@ -1,0 +1,158 @@
+"""From a config's name to its merged content: `_base_`, the file and `-o`."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from taskkit.config import yaml_io
+from taskkit.errors import UserError, near
+from taskkit.registry import bundled_configs
+from taskkit.task import Node
+from taskkit.text import read_text
+
+ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Iterable[str] | None
+
+# The second key wins when both are set, so a later layer that sets only the first clears it.
+_RIVALS = {"epoch_num": "max_steps", "eval_batch_step": "eval_batch_epoch"}
+
+
+def read_config(config: ConfigLike) -> tuple[Node, str]:
+    """The config with its bases merged in, and the name that its runs take."""
+    if isinstance(config, Mapping):
+        return _with_bases(_plain(dict(config)), Path(), ()), "run"
+    path = _locate(str(config), Path())
+    return _read(path, ()), path.stem
+
+
+def _locate(name: str, folder: Path, referrer: Path | None = None) -> Path:
+    path = folder / Path(name).expanduser()
+    if path.is_file() and path.resolve() != referrer:
+        return path
+    bundled = bundled_configs()
+    for candidate in (name, f"{name}.yml"):
+        if candidate in bundled:
+            return bundled[candidate]
+    if path.is_file():
+        return path
+    where = f"{referrer}: _base_: " if referrer else ""
+    raise UserError(f"{where}{name} is neither a file nor a bundled config; {near(name, bundled)}")
+
+
+def _read(path: Path, chain: tuple[Path, ...]) -> Node:
+    path = path.resolve()
+    if path in chain:
+        cycle = " -> ".join(str(link) for link in (*chain, path))
+        raise UserError(f"_base_ forms a cycle: {cycle}. Remove one of these links.")
+    config = yaml_io.parse(read_text(path, remedy="save it as UTF-8"), str(path))
+    if not isinstance(config, dict):
+        raise UserError(f"{path}: not a config; expected sections such as Global and Architecture.")
+    return _with_bases(config, path.parent, (*chain, path))
+
+
+def _with_bases(config: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
+    bases = config.pop("_base_", None) or []
+    merged: Node = {}
+    for base in bases if isinstance(bases, list) else [bases]:
+        merged = merge(merged, _read(_locate(str(base), folder, (None, *chain)[-1]), chain))
+    if isinstance(inherited := merged.get("WithData"), dict):
+        # The file outranks its bases, their WithData included.
+        merged["WithData"] = merge(inherited, _overlap(config, inherited))
+    return merge(merged, config)
+
+
+def _overlap(config: Node, other: Node) -> Node:
+    """The part of `config` that `other` also speaks of."""
+    return {
+        key: _overlap(value, other[key])
+        if isinstance(value, dict) and isinstance(other.get(key), dict) and "name" not in value
+        else value
+        for key, value in config.items()
+        if key in other or _RIVALS.get(key) in other
+    }
+
+
+def merge(base: Any, layer: Any) -> Any:
+    """Mappings merge; anything else, and a component of another `name`, replaces."""
+    if not (isinstance(base, dict) and isinstance(layer, dict)):
+        return deepcopy(layer)
+    if "name" in base and layer.get("name", base["name"]) != base["name"]:
+        base = {key: base[key] for key in ("transforms",) if key in base}
+    cleared = {_RIVALS[key] for key in _RIVALS if layer.get(key) is not None}
+    merged = {key: deepcopy(value) for key, value in base.items() if key not in cleared}
+    return merged | {key: merge(base.get(key), value) for key, value in layer.items()}
+
+
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    """Values by dotted key."""
+    if isinstance(overrides, Mapping):
+        return _plain(dict(overrides))
+    parsed = {}
+    for item in [overrides] if isinstance(overrides, str) else overrides or ():
+        key, equals, text = item.partition("=")
+        if not equals or not all(key.split(".")):
+            raise UserError(f"-o {item}: expected Section.key=value, as in Global.max_steps=100.")
+        parsed[key.strip()] = yaml_io.parse(text, f"-o {key}")
+    return parsed
+
+
+def override(config: Node, overrides: Mapping[str, Any]) -> Node:
+    """Set dotted keys. A list item is named by its index or its component's name."""
+    config = deepcopy(config)
+    for key, value in overrides.items():
+        *parents, last = key.split(".")
+        node: Any = config
+        for part in parents:
+            node, slot = _slot(node, part, key)
+            if node[slot] is None:
+                node[slot] = {}
+            node = node[slot]
+        node, slot = _slot(node, last, key)
+        node[slot] = merge(node[slot], value)
+        rival = _RIVALS.get(last)
+        if rival and value is not None and ".".join([*parents, rival]) not in overrides:
+            node.pop(rival, None)
+    return config
+
+
+def _slot(node: Any, part: str, key: str) -> tuple[Any, Any]:
+    if isinstance(node, dict):
+        node.setdefault(part, None)
+        return node, part
+    if not isinstance(node, list):
+        raise UserError(f"-o {key}: the key before {part} holds {node!r}, which has no keys.")
+    if part.isdecimal() and int(part) < len(node):
+        return node, int(part)
+    names = [next(iter(item), "") if isinstance(item, dict) else "" for item in node]
+    if names.count(part) == 1:
+        return node[names.index(part)], part
+    known = [str(name) for name in names if name and names.count(name) == 1]
+    hint = f"; {near(part, known)}" if known else "."
+    raise UserError(f"-o {key}: {part} names no single item of this list of {len(node)}{hint}")
+
+
+def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
+    """Every leaf by its dotted key."""
+    if not isinstance(node, dict):
+        return {prefix[:-1]: node}
+    return {
+        path: leaf
+        for key, value in node.items()
+        for path, leaf in flatten(value, f"{prefix}{key}.").items()
+    }
+
+
+def _plain(values: Node) -> Node:
+    """Values from Python as a config file would hold them."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        raise UserError(f"A config holds only plain values, not {value!r}.")
+
+    return json.loads(json.dumps(values, default=convert))

@@ -1,0 +1,92 @@
+"""Put a config's layers in order: the file, `WithData`, `--data`, `-o`."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from taskkit.config.layers import merge, override
+from taskkit.errors import UserError, near
+from taskkit.job import Job, section
+from taskkit.task import Dataset, Layout, Node
+
+log = logging.getLogger("taskkit")
+
+Data = str | os.PathLike[str] | Dataset | Mapping[str, Dataset]
+SPLITS = ("train", "val", "test")
+
+
+def resolve(config: Node, data: Data | None, overrides: Mapping[str, Any]) -> Job:
+    """The job for a training config."""
+    with_data = section(config, "WithData")
+    config = {key: value for key, value in config.items() if key != "WithData"}
+    objects: dict[str, Dataset] = {}
+    if data is not None:
+        config = merge(config, with_data)
+        layout, objects = find_layout(config, data, overrides)
+        config = _use_layout(config, layout)
+    config = override(config, overrides)
+    if data is not None:
+        _settle_holdout(config)
+    job = Job(config, objects)
+    if not job.schema.errors:
+        config.update(job.task.defaults(config) | config)
+    return job
+
+
+def find_layout(
+    config: Node, data: Data, overrides: Mapping[str, Any]
+) -> tuple[Layout, dict[str, Dataset]]:
+    """What `data` holds, and the dataset objects if it is not a folder."""
+    if not isinstance(data, str | os.PathLike):
+        objects = dict(data) if isinstance(data, Mapping) else {"train": data}
+        for name in objects.keys() - set(SPLITS):
+            raise UserError(f"data: '{name}' is no split; {near(name, SPLITS)}")
+        splits = {name: {"name": "FromPython", "split": name} for name in objects}
+        return Layout("datasets given in Python", splits), objects
+    folder = Path(data).expanduser()
+    if not folder.is_dir():
+        raise UserError(f"--data {data}: not a folder. Name the folder that holds the data set.")
+    early = {
+        key: value
+        for key, value in overrides.items()
+        if key.split(".")[0] in ("Global", "Architecture")
+    }
+    layout = Job(override(config, early)).task.find_data(folder.resolve())
+    log.info("Found in %s: %s", data, layout.description)
+    return layout, {}
+
+
+def with_source(config: Node, name: str, source: Node) -> Node:
+    """The config with another data source in `Train` or `Eval`, and the same transforms."""
+    split = section(config, name)
+    old = section(split, "dataset", f"{name}.")
+    dataset = dict(source) | {key: old[key] for key in ("transforms",) if key in old}
+    if name == "Train" and (mix := old.get("mix")):
+        dataset["mix"] = mix
+        if isinstance(ratios := old.get("ratio_list"), list):
+            dataset["ratio_list"] = ratios[:1] + ratios[-len(mix) :]
+    return config | {name: split | {"dataset": dataset}}
+
+
+def _use_layout(config: Node, layout: Layout) -> Node:
+    splits = layout.splits
+    if "train" not in splits:
+        found = " and ".join(splits) or "no"
+        raise UserError(f"--data holds {found} data but no training split. Add one named train.")
+    if section(config, "Eval"):
+        held_out = "val" not in splits
+        val = splits["train"] | {"holdout": "val"} if held_out else splits["val"]
+        config = with_source(config, "Eval", val)
+        if held_out:
+            splits = {**splits, "train": splits["train"] | {"holdout": "train"}}
+    config = with_source(config, "Train", splits["train"])
+    config.pop("Test", None)
+    return config | ({"Test": {"dataset": splits["test"]}} if "test" in splits else {})
+
+
+def _settle_holdout(config: Node) -> None:
+    """Hold nothing out of training if an override took the evaluation away."""
+    if not section(section(config, "Eval"), "dataset").get("holdout"):
+        section(section(config, "Train"), "dataset").pop("holdout", None)

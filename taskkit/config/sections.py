@@ -1,0 +1,80 @@
+"""The keys of the sections that the core reads itself."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from taskkit.task import Builder, Kind
+
+SECTIONS = [
+    *("Global", "Architecture", "Loss", "Optimizer", "PostProcess", "Metric"),
+    *("Train", "Eval", "Test", "Averaging", "Callbacks", "WithData"),
+]
+
+# PaddleOCR keys that are accepted, listed once and otherwise ignored.
+INERT = {
+    "": ["profiler_options"],
+    "Global": [
+        *("d2s_train_image_shape", "debug", "distributed", "infer_img", "infer_mode"),
+        *("model_name", "save_inference_dir", "save_res_path"),
+        *("use_gcu", "use_mlu", "use_npu", "use_xpu"),
+    ],
+    "Train.loader": ["use_shared_memory"],
+    "Eval.loader": ["use_shared_memory"],
+}
+
+
+@dataclass
+class Settings:
+    """`Global`. The task's constructor and `Shared` parameters add further keys."""
+
+    epoch_num: PositiveInt | None = None
+    max_steps: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    use_gpu: bool | None = None
+
+    eval_batch_step: PositiveInt | tuple[NonNegativeInt, PositiveInt] | None = None
+    eval_batch_epoch: PositiveInt | None = None
+    early_stop_patience: PositiveInt | None = None
+    early_stop_threshold: NonNegativeFloat = 0.0
+
+    save_model_dir: str | None = None
+    save_epoch_step: PositiveInt | None = None
+    save_batch_step: PositiveInt | None = None
+    keep_checkpoint_max: PositiveInt | None = None
+    checkpoints: str | None = None
+    pretrained_model: str | None = None
+    pretrained_parts: list[str] | None = None
+
+    print_batch_step: PositiveInt = 10
+    log_smooth_window: PositiveInt = 20
+    cal_metric_during_train: bool = False
+    use_visualdl: bool = True
+
+    encoding: str | None = None
+    max_bad_ratio: Annotated[float, Field(ge=0, le=1)] = 0.05
+
+
+@dataclass
+class LoaderSection:
+    """`Train.loader` and `Eval.loader`. Evaluation never shuffles or drops samples."""
+
+    batch_size_per_card: PositiveInt = 1
+    shuffle: bool = True
+    drop_last: bool = False
+    num_workers: NonNegativeInt | None = None
+    batch_transforms: Annotated[list[Builder], Kind("batch_transform")] = field(
+        default_factory=list
+    )
+
+
+@dataclass
+class DatasetSection:
+    """The keys that every `dataset` takes besides its component's."""
+
+    transforms: Annotated[list[Builder], Kind("transform")] = field(default_factory=list)
+    holdout: Literal["train", "val"] | None = None
+    mix: Annotated[list[Builder], Kind("dataset")] = field(default_factory=list)
+    ratio_list: list[NonNegativeFloat] | NonNegativeFloat | None = None

@@ -1,0 +1,88 @@
+"""YAML without its traps: `no` and `010` stay text, `1e-3` is a number, `None` is null."""
+
+import re
+from typing import Any
+
+import yaml
+
+from taskkit.errors import UserError
+
+MAX_NODES = 1_000_000
+_TAG = "tag:yaml.org,2002:"
+_SCALARS = {
+    "null": r"~|null|Null|NULL|None|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"-?(0|[1-9][0-9]*)",
+    "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+|\.inf)",
+    "merge": r"<<",
+}
+
+
+class _Loader(yaml.SafeLoader):
+    yaml_implicit_resolvers: dict[Any, Any] = {}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+for _name, _pattern in _SCALARS.items():
+    for _class in (_Loader, _Dumper):
+        _class.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_pattern})$"), None)
+
+
+def parse(text: str, source: str) -> Any:
+    """Plain data from YAML text. `source` names it in messages."""
+    try:
+        root = yaml.compose(text, _Loader)
+        if root is None:
+            return None
+        _inspect(root, source, {})
+        return _unshare(_Loader("").construct_document(root))
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UserError(
+            f"{source}:{line}: invalid YAML ({error.problem}). "
+            "Indent with spaces, and quote text that holds ':', '#' or '\\' in single quotes."
+        ) from None
+    except (yaml.YAMLError, RecursionError, ValueError, KeyError) as error:
+        raise UserError(f"{source}: invalid YAML ({str(error).splitlines()[0]}).") from None
+
+
+def dump(config: Any) -> str:
+    return yaml.dump(
+        config, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
+
+
+def _inspect(node: yaml.Node, source: str, sizes: dict[int, int]) -> int:
+    """Refuse tags, repeated keys and runaway aliases. Returns the node's expanded size."""
+    if id(node) in sizes:
+        return sizes[id(node)]
+    where = f"{source}:{node.start_mark.line + 1}"
+    if node.tag.removeprefix(_TAG) not in (*_SCALARS, "str", "seq", "map"):
+        raise UserError(f"{where}: the tag {node.tag} is not allowed; write plain values.")
+    sizes[id(node)] = MAX_NODES  # what an alias to an enclosing node counts as
+    children = node.value if isinstance(node, yaml.SequenceNode) else []
+    if isinstance(node, yaml.MappingNode):
+        children = [part for pair in node.value for part in pair]
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            name, line = str(key.value), key.start_mark.line + 1
+            if name in lines:
+                raise UserError(
+                    f"{source}:{line}: the key {name} repeats line {lines[name]}; keep one of them."
+                )
+            lines[name] = line
+    size = sizes[id(node)] = 1 + sum(_inspect(child, source, sizes) for child in children)
+    if size > MAX_NODES:
+        raise UserError(f"{where}: aliases expand to over {MAX_NODES:,} values; use fewer.")
+    return size
+
+
+def _unshare(value: Any) -> Any:
+    """Copy aliased nodes, so that an override changes only the place it names."""
+    if isinstance(value, dict):
+        return {key: _unshare(item) for key, item in value.items()}
+    return [_unshare(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,95 @@
+"""Batches as pure functions of their number, so that any process can make any of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from taskkit.data.pipeline import Pipeline, by_shape, collate
+from taskkit.data.plan import Plan
+from taskkit.data.samples import Samples
+from taskkit.errors import SkipSample, UserError
+from taskkit.problems import Problems
+from taskkit.task import Batch, Context, Sample
+
+MAX_DRAWS = 200
+Faults = list[tuple[int, Problems]]
+"""What went wrong, by sample index."""
+
+
+@dataclass
+class TrainBatches:
+    samples: Samples
+    pipeline: Pipeline
+    plan: Plan
+    steps: int
+    epochs: float
+
+    def __call__(self, step: int) -> tuple[Batch, Faults]:
+        epoch, start, indices = self.plan.batch(step)
+        faults: Faults = []
+        samples = [
+            self._sample(index, self._context(step, [epoch, start + offset, 1]), faults)
+            for offset, index in enumerate(indices)
+        ]
+        return collate(self.pipeline.finish(samples, self._context(step, [step, 0, 2]))), faults
+
+    def _context(self, step: int, stream: list[int]) -> Context:
+        rng = np.random.default_rng([self.plan.seed, *stream])
+        return Context(rng, "train", step * self.epochs / self.steps, self.epochs)
+
+    def _sample(self, index: int, ctx: Context, faults: Faults) -> Sample:
+        """The sample, or a random one in its place, so that the batch keeps its size."""
+
+        def random_index() -> int:
+            counts = np.array(self.plan.counts)
+            part = self.plan.parts[ctx.rng.choice(len(counts), p=counts / counts.sum())]
+            return int(part[ctx.rng.integers(len(part))])
+
+        def draw() -> Sample:
+            return self.samples.get(random_index(), ctx.rng)
+
+        tally = Problems()
+        for _ in range(MAX_DRAWS):
+            ctx.source, ctx.problems = "", Problems()
+            try:
+                return self.pipeline.run(self.samples.get(index, ctx.rng), ctx, draw)
+            except SkipSample as error:
+                ctx.problems.reject(error, ctx.source)
+                tally.reject(error, ctx.source)
+            finally:
+                if ctx.problems.causes:
+                    faults.append((int(index), ctx.problems))
+            index = random_index()
+        raise UserError(
+            "\n  ".join([f"{MAX_DRAWS} training samples in a row were unusable:", *tally.lines()])
+        )
+
+
+@dataclass
+class EvalBatches:
+    """Every listed sample once, in order. One that is rejected is counted, never replaced."""
+
+    samples: Samples
+    pipeline: Pipeline
+    batch_size: int
+    inputs: Sequence[str]
+
+    def __post_init__(self) -> None:
+        self.indices = self.samples.indices()
+
+    def __len__(self) -> int:
+        return -(-len(self.indices) // self.batch_size)
+
+    def __call__(self, number: int) -> tuple[list[Batch], Problems]:
+        problems, samples = Problems(), []
+        for index in self.indices[number * self.batch_size :][: self.batch_size]:
+            ctx = Context(np.random.default_rng(index), "eval", problems=problems)
+            try:
+                samples.append(self.pipeline.run(self.samples.get(index), ctx))
+            except SkipSample as error:
+                problems.reject(error, ctx.source)
+        if samples:
+            ctx = Context(np.random.default_rng(number), "eval", problems=problems)
+            samples = self.pipeline.finish(samples, ctx)
+        return by_shape(samples, self.inputs), problems

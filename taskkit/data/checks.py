@@ -1,0 +1,76 @@
+"""Find faulty samples before the first step, and keep count of those found later."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from taskkit.data.batches import Faults
+from taskkit.data.pipeline import Pipeline
+from taskkit.data.samples import Samples
+from taskkit.errors import SkipSample
+from taskkit.job import Job
+from taskkit.problems import Problems
+from taskkit.task import Inspection, Sample
+
+log = logging.getLogger("taskkit")
+
+MAX_CHECKED = 50_000
+MAX_CHECKED_GENERATED = 32
+
+
+def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) -> Problems:
+    """The task's quick check. A very large set is checked at evenly spaced places."""
+    chosen, split = [], {"train": "training"}.get(pipeline.mode, "evaluation")
+    for part in filter(len, samples.parts):
+        generated = getattr(samples.dataset_of(part[0])[0], "generated", False)
+        limit = MAX_CHECKED_GENERATED if generated else MAX_CHECKED
+        if len(part) > limit and not generated:
+            log.info("Checking %d of %d %s samples now, the rest in use", limit, len(part), split)
+        chosen += list(part[np.linspace(0, len(part) - 1, min(limit, len(part)), dtype=int)])
+    problems = Problems()
+
+    def readable() -> Iterator[Sample]:
+        for index in chosen:
+            try:
+                yield samples.get(index)
+            except SkipSample as error:
+                problems.reject(error)
+
+    model.eval()
+    inspection = Inspection(pipeline.mode, job.shared, pipeline.transforms, model, problems)
+    job.task.check(readable(), inspection)
+    problems.enforce(split, len(chosen), job.settings.max_bad_ratio)
+    for line in problems.lines():
+        log.warning("In the %s data: %s", split, line)
+    return problems
+
+
+class FaultLog:
+    """Counts each training sample's faults once, however many epochs meet them."""
+
+    def __init__(self, total: int, max_bad_ratio: float, announced: Problems) -> None:
+        self._total, self._max_bad_ratio = total, max_bad_ratio
+        self._announced = set(announced.causes)
+        self._seen: set[tuple[int, str]] = set()
+        self._problems = Problems()
+
+    def add(self, faults: Faults) -> None:
+        for index, problems in faults:
+            problems.causes = {
+                cause: entry
+                for cause, entry in problems.causes.items()
+                if (index, cause) not in self._seen
+            }
+            self._seen.update((index, cause) for cause in problems.causes)
+            self._problems.merge(problems)
+            for cause in problems.causes.keys() - self._announced:
+                self._announced.add(cause)
+                log.warning("In the training data so far: %s", self._problems.line(cause))
+        if faults:
+            self._problems.enforce("training", self._total, self._max_bad_ratio)
+
+    def summarize(self) -> None:
+        for line in self._problems.lines():
+            log.warning("In all the training data that was read: %s", line)

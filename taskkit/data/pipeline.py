@@ -1,0 +1,98 @@
+"""Transform samples and collate them into batches."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from taskkit.errors import SkipSample, UserError
+from taskkit.task import Batch, Context, Mode, Sample
+
+
+class KeepKeys:
+    """Keeps the named fields, in any order, and `meta`."""
+
+    def __init__(self, keep_keys: list[str]) -> None:
+        self.keep_keys = [*keep_keys, "meta"]
+
+    def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        missing = [key for key in self.keep_keys if key not in sample]
+        if missing and ctx.mode != "predict":
+            raise UserError(
+                f"KeepKeys lists {', '.join(missing)}, but the transforms before it give only "
+                f"{', '.join(sample)}. Correct the name, or add the transform that makes it."
+            )
+        return {key: sample[key] for key in self.keep_keys if key in sample}
+
+
+class Pipeline:
+    def __init__(self, mode: Mode, transforms: list[Any], batch_transforms: list[Any]) -> None:
+        self.mode, self.transforms, self.batch_transforms = mode, transforms, batch_transforms
+        self._steps: list[Any] = []
+        for transform in transforms:
+            fuse = getattr(self._steps[-1], "fuse", None) if self._steps else None
+            if fused := fuse and fuse(transform):
+                self._steps[-1] = fused
+            else:
+                self._steps.append(transform)
+
+    def run(
+        self,
+        sample: Sample,
+        ctx: Context,
+        draw: Callable[[], Sample] | None = None,
+        stop: int | None = None,
+    ) -> Sample:
+        """Apply the transforms before `stop`. `draw` gives the raw samples for `ctx.other`."""
+        ctx.source = sample["meta"]["source"]
+        for position, step in enumerate(self._steps[:stop]):
+            ctx.other = lambda at=position: self._other(ctx, draw, at)  # type: ignore[misc]
+            try:
+                sample = step(sample, ctx)
+                sample.setdefault("meta", {"source": ctx.source})
+            except SkipSample:
+                raise
+            except UserError as error:
+                raise UserError(f"{ctx.source}: {error}") from None
+            except Exception as error:
+                raise RuntimeError(f"{ctx.source}: {type(step).__name__} failed") from error
+        return sample
+
+    def _other(self, ctx: Context, draw: Callable[[], Sample] | None, stop: int) -> Sample:
+        if draw is None:
+            raise UserError("a transform that mixes samples belongs in Train only.")
+        for _ in range(100):
+            try:  # its faults are counted when its own turn comes
+                return self.run(draw(), replace(ctx, problems=type(ctx.problems)()), draw, stop)
+            except SkipSample:
+                continue
+        raise SkipSample("found no usable sample to mix with")
+
+    def finish(self, samples: list[Sample], ctx: Context) -> list[Sample]:
+        for transform in self.batch_transforms:
+            samples = transform(samples, ctx)
+        return samples
+
+
+def collate(samples: Sequence[Sample]) -> Batch:
+    """Stack the fields that are numeric and of one shape. The others stay per-sample lists."""
+    batch: Batch = {}
+    for key in dict.fromkeys(key for sample in samples for key in sample):
+        values: list[Any] = [sample.get(key) for sample in samples]
+        numeric = all(isinstance(v, np.ndarray | np.generic | int | float) for v in values)
+        if numeric and len({np.shape(value) for value in values}) == 1:
+            stacked = np.stack(values)
+            batch[key] = stacked.astype("float32") if type(values[0]) is float else stacked
+        else:
+            batch[key] = values
+    return batch
+
+
+def by_shape(samples: Sequence[Sample], inputs: Sequence[str]) -> list[Batch]:
+    """Batches whose inputs stack without padding, so that no result depends on its neighbours."""
+    groups: dict[Any, list[Sample]] = {}
+    for sample in samples:
+        shapes = tuple(getattr(sample.get(key), "shape", None) for key in inputs)
+        groups.setdefault(shapes, []).append(sample)
+    return [collate(group) for group in groups.values()]

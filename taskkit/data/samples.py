@@ -1,0 +1,97 @@
+"""The samples of one split: a dataset, less its held-out part, plus any that are mixed in."""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from taskkit.errors import UserError
+from taskkit.task import Dataset, Sample
+
+HELD_OUT_SHARE = 0.1
+
+
+def from_python(split: str) -> Dataset:
+    """Stands in a stored config for a dataset object that was passed to `taskkit.train`."""
+    raise UserError(f"the {split} data was a Python object. Pass it again, or use --data.")
+
+
+class Samples:
+    """Addresses all datasets by one index. `parts` holds the indices that are in use."""
+
+    def __init__(
+        self,
+        name: str,
+        datasets: Sequence[Dataset],
+        ratios: list[float] | float | None = None,
+        holdout: str | None = None,
+    ) -> None:
+        self.datasets = list(datasets)
+        self.whole = datasets[0]
+        self._starts = [0, *accumulate(len(dataset) for dataset in datasets)]
+        sizes = list(getattr(self.whole, "part_sizes", None) or [len(self.whole)])
+        bounds = [0, *accumulate(sizes), *self._starts[2:]]
+        self.parts = [np.arange(start, stop) for start, stop in pairwise(bounds)]
+        if holdout:
+            wanted = self._held_out(name) == (holdout == "val")
+            self.parts[: len(sizes)] = [part[wanted[part]] for part in self.parts[: len(sizes)]]
+
+        if not isinstance(ratios, list):
+            ratios = [1.0 if ratios is None else ratios] * len(self.parts)
+        if len(ratios) == len(datasets):  # one for the whole of the first dataset
+            ratios = ratios[:1] * len(sizes) + ratios[1:]
+        if len(ratios) != len(self.parts):
+            raise UserError(
+                f"{name}.dataset.ratio_list has {len(ratios)} entries for {len(self.parts)} "
+                "sources. Give one for each label file, then one for each entry of mix."
+            )
+        self.ratios: list[float] = ratios
+
+    def __len__(self) -> int:
+        return sum(len(part) for part in self.parts)
+
+    def indices(self) -> np.ndarray:
+        return np.concatenate(self.parts)
+
+    def dataset_of(self, index: int) -> tuple[Dataset, int]:
+        which = bisect_right(self._starts, index) - 1
+        return self.datasets[which], int(index) - self._starts[which]
+
+    def get(self, index: int, rng: np.random.Generator | None = None) -> Sample:
+        """A sample that transforms may change. With `rng`, a generated dataset draws a new one."""
+        dataset, local = self.dataset_of(index)
+        draw = getattr(dataset, "draw", None)
+        sample = draw(rng) if draw and rng is not None else dataset[local]
+        if not isinstance(sample, dict):
+            raise UserError(
+                f"{type(dataset).__name__}[{local}] is a {type(sample).__name__}; "
+                "a dataset must return a dict of named fields."
+            )
+        return sample | {"meta": {"source": f"sample {local}", **sample.get("meta", {})}}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Tells the same data set from another, wherever its folder is."""
+        names = "\n".join(self._groups()).encode(errors="replace")
+        return f"{len(self.whole)}:{hashlib.sha1(names).hexdigest()[:12]}"
+
+    def _groups(self) -> list[str]:
+        groups = getattr(self.whole, "groups", None)
+        return [str(group) for group in (groups() if groups else range(len(self.whole)))]
+
+    def _held_out(self, name: str) -> np.ndarray:
+        """Groups are ranked by a hash, so that reordering or adding data barely moves the split."""
+        groups = self._groups()
+        ranked = sorted(
+            set(groups), key=lambda g: hashlib.sha1(g.encode(errors="replace")).digest()
+        )
+        if len(ranked) < 2:
+            raise UserError(
+                f"{name}.dataset: with {len(ranked)} independent samples, none can be held out. "
+                "Add data or a val split, or train without evaluation: -o Eval=null."
+            )
+        held = set(ranked[: max(1, round(len(ranked) * HELD_OUT_SHARE))])
+        return np.array([group in held for group in groups])

@@ -1,0 +1,115 @@
+"""`taskkit eval`: choose the data, then score a stored model on it."""
+
+import logging
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from rich.console import Console
+from rich.progress import track
+
+from taskkit import runtime
+from taskkit.config.layers import override
+from taskkit.config.resolve import SPLITS, Data, find_layout, with_source
+from taskkit.data.batches import EvalBatches
+from taskkit.data.workers import Workers
+from taskkit.deploy.stored import Stored
+from taskkit.engine import device
+from taskkit.engine.evaluation import Scorer, Scores
+from taskkit.errors import UserError, near
+from taskkit.job import DATASET_KEYS, Split, section
+from taskkit.task import Node
+
+log = logging.getLogger("taskkit")
+
+_ALIASES = {"validation": "val", "valid": "val", "dev": "val", "eval": "val"}
+
+
+def score_stored(
+    stored: Stored, data: Data | None, split: str | None, overrides: Mapping[str, Any]
+) -> Scores:
+    job = stored.job
+    if not job.config.get("Eval"):
+        raise UserError(
+            "This model's config has no Eval section, so its evaluation transforms are unknown. "
+            "Add one to the config, and pass that with -c."
+        )
+    split = _ALIASES.get(split or "", split)
+    if split not in (None, *SPLITS):
+        raise UserError(f"--split {split}: no such split; {near(str(split), SPLITS)}")
+    chosen, name = _choose(stored, data, split, overrides)
+    samples = chosen.samples
+    if not len(samples):
+        raise UserError(f"There is nothing to score: {name} has no samples.")
+    log.info("Scoring %s: %d samples", name, len(samples))
+
+    model, loader = stored.network(), chosen.loader
+    scorer = Scorer(job)
+    batches = EvalBatches(
+        samples, chosen.pipeline("eval"), loader.batch_size_per_card, model.inputs
+    )
+    console = Console(stderr=True)
+    with Workers(
+        {"eval": batches}, runtime.workers(loader.num_workers, device.on_cpu())
+    ) as workers:
+        loaded = workers.map("eval", range(len(batches)))
+        if console.is_terminal:
+            loaded = iter(track(loaded, "Scoring", len(batches), console=console, transient=True))
+        return scorer.score(partial(device.infer, model), loaded, len(samples))
+
+
+def _choose(
+    stored: Stored, data: Data | None, split: str | None, overrides: Mapping[str, Any]
+) -> tuple[Split, str]:
+    job = stored.job
+    ours = {key: value for key, value in overrides.items() if key.startswith("Eval")}
+
+    def opened(source: Node) -> Split:
+        config = override(with_source(job.config, "Eval", source), ours)
+        return job.split("Eval", config["Eval"])
+
+    if data is None:
+        sources, where = _stored_sources(job.config), "the model's config"
+    else:
+        layout, job.objects = find_layout(job.config, data, {})
+        sources, where = dict(layout.splits), "the given data"
+        if "train" in sources and "val" not in sources:
+            wants_val = split == "val" or (split is None and len(sources) > 1)
+            if _held_out_from(stored, opened(sources["train"])) or wants_val:
+                sources["val"] = sources["train"] | {"holdout": "val"}
+                sources["train"] = sources["train"] | {"holdout": "train"}
+        if split is None and len(sources) == 1:
+            return opened(*sources.values()), "all of the given data"
+
+    split = split or "val"
+    if split not in sources:
+        remedy = "choose one with --split" if data else "name a folder that has it with --data"
+        raise UserError(f"No {split} split in {where}, which has {', '.join(sources)}; {remedy}.")
+    if sources[split].get("holdout") == "val":
+        return opened(sources[split]), "the tenth held out of the training data"
+    return opened(sources[split]), f"the {split} split of {where}"
+
+
+def _stored_sources(config: Node) -> dict[str, Node]:
+    sections = {"train": "Train", "val": "Eval", "test": "Test"}
+    datasets = {
+        split: section(section(config, name), "dataset") for split, name in sections.items()
+    }
+    return {
+        split: {k: v for k, v in dataset.items() if k == "holdout" or k not in DATASET_KEYS}
+        for split, dataset in datasets.items()
+        if dataset
+    }
+
+
+def _held_out_from(stored: Stored, data: Split) -> bool:
+    """Whether the model trained on this very data, and held a part of it out."""
+    if not stored.checkpoint:
+        return False
+    header = stored.checkpoint.header
+    if not header["config"]["Train"]["dataset"].get("holdout"):
+        return False
+    same = header["data"]["Train"] == data.samples.fingerprint
+    if not same:
+        log.info("This is not the data set that the model trained on, or it has changed since")
+    return same

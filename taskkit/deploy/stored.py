@@ -1,0 +1,136 @@
+"""From MODEL, or a config in its place, to a network with its weights."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from taskkit.config.layers import ConfigLike, override, read_config
+from taskkit.config.resolve import resolve
+from taskkit.engine import runs, weights
+from taskkit.engine.checkpoint import Checkpoint
+from taskkit.engine.pdparams import read_pdparams
+from taskkit.engine.pretrained import align
+from taskkit.errors import UserError
+from taskkit.job import Job, section
+from taskkit.registry import installed
+from taskkit.task import Node
+
+log = logging.getLogger("taskkit")
+
+ModelLike = str | os.PathLike[str]
+_SCORING = ("PostProcess", "Metric", "Eval")
+
+
+def origin_of(config: Node) -> dict[str, str]:
+    """Digests of a config file's scoring sections, before `--data` and `-o`."""
+    texts = {name: json.dumps(config.get(name), default=str) for name in _SCORING}
+    return {name: hashlib.sha1(text.encode()).hexdigest()[:12] for name, text in texts.items()}
+
+
+@dataclass
+class Stored:
+    job: Job
+    path: Path
+    checkpoint: Checkpoint | None
+
+    def network(self) -> Any:
+        from taskkit.engine import device
+
+        device.select(self.job.settings)
+        if not self.checkpoint:
+            self.job.derive()
+        model = self.job.build("Architecture")
+        if self.checkpoint:
+            found = self.checkpoint.weights()
+        else:
+            found = align(read_pdparams(self.path), weights.tensors(model))
+        weights.write(model, found, self.path)
+        model.eval()
+        return model
+
+
+def open_stored(
+    model: ModelLike | None,
+    config: ConfigLike | None,
+    overrides: Mapping[str, Any],
+    allow_imports: bool,
+) -> Stored:
+    given, name = read_config(config) if config is not None else (None, "")
+    if model is not None:
+        path = runs.find_weights(Path(model), "MODEL")
+    elif given is not None:
+        path = _weights_of(section(override(given, _of_global(overrides)), "Global"), name)
+    else:
+        path = _most_recent()
+    log.info("Using the weights in %s", path)
+
+    if path.suffix == ".pdparams":
+        if given is None:
+            raise UserError(f"{path} does not describe its network. Add its config: -c CONFIG.")
+        stored = Stored(resolve(given, None, overrides), path, None)
+    else:
+        checkpoint = Checkpoint(path)
+        job = _job_of(checkpoint, given, overrides, allow_imports)
+        stored = Stored(job, path, checkpoint)
+    touched = {key.split(".")[0] for key in overrides}
+    stored.job.validate({"Architecture", "PostProcess"} | touched - {"Global"})
+    stored.job.validate_global(key.split(".")[1] for key in _of_global(overrides) if "." in key)
+    return stored
+
+
+def _of_global(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in overrides.items() if key.split(".")[0] == "Global"}
+
+
+def _weights_of(settings: Node, name: str) -> Path:
+    if settings.get("checkpoints"):
+        return runs.find_weights(str(settings["checkpoints"]), "Global.checkpoints")
+    folders = runs.runs_of(name, settings.get("save_model_dir"))
+    if run := runs.newest(filter(runs.has_weights, folders)):
+        return runs.find_weights(run, "MODEL")
+    if settings.get("pretrained_model"):
+        return runs.find_weights(str(settings["pretrained_model"]), "Global.pretrained_model")
+    raise UserError(
+        f"The config {name} has no run with saved weights. Train it first, or name weights with "
+        "-o Global.checkpoints=FILE."
+    )
+
+
+def _most_recent() -> Path:
+    folders = (path.parent for path in runs.OUTPUT.rglob(runs.METRICS))
+    if run := runs.newest(filter(runs.has_weights, folders)):
+        log.info("The most recent run is %s", run)
+        return runs.find_weights(run, "MODEL")
+    raise UserError(
+        f"No run with saved weights under {runs.OUTPUT.resolve()}. Train first, or name a run "
+        "folder or checkpoint."
+    )
+
+
+def _job_of(
+    checkpoint: Checkpoint, given: Node | None, overrides: Mapping[str, Any], allow_imports: bool
+) -> Job:
+    header = checkpoint.header
+    config = override(header["config"], {"Global.device": "auto"})  # this may be another machine
+    task = config["Architecture"]["model_type"]
+    if task not in installed("tasks"):
+        raise UserError(
+            f"{checkpoint.path} needs the task '{task}'. Install the package {header['package']}."
+        )
+    if given is not None:
+        for name, digest in origin_of(given).items():
+            if digest != header["origin"].get(name):
+                log.info("Taking %s from the config, as it is not the one trained with", name)
+                config[name] = given.get(name)
+    job = Job(override(config, overrides))
+    if not allow_imports:  # what the user's own config or -o names is trusted
+        text = json.dumps([given, dict(overrides)], default=str)
+        job.registry.importable = re.findall(r'"([\w.]+:[\w.]+)"', text)
+    job.derived.update(header["derived"])
+    return job

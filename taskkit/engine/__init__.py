@@ -1,0 +1,1 @@
+"""Training and evaluation: the loop, and everything that it saves and restores."""

@@ -1,0 +1,67 @@
+"""A network's tensors by name."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from taskkit.errors import UserError, near
+
+Arrays = dict[str, np.ndarray]
+
+
+def tensors(model: Any) -> dict[str, Any]:
+    """The live parameters and buffers, each once: Paddle lists an LSTM's under two names."""
+    first: dict[int, tuple[str, Any]] = {}
+    for name, tensor in model.state_dict().items():
+        first.setdefault(id(tensor), (name, tensor))
+    return dict(first.values())
+
+
+def read(model: Any) -> Arrays:
+    return {name: tensor.numpy() for name, tensor in tensors(model).items()}
+
+
+def write(model: Any, weights: Mapping[str, np.ndarray], source: object = "the weights") -> None:
+    """Set every tensor, or refuse: Paddle itself would only warn."""
+    live = tensors(model)
+    wrong = [name for name, tensor in live.items() if not fits(weights.get(name), tensor)]
+    if wrong:
+        first = wrong[0]
+        found = list(weights[first].shape) if first in weights else "nothing"
+        raise UserError(
+            f"{source} does not fit this network: {len(wrong)} of {len(live)} tensors differ. "
+            f"The first is {first}, which needs {list(live[first].shape)} and finds {found}. "
+            "Use the config that the weights were trained with."
+        )
+    for name, tensor in live.items():
+        tensor.set_value(weights[name].astype(str(tensor.dtype).split(".")[-1], copy=False))
+
+
+def fits(array: np.ndarray | None, tensor: Any) -> bool:
+    return array is not None and tuple(array.shape) == tuple(tensor.shape)
+
+
+@contextmanager
+def swapped_in(model: Any, weights: Arrays) -> Iterator[None]:
+    """Give the model these values for a while, and then its own again."""
+    own = read(model)
+    write(model, own | weights)
+    try:
+        yield
+    finally:
+        write(model, own)
+
+
+def in_parts(name: str, parts: Iterable[str]) -> bool:
+    return any(f"{name}.".lower().startswith(f"{part}.".lower()) for part in parts)
+
+
+def require_parts(key: str, parts: Iterable[str], names: Iterable[str]) -> None:
+    names = list(names)
+    for part in parts:
+        if not any(in_parts(name, [part]) for name in names):
+            depth = part.count(".") + 1
+            known = {".".join(name.split(".")[:depth]) for name in names}
+            raise UserError(f"{key}: the network has no part named {part}; {near(part, known)}")

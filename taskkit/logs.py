@@ -1,0 +1,69 @@
+"""Messages go to stderr and to the run's log file, as plain text."""
+
+import logging
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import MemoryHandler
+from pathlib import Path
+
+log = logging.getLogger("taskkit")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Labels and file names must not be able to steer the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        level = "" if record.levelno <= logging.INFO else f"{record.levelname.lower()}: "
+        return printable(f"[{self.formatTime(record, '%H:%M:%S')}] {level}{record.getMessage()}")
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if not getattr(record, "file_only", False):
+            # Looked up each time: the progress bar replaces sys.stderr to print above itself.
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
+def log_to_stderr() -> None:
+    """Show the log, unless the caller has configured the `taskkit` logger."""
+    if log.level == logging.NOTSET:
+        log.setLevel(logging.INFO)
+    if not log.handlers:
+        handler = _Stderr()
+        handler.setFormatter(_Formatter())
+        log.addHandler(handler)
+
+
+class _Recorder(MemoryHandler):
+    """Holds the log until the run has a folder."""
+
+
+@contextmanager
+def recording() -> Iterator[None]:
+    recorder = _Recorder(capacity=1)
+    log.addHandler(recorder)
+    try:
+        yield
+    except Exception as error:
+        log.error("%s", error, extra={"file_only": True})
+        raise
+    finally:
+        log.removeHandler(recorder)
+        if recorder.target:
+            recorder.target.close()
+
+
+def record_to(path: Path) -> None:
+    """Append what `recording` has held, and all that follows, to a file."""
+    for handler in log.handlers:
+        if isinstance(handler, _Recorder):
+            file = logging.FileHandler(path, encoding="utf-8", errors="replace")
+            file.setFormatter(_Formatter())
+            handler.setTarget(file)
+            handler.flush()
