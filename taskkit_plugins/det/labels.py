@@ -18,7 +18,7 @@ class DetLabelEncode:
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         image = sample["image"]
         size = image.shape[:2] if isinstance(image, np.ndarray) else probe(image)
-        polygons, texts, ignored = parse_regions(sample["label"], size, ctx.note, ctx.source)
+        polygons, texts, ignored = parse_regions(sample["label"], size, ctx.note)
         return {**sample, "polys": polygons, "texts": texts, "ignore_tags": ignored}
 
 

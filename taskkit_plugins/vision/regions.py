@@ -42,8 +42,8 @@ def parse_regions(
         texts = [_text(entry["transcription"]) for entry in entries]
         if len(outlines) > MAX_POLYGONS or max(map(len, outlines), default=0) > MAX_POINTS:
             raise UserError(
-                f"{source or 'A label'}: over the limit of {MAX_POLYGONS} polygons of "
-                f"{MAX_POINTS} points. Cut the image into tiles, or simplify its polygons."
+                f"{source and source + ': '}the label is over the limit of {MAX_POLYGONS} polygons "
+                f"of {MAX_POINTS} points. Cut the image into tiles, or simplify its polygons."
             )
         polygons = stack_polygons(outlines)
     except KeyError as error:

@@ -1,0 +1,74 @@
+"""DB's network and loss."""
+
+from functools import partial
+
+import numpy as np
+import paddle
+import pytest
+
+from taskkit_plugins.det.db.loss import DBLoss
+from taskkit_plugins.det.db.network import DBFPN, DBHead
+from taskkit_plugins.vision.backbones.mobilenet import DetMobileNetV3
+from taskkit_plugins.vision.network import Network
+
+pytest_plugins = ["tests.records"]
+
+
+def test_the_stock_network_matches_its_record(matches_record):
+    model = Network(partial(DetMobileNetV3, model_name="large", scale=0.5), DBHead, DBFPN)
+    record = matches_record(model, "det_mv3_db")
+    model.head.training = True
+    outputs = model(paddle.to_tensor(record.image))
+    maps = [outputs[key].numpy() for key in ("maps", "threshold", "binary")]
+    record.assert_matches("training/maps", np.concatenate(maps, axis=1))
+
+
+def test_fix_nan_zeroes_nans_in_training():
+    x = paddle.full([2, 8, 4, 4], float("nan"))
+    assert np.isfinite(DBHead(8, fix_nan=True)(x)["binary"].numpy()).all()
+
+
+def case(text_share=0.1, cared_share=0.9):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(2, 1, 16, 16))
+    outputs = {"logits": logits, "maps": 1 / (1 + np.exp(-logits))}
+    outputs |= {key: rng.random(logits.shape) for key in ("threshold", "binary")}
+    shares = {"shrink_map": text_share, "shrink_mask": cared_share, "threshold_mask": text_share}
+    batch = {key: rng.random((2, 16, 16)) < share for key, share in shares.items()}
+    return outputs, batch | {"threshold_map": rng.random((2, 16, 16))}
+
+
+def run(loss, outputs, batch):
+    def tensors(arrays):
+        return {key: paddle.to_tensor(value.astype("float32")) for key, value in arrays.items()}
+
+    return {key: value.item() for key, value in loss(tensors(outputs), tensors(batch)).items()}
+
+
+@pytest.mark.parametrize(
+    ("kind", "balance"), [("DiceLoss", True), ("BCELoss", True), ("BCELoss", False)]
+)
+def test_the_loss_follows_the_paper(kind, balance):
+    outputs, batch = case()
+    cared, near = batch["shrink_mask"], batch["threshold_mask"]
+    text, maps = batch["shrink_map"][cared], outputs["maps"][:, 0][cared]
+
+    def dice(values):
+        return 1 - 2 * values[text].sum() / (values.sum() + text.sum())
+
+    background = np.sort(-np.log(1 - maps[~text]))[-3 * text.sum() if balance else 0 :]
+    bce = np.concatenate([-np.log(maps[text]), background]).mean()
+    border = np.abs(outputs["threshold"][:, 0] - batch["threshold_map"])[near].mean()
+    expected = {
+        "loss_shrink_maps": 5 * (dice(maps) if kind == "DiceLoss" else bce),
+        "loss_threshold_maps": 10 * border,
+        "loss_binary_maps": dice(outputs["binary"][:, 0][cared]),
+    }
+    expected["loss"] = sum(expected.values())
+    assert run(DBLoss(balance, kind), outputs, batch) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["DiceLoss", "BCELoss"])
+@pytest.mark.parametrize(("text_share", "cared_share"), [(0, 1), (0, 0), (1, 1)])
+def test_the_loss_is_finite_without_text_or_background(kind, text_share, cared_share):
+    assert np.isfinite(run(DBLoss(main_loss_type=kind), *case(text_share, cared_share))["loss"])
