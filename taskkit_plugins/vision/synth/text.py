@@ -46,6 +46,11 @@ class SyntheticText:
         self.count, self.seed, self.max_words = count, seed, max_words
         self.height, self.degrade, self.tight, self.colour = sorted(height), degrade, tight, colour
 
+    @property
+    def characters(self) -> list[str]:
+        """Every character that its labels may hold."""
+        return self.writer.characters + ([" "] if self.max_words > 1 else [])
+
     def __len__(self) -> int:
         return self.count
 

@@ -1,0 +1,124 @@
+"""Text recognition: an image of a word or a line in, its text out."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared
+from taskkit_plugins.rec.check import LabelCheck
+from taskkit_plugins.rec.derive import DEFAULT_CHARACTERS, aspect_of, carry_rows, characters_of
+from taskkit_plugins.rec.labels import Direction
+from taskkit_plugins.vision.dictionary import read_dictionary
+from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.task import ImageTask, with_shared
+from taskkit_plugins.vision.text_data import find_text_data
+
+log = logging.getLogger("taskkit")
+
+_REC, _VISION = "taskkit_plugins.rec", "taskkit_plugins.vision"
+
+
+class TextRecognition(ImageTask):
+    components = with_shared(
+        {
+            "architecture": {"Network": f"{_REC}.network:Recogniser"},
+            "dataset": {
+                "LMDBDataSet": f"{_VISION}.lmdb:LMDBDataSet",
+                "QuotedList": f"{_VISION}.text_data:QuotedList",
+                "SyntheticPages": f"{_VISION}.synth.pages:SyntheticPages",
+                "SyntheticText": f"{_VISION}.synth.text:SyntheticText",
+                "TextCrops": f"{_VISION}.crops:TextCrops",
+            },
+            "transform": {
+                "CTCLabelEncode": f"{_REC}.crnn.codec:CTCLabelEncode",
+                "JitterBox": f"{_VISION}.text_augment:JitterBox",
+                "RecAug": f"{_VISION}.text_augment:RecAug",
+                "RecResizeImg": f"{_VISION}.text_resize:RecResizeImg",
+                "SRNLabelEncode": f"{_REC}.srn.codec:SRNLabelEncode",
+                "SRNRecResizeImg": f"{_REC}.srn.inputs:SRNRecResizeImg",
+            },
+            "backbone": {
+                "MobileNetV3": f"{_VISION}.backbones.mobilenet:RecMobileNetV3",
+                "PlainNet": f"{_REC}.network:PlainNet",
+                "ResNetFPN": f"{_REC}.srn.backbone:ResNetFPN",
+            },
+            "neck": {"SequenceEncoder": f"{_REC}.crnn.network:SequenceEncoder"},
+            "head": {
+                "CTCHead": f"{_REC}.crnn.network:CTCHead",
+                "SRNHead": f"{_REC}.srn.head:SRNHead",
+            },
+            "loss": {"CTCLoss": f"{_REC}.crnn.loss:CTCLoss", "SRNLoss": f"{_REC}.srn.loss:SRNLoss"},
+            "postprocess": {
+                "CTCLabelDecode": f"{_REC}.crnn.codec:CTCLabelDecode",
+                "SRNLabelDecode": f"{_REC}.srn.codec:SRNLabelDecode",
+            },
+            "metric": {"RecMetric": f"{_REC}.metric:RecMetric"},
+        }
+    )
+
+    def __init__(
+        self,
+        character_dict_path: str | None = None,
+        use_space_char: bool = False,
+        max_text_length: PositiveInt = 25,
+        text_direction: Direction = "ltr",
+        fit_width: bool = False,
+        num_heads: PositiveInt = 8,
+        encoding: Shared[str | None] = None,
+    ) -> None:
+        """Components read `max_text_length`, `text_direction` and `num_heads` for themselves."""
+        super().__init__(encoding)
+        self.dictionary, self.use_space_char = character_dict_path, use_space_char
+        self.fit_width = fit_width
+
+    def defaults(self, config: Mapping[str, Any]) -> Node:
+        is_srn = config["Architecture"].get("algorithm") == "SRN"
+        return {"Averaging": {"name": "ModelAverage"}} if is_srn else {}
+
+    def find_data(self, folder: Path) -> Layout:
+        return find_text_data(folder, self.encoding)
+
+    def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
+        space = [" "] if self.use_space_char else []
+        if self.dictionary is None:
+            characters = list(DEFAULT_CHARACTERS)
+            log.info(
+                "Global.character_dict_path is null: the model reads 0-9 and a-z, without case or "
+                "spaces. Set it to auto to learn every character in the labels."
+            )
+        elif self.dictionary == "auto":
+            characters = sorted(characters_of(train()).union(space))
+            log.info(f"Dictionary: the {len(characters)} characters of the training labels.")
+        else:
+            characters = read_dictionary(Path(self.dictionary).expanduser(), self.encoding) + space
+        derived = {"characters": characters, "lowercase": self.dictionary is None}
+        return derived | ({"aspect_ratio": aspect_of(train())} if self.fit_width else {})
+
+    def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
+        LabelCheck(inspection).run(samples)
+
+    def adapt_weights(
+        self,
+        weights: dict[str, np.ndarray],
+        theirs: Mapping[str, Any],
+        model: Any,
+        ours: Mapping[str, Any],
+    ) -> dict[str, np.ndarray]:
+        if "characters" not in theirs:
+            log.info("These weights hold no dictionary; they must have been trained with this one.")
+            return weights
+        return carry_rows(weights, theirs["characters"], model, ours["characters"])
+
+    def describe(self, prediction: Mapping[str, Any]) -> str:
+        return f"{prediction['text']!r} ({prediction['confidence']:.3f})"
+
+    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+        from taskkit_plugins.vision.synth.caption import captioned
+
+        text = f"{prediction['text']}  ({prediction['confidence']:.2f})"
+        save_picture(captioned(decode(sample["image"]), text), stem)

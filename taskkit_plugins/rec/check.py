@@ -1,0 +1,104 @@
+"""Comparing the labels with the dictionary, the length limit and the network, before training."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+
+from taskkit import Inspection, Sample, SkipSample, UserError
+from taskkit_plugins.rec.crnn.codec import CTCLabelEncode, steps_needed
+from taskkit_plugins.rec.labels import LabelEncode, is_right_to_left
+from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.task import source_of
+from taskkit_plugins.vision.text_resize import RecResizeImg
+
+_SHOWN = 20
+
+
+class LabelCheck:
+    """Collects first and reports at the end, when the setting that would fit is known."""
+
+    def __init__(self, inspection: Inspection) -> None:
+        self.problems, self.training = inspection.problems, inspection.mode == "train"
+        transforms = inspection.transforms
+        self.encoder = next((t for t in transforms if isinstance(t, LabelEncode)), None)
+        self.resize = next((t for t in transforms if isinstance(t, RecResizeImg)), None)
+        shape = next((t.image_shape for t in transforms if hasattr(t, "image_shape")), None)
+        self.steps = math.inf
+        if shape and hasattr(inspection.model, "positions"):
+            positions = inspection.model.positions(shape)
+            self.steps = positions if isinstance(self.encoder, CTCLabelEncode) else math.inf
+        self.width = shape[2] if shape else 0
+        self.unknown: Counter[str] = Counter()
+        self.places: dict[str, list[str]] = {"unknown": [], "long": [], "unfit": [], "wide": []}
+        self.longest = self.most_steps = self.usable = 0
+
+    def run(self, samples: Iterable[Sample]) -> None:
+        if self.encoder is None:
+            raise UserError(
+                "The transforms encode no labels. Add CTCLabelEncode, or SRNLabelEncode for SRN."
+            )
+        read = 0
+        for sample in samples:
+            try:
+                size = probe(sample["image"])
+            except SkipSample as error:
+                self.problems.reject(error, source_of(sample))
+                continue
+            read += 1
+            self._look(self.encoder, str(sample["label"]), size, source_of(sample))
+        self._report(self.encoder)
+        if self.training and read and not self.usable:
+            lines = "".join(f"\n  {line}" for line in self.problems.lines())
+            raise UserError(f"None of the {read} training labels can be learned:{lines}")
+
+    def _look(self, encoder: LabelEncode, label: str, size: tuple[int, int], source: str) -> None:
+        text = label.strip()
+        ids, unknown = encoder.encode(text)
+        widened = bool(self.resize and self.resize.too_wide(size))
+        if text != label:
+            self.problems.add("a label has spaces at an end; they are removed", source)
+        if not text:
+            fate = "training passes over it" if self.training else "only no text scores as right"
+            self.problems.add(f"a label is empty; {fate}", source)
+        if encoder.text_direction == "ltr" and is_right_to_left(text):
+            self.problems.add("a label runs right to left; set Global.text_direction: rtl", source)
+        if unknown:
+            self.unknown.update(unknown)
+            self.places["unknown"].append(source)
+        if widened:
+            self.places["wide"].append(source)
+        if len(ids) > encoder.max_text_length:
+            self.longest = max(self.longest, len(ids))
+            self.places["long"].append(source)
+        elif steps_needed(ids) > self.steps and (self.training or not widened):
+            self.most_steps = max(self.most_steps, steps_needed(ids))
+            self.places["unfit"].append(source)
+        elif ids:
+            self.usable += 1
+
+    def _report(self, encoder: LabelEncode) -> None:
+        fate = "it is not trained on" if self.training else "it is still scored"
+        listed = ", ".join(f"{char!r} x{n}" for char, n in self.unknown.most_common(_SHOWN))
+        if len(self.unknown) > _SHOWN:
+            listed += f" and {len(self.unknown) - _SHOWN} more"
+        remedy = "Add them to Global.character_dict_path, or set it to auto"
+        if set(self.unknown) == {" "} and not encoder.lowercase:
+            remedy = "Set Global.use_space_char: true"
+        fitting = 8 * math.ceil(self.most_steps * self.width / self.steps / 8)
+        causes = {
+            "unknown": f"a label has characters that the dictionary lacks ({listed}); "
+            + (f"it trains without them. {remedy}" if self.training else "it scores as wrong"),
+            "long": f"a label is longer than Global.max_text_length ({encoder.max_text_length}); "
+            f"{fate}. {self.longest} would fit them all",
+            "unfit": f"a label needs more than the network's {self.steps} time steps; {fate}. "
+            f"An image_shape {fitting} wide would fit them all",
+            "wide": "an image is wider than RecResizeImg's max_squeeze allows; "
+            + (
+                "training squeezes it, unlike evaluation. Widen image_shape"
+                if self.training
+                else "it is read at its own width"
+            ),
+        }
+        for kind, sources in self.places.items():
+            for source in sources:
+                self.problems.add(causes[kind], source)

@@ -1,0 +1,1 @@
+"""CRNN (Shi et al., 2015): columns of features, a bidirectional LSTM and CTC."""

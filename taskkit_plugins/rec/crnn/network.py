@@ -1,0 +1,61 @@
+"""CRNN's neck and head, with PaddleOCR's parameter names."""
+
+from typing import Literal
+
+from paddle import ParamAttr, Tensor, nn
+from paddle.regularizer import L2Decay
+from pydantic import NonNegativeFloat, PositiveInt
+
+from taskkit import Shared
+from taskkit_plugins.vision import fast
+
+
+class SequenceEncoder(nn.Layer):
+    """Turns a map into a sequence of its columns: as they are, projected, or through a BiLSTM."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        /,
+        encoder_type: Literal["reshape", "fc", "rnn"] = "rnn",
+        hidden_size: PositiveInt = 48,
+        num_layers: PositiveInt = 2,
+    ) -> None:
+        super().__init__()
+        self.encoder = nn.LayerDict()
+        self.out_channels = in_channels
+        if encoder_type == "fc":
+            self.encoder["fc"] = fast.Linear(in_channels, hidden_size)
+            self.out_channels = hidden_size
+        elif encoder_type == "rnn":
+            self.encoder["lstm"] = fast.LSTM(in_channels, hidden_size, num_layers, "bidirect")
+            self.out_channels = 2 * hidden_size
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = (x.squeeze(2) if x.shape[2] == 1 else x.mean(axis=2)).transpose([0, 2, 1])
+        if "lstm" in self.encoder:
+            return self.encoder["lstm"](x)[0]
+        return self.encoder["fc"](x) if "fc" in self.encoder else x
+
+
+class CTCHead(nn.Layer):
+    """Logits for the blank and each character, at every step."""
+
+    first_character = 1
+    class_axes = {"fc.weight": 1, "fc.bias": 0}
+
+    def __init__(
+        self,
+        in_channels: int,
+        /,
+        characters: Shared[list[str]],
+        fc_decay: NonNegativeFloat = 0.0,
+    ) -> None:
+        super().__init__()
+        weight, bias = (
+            ParamAttr(regularizer=L2Decay(fc_decay) if fc_decay else None) for _ in "wb"
+        )
+        self.fc = fast.Linear(in_channels, len(characters) + 1, weight, bias)
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        return {"logits": self.fc(x)}

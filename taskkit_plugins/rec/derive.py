@@ -1,0 +1,82 @@
+"""What a recogniser takes from its data, and how weights follow a changed dictionary."""
+
+import logging
+import string
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from taskkit import Dataset, Sample, SkipSample, UserError
+from taskkit_plugins.vision.images import probe
+
+log = logging.getLogger("taskkit")
+
+DEFAULT_CHARACTERS = string.digits + string.ascii_lowercase
+
+
+def _readable(dataset: Dataset, step: int = 1) -> Iterator[Sample]:
+    for index in range(0, len(dataset), step):
+        with suppress(SkipSample):  # the check before training reports these
+            yield dataset[index]
+
+
+def characters_of(dataset: Dataset) -> set[str]:
+    """Every character of the labels. A generated dataset lists its own."""
+    found = set(getattr(dataset, "characters", ()))
+    if not found:
+        for sample in _readable(dataset):
+            found.update(str(sample["label"]).strip())
+    if not found:
+        raise UserError(
+            "Global.character_dict_path is auto, but no training sample has a label that can be "
+            "read. Check the training data, or name a dictionary file."
+        )
+    return found
+
+
+def aspect_of(dataset: Dataset) -> float:
+    """The width over height that nine in ten training images stay within."""
+    ratios = []
+    for sample in _readable(dataset, len(dataset) // 500 + 1):
+        with suppress(SkipSample):
+            height, width = probe(sample["image"])
+            ratios.append(width / height)
+    aspect = round(float(np.clip(np.percentile(ratios or [0], 90), 2, 40)), 1)
+    log.info(f"Global.fit_width: the input is {aspect} times as wide as high.")
+    return aspect
+
+
+def carry_rows(
+    weights: dict[str, np.ndarray], theirs: list[str], model: Any, ours: list[str]
+) -> dict[str, np.ndarray]:
+    """Move each class's weights to its character's new index. New characters start afresh.
+
+    A head names its per-class tensors in `class_axes`, and in `first_character` how many special
+    classes precede the dictionary. Any others follow it.
+    """
+    if theirs == ours:
+        return weights
+    first = getattr(model.head, "first_character", 0)
+    old = {char: first + index for index, char in enumerate(theirs)}
+    pairs = [(first + index, old[char]) for index, char in enumerate(ours) if char in old]
+    fresh, carried = model.head.state_dict(), {}
+    for name, axis in getattr(model.head, "class_axes", {}).items():
+        if f"head.{name}" not in weights:
+            continue
+        source = np.moveaxis(weights[f"head.{name}"], axis, 0)
+        target = np.moveaxis(np.array(fresh[name].numpy()), axis, 0)
+        if source.shape[1:] != target.shape[1:]:
+            continue
+        target[:first] = source[:first]
+        target[first + len(ours) :] = source[first + len(theirs) :]
+        for to, start in pairs:
+            target[to] = source[start]
+        carried[f"head.{name}"] = np.ascontiguousarray(np.moveaxis(target, 0, axis))
+    if carried:
+        log.info(
+            f"The dictionary differs from the weights': {len(pairs)} characters keep what they "
+            f"learned, and {len(ours) - len(pairs)} are new."
+        )
+    return weights | carried

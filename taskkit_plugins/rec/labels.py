@@ -1,0 +1,104 @@
+"""Between a label and its class ids, in the order that the characters stand in the image."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from taskkit import Context, Sample, Shared, SkipSample
+
+Direction = Literal["ltr", "rtl"]
+
+_BIDI = {"R": "R", "AL": "R", "L": "L", "EN": "d", "AN": "d", "CS": "s", "ES": "s"}
+# Between right-to-left letters: a phrase with a Latin letter in it, or else a number.
+_KEEPS_ORDER = re.compile(r"(?:d[^RL]*)?L(?:[^R]*[Ld])?|d+(?:sd+)*")
+
+
+def is_right_to_left(text: str) -> bool:
+    return not text.isascii() and any(_BIDI.get(unicodedata.bidirectional(c)) == "R" for c in text)
+
+
+def mirrored(characters: Sequence[str]) -> list[int]:
+    """The indices that turn right-to-left text from reading order to image order, or back.
+
+    Numbers and Latin phrases inside it run left to right either way.
+    """
+    kinds = "".join(_BIDI.get(unicodedata.bidirectional(char[0]), " ") for char in characters)
+    order = list(range(len(kinds)))
+    for run in _KEEPS_ORDER.finditer(kinds):
+        order[run.start() : run.end()] = reversed(order[run.start() : run.end()])
+    return order[::-1]
+
+
+class LabelEncode:
+    """Writes the padded ids to `label`, their count to `length` and the text to `meta["text"]`.
+
+    Training passes over labels that it cannot learn from. Evaluation keeps them all.
+    """
+
+    skip_in_prediction = True
+    first_character = 0
+
+    def __init__(
+        self,
+        characters: Shared[list[str]],
+        max_text_length: Shared[PositiveInt] = 25,
+        lowercase: Shared[bool] = False,
+        text_direction: Shared[Direction] = "ltr",
+    ) -> None:
+        self.ids = {char: self.first_character + index for index, char in enumerate(characters)}
+        self.size = len(characters)
+        self.max_text_length, self.lowercase = max_text_length, lowercase
+        self.text_direction = text_direction
+
+    @property
+    def padding(self) -> int:
+        return 0
+
+    def encode(self, text: str) -> tuple[list[int], list[str]]:
+        """The ids, and the characters that have none."""
+        chars = list(text.lower() if self.lowercase else text)
+        if self.text_direction == "rtl":
+            chars = [chars[index] for index in mirrored(chars)]
+        return [self.ids[c] for c in chars if c in self.ids], [
+            c for c in chars if c not in self.ids
+        ]
+
+    def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        text = str(sample["label"]).strip()
+        ids, unknown = self.encode(text)
+        if ctx.mode == "train":
+            if not ids:
+                raise SkipSample("the label is empty, or has none of the dictionary's characters")
+            if len(ids) > self.max_text_length:
+                raise SkipSample("the label is longer than Global.max_text_length")
+            if unknown:
+                ctx.note("a label lost characters that the dictionary lacks")
+        ids = ids[: self.max_text_length]
+        label = np.full(self.max_text_length, self.padding, np.int64)
+        label[: len(ids)] = ids
+        meta = {**sample.get("meta", {}), "text": text}
+        return {**sample, "label": label, "length": len(ids), "meta": meta}
+
+
+class LabelDecode:
+    """The part of decoding that follows the choice of output positions."""
+
+    def __init__(
+        self, characters: Shared[list[str]], text_direction: Shared[Direction] = "ltr"
+    ) -> None:
+        self.characters, self.text_direction = characters, text_direction
+
+    def prediction(self, indices: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
+        """From dictionary indices, and the row of logits behind each."""
+        chars = [self.characters[index] for index in indices.tolist()]
+        chances = (1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)).tolist()
+        order = mirrored(chars) if self.text_direction == "rtl" else range(len(chars))
+        return {
+            "text": "".join(chars[index] for index in order),
+            "confidence": sum(chances) / len(chances) if chances else 0.0,
+            "character_confidences": [round(chances[index], 4) for index in order],
+        }

@@ -1,0 +1,74 @@
+"""Scores of recognised text against the labels as they were written."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from rapidfuzz.distance import Levenshtein
+
+from taskkit import Batch, Shared
+
+_EXAMPLES = 5
+
+
+def normalise(text: str) -> str:
+    """Letters and digits without case. A text of nothing but signs keeps its signs."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    kept = "".join(char for char in folded if unicodedata.category(char)[0] in "LNM")
+    return kept or "".join(folded.split())
+
+
+class RecMetric:
+    """`acc` is always exact. A model without case, `is_filter` and `ignore_space` each make
+    `norm_acc` pick the best weights in its place."""
+
+    def __init__(
+        self,
+        main_indicator: Literal["acc", "norm_acc", "norm_edit_dis", "cer"] = "acc",
+        is_filter: bool = False,
+        ignore_space: bool = False,
+        lowercase: Shared[bool] = False,
+    ) -> None:
+        self.main_indicator = main_indicator
+        if main_indicator == "acc" and (lowercase or is_filter or ignore_space):
+            self.main_indicator = "norm_acc"
+        self.higher_is_better = main_indicator != "cer"
+
+    def measure(self, predictions: Sequence[Mapping[str, Any]], batch: Batch) -> dict[str, Any]:
+        pairs = [(m["text"], p["text"]) for m, p in zip(batch["meta"], predictions, strict=True)]
+        return {
+            "samples": len(pairs),
+            "exact": sum(label == text for label, text in pairs),
+            "normalised": sum(normalise(label) == normalise(text) for label, text in pairs),
+            "similarity": sum(Levenshtein.normalized_similarity(*pair) for pair in pairs),
+            "edits": sum(Levenshtein.distance(*pair) for pair in pairs),
+            "characters": sum(len(label) for label, _ in pairs),
+            "empty": sum(not text for _, text in pairs),
+            "examples": pairs[:_EXAMPLES],
+        }
+
+    def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
+        samples = max(sums["samples"], 1)
+        return {
+            "acc": sums["exact"] / samples,
+            "norm_acc": sums["normalised"] / samples,
+            "norm_edit_dis": sums["similarity"] / samples,
+            "cer": sums["edits"] / max(sums["characters"], 1),
+            "empty": sums["empty"] / samples,
+        }
+
+    def report(self, sums: Mapping[str, Any]) -> list[str]:
+        examples = sums["examples"][:: max(len(sums["examples"]) // _EXAMPLES, 1)][:_EXAMPLES]
+        lines = [
+            "label -> read: " + ", ".join(f"{label!r} -> {text!r}" for label, text in examples)
+        ]
+        if self.main_indicator == "norm_acc":
+            lines.append(
+                "norm_acc picks the best weights; it ignores case, spaces and punctuation."
+            )
+        if 2 * sums["empty"] > sums["samples"]:
+            lines.append(
+                f"{sums['empty'] / sums['samples']:.0%} of the predictions are empty. That is "
+                "usual for the first few hundred steps, or thousands with a deep backbone."
+            )
+        return lines

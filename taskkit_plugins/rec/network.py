@@ -1,0 +1,55 @@
+"""The recognisers' architecture, and a backbone for CPUs."""
+
+import math
+from typing import Annotated
+
+import paddle
+from paddle import Tensor, nn
+from pydantic import Field, PositiveInt
+
+from taskkit import UserError
+from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.network import Network
+
+Layers = Annotated[list[tuple[PositiveInt, PositiveInt, PositiveInt]], Field(min_length=1)]
+
+
+class Recogniser(Network):
+    """Its head returns `logits` of shape [batch, positions, classes]."""
+
+    def positions(self, image_shape: tuple[int, int, int]) -> int:
+        """How many positions the output has for such an image."""
+        channels = next(weight for weight in self.parameters() if weight.ndim == 4).shape[1]
+        if image_shape[0] != channels:
+            raise UserError(
+                f"image_shape has {image_shape[0]} channels and Architecture.in_channels is "
+                f"{channels}. Make them equal."
+            )
+        with paddle.no_grad():
+            return self(paddle.zeros([1, *image_shape]))["logits"].shape[1]
+
+
+class PlainNet(nn.Layer):
+    """3x3 convolutions, each given as [channels, vertical stride, horizontal stride].
+
+    They run near a CPU's peak and learn in far fewer steps than a deep separable network. The
+    rows left of `height` are stacked as channels, so the output is one row high.
+    """
+
+    def __init__(self, in_channels: int, /, layers: Layers, height: PositiveInt = 32) -> None:
+        super().__init__()
+        self.height = rows = height
+        convs = []
+        for channels, down, across in layers:
+            convs.append(fast.ConvBN(in_channels, channels, 3, (down, across), act="relu"))
+            in_channels, rows = channels, math.ceil(rows / down)
+        self.convs = nn.Sequential(*convs)
+        self.out_channels = in_channels * rows
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[2] not in (self.height, -1):
+            raise UserError(
+                f"Architecture.Backbone.height is {self.height}, but image_shape gives images "
+                f"{x.shape[2]} high. Make them equal."
+            )
+        return self.convs(x).flatten(1, 2).unsqueeze(2)
