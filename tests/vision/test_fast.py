@@ -170,6 +170,26 @@ def test_squeeze_and_excite(batch, channels, size, constant):
     check(fast.scale_channels, x, noise([batch, channels, 1, 1], 2), constant=constant)
 
 
+class Sequences(paddle.nn.Layer):
+    """An LSTM whose outputs, and perhaps its final states, all reach the result."""
+
+    def __init__(self, states, *arguments):
+        super().__init__()
+        self.states, self.lstm = states, fast.LSTM(*arguments)
+
+    def forward(self, x):
+        y, last = self.lstm(x)
+        return paddle.concat([t.flatten() for t in (y, *last)]) if self.states else y
+
+
+@quick
+@given(st.integers(1, 5), st.integers(1, 9), st.integers(1, 12), st.sampled_from([8, 24]),
+       st.integers(1, 2), st.sampled_from(["forward", "bidirect"]), st.booleans())  # fmt: skip
+def test_lstm(batch, steps, features, size, layers, direction, states):
+    layer = randomised(Sequences(states, features, size, layers, direction))
+    check(layer, noise([batch, steps, features]), tuned=not states)
+
+
 LAYERS = {
     "strided": lambda: fast.Conv2D(16, 8, 3, 2),
     "pointwise": lambda: fast.Conv2D(16, 8, 1),

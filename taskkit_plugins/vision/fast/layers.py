@@ -8,11 +8,12 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from taskkit import runtime
-from taskkit_plugins.vision.fast import conv, native, norm, planes, resample
+from taskkit_plugins.vision.fast import conv, native, norm, planes, recurrent, resample
 from taskkit_plugins.vision.fast.onednn import Geometry
+from taskkit_plugins.vision.fast.simd import LANES
 
 Activation = Literal["relu", "hardswish", "leaky_relu", "swish"] | None
-Linear, LSTM = nn.Linear, nn.LSTM
+Linear = nn.Linear  # which is BLAS already
 
 
 def _tuned(x: Tensor, *others: Tensor | None, rank: int = 4) -> bool:
@@ -152,6 +153,31 @@ class ConvBN(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.bn(self.conv(x))
+
+
+class LSTM(nn.LSTM):
+    """`paddle.nn.LSTM`."""
+
+    def forward(
+        self, inputs: Tensor, initial_states: Any = None, sequence_length: Any = None
+    ) -> Any:
+        usual = self.could_use_cudnn and not (self.time_major or self.dropout or self.proj_size)
+        usual = usual and initial_states is None and sequence_length is None
+        size = self.hidden_size
+        if not (usual and size % LANES == 0 and _tuned(inputs, self.weight_hh_l0, rank=3)):
+            return super().forward(inputs, initial_states, sequence_length)
+        ways = ("", "_reverse")[: self.num_directions]
+        x, hidden, cells = inputs, [], []
+        for layer in range(self.num_layers):
+            w_input, w_hidden, b_input, b_hidden = (
+                paddle.concat([getattr(self, f"{name}_l{layer}{way}") for way in ways])
+                for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+            )
+            projected = paddle.matmul(x, w_input, transpose_y=True)
+            x, last = recurrent.Recurrence.apply(projected, w_hidden, b_input + b_hidden)
+            hidden += [x[:, -1, :size], x[:, 0, -size:]][: len(ways)]
+            cells.append(last)
+        return x, (paddle.stack(hidden), paddle.concat(cells))
 
 
 def activate(x: Tensor, act: Activation) -> Tensor:

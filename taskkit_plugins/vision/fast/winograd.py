@@ -39,7 +39,7 @@ def suits(g: Geometry) -> bool:
         return False
     channels = g.groups == 1 and all(c % LANES == 0 and c >= 16 for c in g.weight[:2])
     # With few tiles, transforming the filters costs more than it saves.
-    return channels and g.x[0] * g.x[2] * g.x[3] >= 512
+    return channels and g.x[0] * g.x[2] * g.x[3] >= 256
 
 
 @kernel

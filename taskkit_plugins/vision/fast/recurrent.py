@@ -1,0 +1,163 @@
+"""The recurrence of one LSTM layer. A task takes a few sequences through time in one direction."""
+
+from typing import Any
+
+import paddle
+from paddle import Tensor
+from paddle.autograd import PyLayer
+
+from taskkit import runtime
+from taskkit_plugins.vision.fast.native import Floats, ceil_div, empty, gemm, kernel
+from taskkit_plugins.vision.fast.planes import add_up
+from taskkit_plugins.vision.fast.simd import LANES, clear, inline, load, sigmoid, splat, store
+
+
+@inline
+def _tanh(x):
+    return 2 * sigmoid(2 * x) - 1
+
+
+@kernel
+def _forward(
+    task, _: Floats, inputs: Floats, w: Floats, bias: Floats, gates: Floats, cells: Floats,
+    y: Floats, last: Floats, batch, steps, ways, size, parts,
+):  # fmt: skip
+    way, part = task // parts, task % parts
+    first, end = part * batch // parts, (part + 1) * batch // parts
+    pitch, back = steps * ways * size, (1 if way else -1) * ways * size
+    for step in range(steps):
+        now = ((steps - 1 - step if way else step) * ways + way) * size
+        for at in range(first * pitch + now, end * pitch, pitch):
+            for j in range(0, 4 * size, LANES):
+                store(
+                    gates + (4 * at + j),
+                    load(inputs + (4 * at + j)) + load(bias + (4 * way * size + j)),
+                )
+        if step:
+            at, weights = first * pitch + now, w + way * 4 * size * size
+            before, target = y + (at + back), gates + 4 * at
+            gemm(
+                end - first,
+                4 * size,
+                size,
+                before,
+                pitch,
+                0,
+                weights,
+                size,
+                1,
+                target,
+                4 * pitch,
+                True,
+            )
+        for row in range(first, end):
+            at = row * pitch + now
+            for j in range(0, size, LANES):
+                p = gates + (4 * at + j)
+                write, keep = sigmoid(load(p)), sigmoid(load(p + size))
+                new, read = _tanh(load(p + 2 * size)), sigmoid(load(p + 3 * size))
+                store(p, write)
+                store(p + size, keep)
+                store(p + 2 * size, new)
+                store(p + 3 * size, read)
+                cell = write * new + keep * (load(cells + (at + back + j)) if step else splat(0))
+                store(cells + (at + j), cell)
+                store(last + ((way * batch + row) * size + j), cell)
+                store(y + (at + j), read * _tanh(cell))
+
+
+@kernel
+def _backward(
+    task, scratch: Floats, w: Floats, gates: Floats, cells: Floats, dy: Floats, d_last: Floats,
+    d_gates: Floats, batch, steps, ways, size, parts,
+):  # fmt: skip
+    way, part = task // parts, task % parts
+    first, end = part * batch // parts, (part + 1) * batch // parts
+    pitch, back = steps * ways * size, (1 if way else -1) * ways * size
+    d_hidden, d_cells = scratch, scratch + batch * size
+    clear(d_hidden, (end - first) * size)
+    for i in range(0, (end - first) * size, LANES):
+        store(d_cells + i, load(d_last + ((way * batch + first) * size + i)))
+    for step in range(steps - 1, -1, -1):
+        now = ((steps - 1 - step if way else step) * ways + way) * size
+        for row in range(first, end):
+            at = row * pitch + now
+            for j in range(0, size, LANES):
+                p, q, i = gates + (4 * at + j), d_gates + (4 * at + j), (row - first) * size + j
+                write, keep, new, read = (
+                    load(p),
+                    load(p + size),
+                    load(p + 2 * size),
+                    load(p + 3 * size),
+                )
+                shown = _tanh(load(cells + (at + j)))
+                before = load(cells + (at + back + j)) if step else splat(0)
+                dh = load(dy + (at + j)) + load(d_hidden + i)
+                dc = load(d_cells + i) + dh * read * (1 - shown * shown)
+                store(q, dc * new * write * (1 - write))
+                store(q + size, dc * before * keep * (1 - keep))
+                store(q + 2 * size, dc * write * (1 - new * new))
+                store(q + 3 * size, dh * shown * read * (1 - read))
+                store(d_cells + i, dc * keep)
+        source, weights = d_gates + 4 * (first * pitch + now), w + way * 4 * size * size
+        gemm(
+            end - first,
+            size,
+            4 * size,
+            source,
+            4 * pitch,
+            0,
+            weights,
+            size,
+            0,
+            d_hidden,
+            size,
+            False,
+        )
+
+
+@kernel
+def _weight_gradient(
+    task, _: Floats, y: Floats, d_gates: Floats, dw: Floats, batch, steps, ways, size, parts
+):
+    """Sums each step's gates against the output of the step before it."""
+    way, part = task // parts, task % parts
+    first, end = part * batch // parts, (part + 1) * batch // parts
+    pitch, back = steps * ways * size, (1 if way else -1) * ways * size
+    target = dw + (part * ways + way) * 4 * size * size
+    clear(target, 4 * size * size)
+    for step in range(1, steps):
+        at = first * pitch + ((steps - 1 - step if way else step) * ways + way) * size
+        a, b = d_gates + 4 * at, y + (at + back)
+        gemm(4 * size, size, end - first, a, 4 * pitch, 1, b, pitch, 0, target, size, True)
+
+
+class Recurrence(PyLayer):
+    """From projected inputs [batch, steps, ways * 4 * size] to the outputs and the last cells.
+
+    The second way runs backwards in time. `size` must be a multiple of `LANES`.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+        (batch, steps, width), size = inputs.shape, weight.shape[1]
+        ways = width // (4 * size)
+        parts = min(batch, ceil_div(runtime.threads(), ways))
+        ctx.tasks, ctx.sizes = ways * parts, (batch, steps, ways, size, parts)
+        gates, last = empty(inputs.shape), empty([ways, batch, size])
+        cells, y = empty([batch, steps, ways * size]), empty([batch, steps, ways * size])
+        _forward(ctx.tasks, inputs, weight, bias, gates, cells, y, last, *ctx.sizes)
+        ctx.save_for_backward(weight, gates, cells, y.detach())
+        ctx.wanted = [not tensor.stop_gradient for tensor in (inputs, weight, bias)]
+        return y, last
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor, d_last: Tensor) -> tuple[Tensor | None, ...]:
+        weight, gates, cells, y = ctx.saved_tensor()
+        batch, _, _, size, parts = ctx.sizes
+        d_gates, dw = empty(gates.shape), empty([parts, *weight.shape])
+        tensors = weight, gates, cells, dy.contiguous(), d_last.contiguous(), d_gates
+        _backward(ctx.tasks, *tensors, *ctx.sizes, scratch=2 * batch * size)
+        _weight_gradient(ctx.tasks, y, d_gates, dw, *ctx.sizes)
+        results = d_gates, add_up(dw), add_up(paddle.flatten(d_gates, 0, 1))
+        return tuple(r if wanted else None for r, wanted in zip(results, ctx.wanted, strict=True))
