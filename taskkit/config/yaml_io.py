@@ -46,7 +46,7 @@ def parse(text: str, source: str) -> Any:
             f"{source}:{line}: invalid YAML ({error.problem}). "
             "Indent with spaces, and quote text that holds ':', '#' or '\\' in single quotes."
         ) from None
-    except (yaml.YAMLError, RecursionError, ValueError, KeyError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError) as error:
         raise UserError(f"{source}: invalid YAML ({str(error).splitlines()[0]}).") from None
 
 

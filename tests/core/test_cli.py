@@ -1,0 +1,82 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import taskkit
+from taskkit import UserError
+from taskkit.cli import main
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+def test_json_is_alone_on_stdout(capsys):
+    assert main(["train", "-c", "toy.yml", "-o", "Global.use_visualdl=true"]) == 0
+    assert main(["eval", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out).keys() == {"mae", "samples"}
+    assert "The most recent run is output/toy" in printed.err
+
+
+def test_a_users_mistake_is_one_message_and_exit_2(capsys):
+    assert main(["train", "-c", "toi.yml"]) == 2
+    assert capsys.readouterr().err.endswith("bundled config; did you mean toy.yml?\n")
+    assert main(["eval"]) == 2
+    assert "No run with saved weights" in capsys.readouterr().err
+
+
+def test_a_crash_exits_1(command):
+    crashed = command("train", "-c", "toy.yml", "-o", "Train.dataset.crash=7")
+    assert crashed.returncode == 1 and "a bug in a transform" in crashed.stderr
+
+
+def test_help_and_list_import_no_paddle():
+    result = python(
+        "import sys; from taskkit.cli import main\n"
+        "try: main(['--help'])\n"
+        "except SystemExit: print('numpy' in sys.modules)\n"
+        "main(['list']); print('paddle' in sys.modules)"
+    )
+    assert result.stdout.count("False\n") == 2 and "det_db.yml" in result.stdout
+
+
+def test_without_paddle_train_names_the_command():
+    result = python(
+        "import sys; sys.modules['paddle'] = None; from taskkit.cli import main\n"
+        "sys.exit(main(['train', '-c', 'det_db.yml']))"
+    )
+    assert result.returncode == 2 and 'pip install "paddlepaddle>=' in result.stderr
+
+
+def test_list_shows_packages_and_defaults(capsys):
+    assert main(["list", "toy", "--json"]) == 0
+    jitter = json.loads(capsys.readouterr().out)["transform"]["Jitter"]
+    assert jitter["package"] == "toy-plugin"
+    assert jitter["parameters"]["amount"]["default"] == 0.01
+
+
+def test_a_package_adds_a_component_to_anothers_task(install, train, records):
+    source = "def Zero():\n    return lambda outputs, batch: {'loss': outputs['value'].sum() * 0}\n"
+    install("extra", "[taskkit.components]\ntoy.loss.Zero = extra:Zero\n", extra=source)
+    assert records(train("Loss.name=Zero"), "train")[-1]["loss"] == 0
+    install("rival", "[taskkit.components]\ntoy.loss.Zero = extra:Zero\n")
+    with pytest.raises(UserError, match="claimed by both (extra and rival|rival and extra)"):
+        train("Loss.name=Zero")
+
+
+@pytest.mark.parametrize(
+    ("module", "source", "message"),
+    [
+        ("raises", "1 / 0", "from faulty, failed to load.*ZeroDivisionError"),
+        ("newer", "import taskkit\nclass T(taskkit.Task): contract = 9", "faulty.*contract 9"),
+    ],
+)
+def test_a_broken_plugin_fails_only_its_own_runs(install, train, capsys, module, source, message):
+    install("faulty", f"[taskkit.tasks]\nfaulty = {module}:T\n", **{module: source})
+    assert train("Global.max_steps=1").step == 1
+    assert main(["list"]) == 0 and "toy.yml" in capsys.readouterr().out
+    with pytest.raises(UserError, match=message):
+        taskkit.train({"Architecture": {"model_type": "faulty"}})
