@@ -51,7 +51,8 @@ def find_text_data(folder: Path, encoding: str | None = None) -> Layout:
         return Layout(f"{pages.description}; cropped by their polygons", crops)
     raise UserError(
         f"{folder}: found no text labels. Expected a list with lines of `path<TAB>text` or "
-        '`word_1.png, "text"`, an LMDB database, or a text detection set.'
+        '`word_1.png, "text"`, an LMDB database, or a text detection set. For a list with '
+        "another separator, set Train.dataset to a SimpleDataSet with that delimiter."
     )
 
 

@@ -57,7 +57,7 @@ def tiny():
         }
         defaults = {"max_steps": 1, "character_dict_path": "auto", "max_text_length": 4}
         return {
-            "Global": defaults | {"use_visualdl": False, "print_batch_step": 1000} | settings,
+            "Global": defaults | {"use_visualdl": False, "eval_batch_step": 1000} | settings,
             "Architecture": {
                 "model_type": "rec",
                 "algorithm": algorithm,

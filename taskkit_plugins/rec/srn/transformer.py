@@ -32,6 +32,7 @@ class _Attention(nn.Layer):
             fast.Linear(width, width, bias_attr=False) for _ in range(4)
         )
         self.heads, self.size = heads, width // heads
+        self.scale = width**-0.5  # of the whole width, not a head's, as in PaddleOCR's weights
         self.dropout = dropout(rate)
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
@@ -39,7 +40,7 @@ class _Attention(nn.Layer):
             fc(x).reshape([0, 0, self.heads, self.size]).transpose([0, 2, 1, 3])
             for fc in (self.q_fc, self.k_fc, self.v_fc)
         )
-        scores = paddle.matmul(query, key, transpose_y=True) * self.size**-0.5
+        scores = paddle.matmul(query, key, transpose_y=True) * self.scale
         weights = self.dropout(F.softmax(scores if bias is None else scores + bias))
         return self.proj_fc(paddle.matmul(weights, value).transpose([0, 2, 1, 3]).flatten(2))
 
