@@ -14,6 +14,7 @@ from taskkit_plugins.vision.paths import images_under
 _HERE = "taskkit_plugins.vision"
 COMPONENTS = {
     "architecture": {"Network": f"{_HERE}.network:Network"},
+    "backbone": {"ResNet": f"{_HERE}.backbones.resnet:ResNet"},
     "dataset": {"SimpleDataSet": f"{_HERE}.lists:SimpleDataSet"},
     "transform": {
         name: f"{_HERE}.transforms:{name}"

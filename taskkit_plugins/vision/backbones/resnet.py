@@ -5,6 +5,7 @@ from typing import Literal
 from paddle import Tensor, nn
 
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.backbones.pretrained import load_into
 
 _DEPTHS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
 
@@ -55,7 +56,10 @@ class _Bottleneck(nn.Layer):
 
 
 class ResNet(nn.Layer):
-    """The four stages' maps, at strides 4 to 32. Past `output_stride`, stages dilate instead."""
+    """The four stages' maps, at strides 4 to 32. Past `output_stride`, stages dilate instead.
+
+    `pretrained` is `hf://owner/model` or a safetensors file. Only a new run reads it.
+    """
 
     def __init__(
         self,
@@ -63,8 +67,10 @@ class ResNet(nn.Layer):
         /,
         layers: Literal[18, 34, 50] = 18,
         output_stride: Literal[32, 16, 8] = 32,
+        pretrained: str | None = None,
     ) -> None:
         super().__init__()
+        self.depth, self.pretrained = layers, pretrained
         block = _Bottleneck if layers == 50 else _BasicBlock
         self.conv1 = _conv(in_channels, 64, 7, 2)
         self.bn1 = fast.BatchNorm2D(64, "relu")
@@ -88,3 +94,7 @@ class ResNet(nn.Layer):
             x = stage(x)
             maps.append(x)
         return maps
+
+    def load_pretrained(self) -> None:
+        if self.pretrained:
+            load_into(self, self.pretrained, f"ResNet-{self.depth}")
