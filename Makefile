@@ -1,0 +1,25 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint
+
+demo: $(VENV)/installed
+	$(BIN)/taskkit train -c det_db.yml
+	$(BIN)/taskkit eval
+	test -d output/pages || $(BIN)/taskkit synth pages --count 4 --out output/pages
+	$(BIN)/taskkit predict -c det_db.yml output/pages/images --draw output/pictures
+
+test: lint
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[cpu,dev]"
+	touch $@
