@@ -1,7 +1,7 @@
 # A small DB text detector. Alone it trains on generated pages; with --data, on your own.
 Global:
-  max_steps: 500
-  eval_batch_step: 250
+  max_steps: 400
+  eval_batch_step: 200
   print_batch_step: 20
 
 Architecture:
@@ -21,7 +21,7 @@ Optimizer:
 
 Averaging: {name: EMA, decay: 0.995}
 
-PostProcess: {name: DBPostProcess, thresh: 0.4, box_thresh: 0.55, unclip_ratio: 1.5, max_candidates: 3000}
+PostProcess: {name: DBPostProcess, thresh: 0.6, box_thresh: 0.65, unclip_ratio: 1.6, max_candidates: 3000}
 
 Metric: {name: DetMetric, main_indicator: hmean}
 
@@ -67,6 +67,6 @@ Eval:
 
 WithData:
   Global:
-    max_steps: 5000
+    max_steps: 3000
     eval_batch_step: 500
     print_batch_step: 50

@@ -55,7 +55,7 @@ class SmallText:
         for source, count in self.lost:
             problems.add(
                 f"text is under min_text_size ({self.limit:g} px) at this config's scale and is "
-                f"not learned: about {total / self.regions:.1%} of the regions on {self.pages} "
+                f"not learned: about {total / self.regions:.2%} of the regions on {self.pages} "
                 "images. Enlarge the images in training, or lower min_text_size",
                 source,
                 count,

@@ -12,6 +12,7 @@ from taskkit import Lines, Sample, Shared, UserError
 from taskkit_plugins.vision.paths import locate, tidy
 
 _MAX_SPACES_IN_PATH = 32
+_QUOTED_CELL = re.compile(r'"([^"]*(?:""[^"]*)*)"')
 _CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
 
 
@@ -33,19 +34,31 @@ class LabelList:
     def entry(self, index: int) -> tuple[int, str, str]:
         """The line number, the path as written and the label."""
         number, line = self.lines[index]
-        line = line.lstrip()
+        name, label = self._split(line.lstrip(), number)
+        label = label.rstrip("\t")  # spreadsheets pad rows with empty cells
+        # Plain "quotes" belong to the label, unless something shows that a spreadsheet added them.
+        cell = _QUOTED_CELL.fullmatch(label.strip())
+        if cell and ('""' in cell[1] or name.startswith('"')):
+            return number, name, cell[1].replace('""', '"')
+        if "\t" in label:
+            raise UserError(
+                f"{self.lines.path}:{number}: this line has more than two columns. "
+                "Keep only the path and the label."
+            )
+        return number, name, label
+
+    def _split(self, line: str, number: int) -> tuple[str, str]:
         if self.delimiter != " ":
-            # Spreadsheets pad rows with empty cells.
             name, found, label = line.partition(self.delimiter)
             if found and (label or " " not in name or self.find(name)):
-                return number, name, label.rstrip("\t")
+                return name, label
         elif line.rstrip().count(" ") == 1:
             name, label = line.split(" ", 1)
-            return number, name, label.rstrip()
+            return name, label.rstrip()
         gaps = list(islice(re.finditer(r"[ \t]+", line), _MAX_SPACES_IN_PATH))
         settled = [gap for gap in gaps if self.find(line[: gap.start()])]
         if len(settled) == 1:
-            return number, line[: settled[0].start()], line[settled[0].end() :].rstrip("\t")
+            return line[: settled[0].start()], line[settled[0].end() :]
         between = "a tab" if self.delimiter in "\t " else repr(self.delimiter)
         if settled:
             reason = "more than one of its beginnings names a file"

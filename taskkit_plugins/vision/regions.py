@@ -57,9 +57,6 @@ def parse_regions(
 
 
 def _load(label: str) -> list[dict[str, Any]]:
-    label = label.strip()
-    if label.startswith('"[') and label.endswith(']"'):  # a spreadsheet's quoted cell
-        label = label[1:-1].replace('""', '"')
     try:
         entries = json.loads(label, strict=False)
     except (ValueError, RecursionError) as error:

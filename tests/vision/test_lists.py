@@ -50,6 +50,24 @@ def test_a_list_reads_the_same_however_it_was_saved(content):
     assert read(content, ["a.png", "b.png"]) == [("a.png", "纽约 x"), ("b.png", "y")]
 
 
+@pytest.mark.parametrize(
+    ("line", "label"),
+    [
+        ('a.png\t"SALE"', '"SALE"'),
+        ('a.png\t"""SALE"""', '"SALE"'),
+        ('"a.png"\t"SALE"', "SALE"),
+        ('a.png\t"[{""points"": []}]"', '[{"points": []}]'),
+    ],
+)
+def test_only_a_spreadsheets_quotes_are_removed(line, label):
+    assert read(line, ["a.png"]) == [("a.png", label)]
+
+
+def test_a_third_column_is_refused():
+    with pytest.raises(UserError, match="list.txt:1.*two columns"):
+        read("a.png\tword\t0.98", ["a.png"])
+
+
 def test_gbk_is_refused_until_named():
     content = "a.png\t中文\n".encode("gbk")
     write({"data/list.txt": content})

@@ -37,10 +37,10 @@ def test_faulty_polygons_are_mended_and_counted(points, repaired, cause):
     assert [(cause in note, count) for note, count in notes.items()] == [(True, 1)] * bool(cause)
 
 
-def test_dont_cares_mixed_lengths_and_spreadsheet_quotes():
+def test_dont_cares_and_mixed_lengths():
     concave = [[0, 0], [9, 0], [9, 9], [5, 3], [0, 9]]
     text = label(SQUARE, concave, text="###")
-    for form in (text, json.loads(text), '"' + text.replace('"', '""') + '"'):
+    for form in (text, json.loads(text)):
         regions = parse_regions(form)
         assert [corners(polygon).tolist() for polygon in regions.polygons] == [SQUARE, concave]
         assert regions.ignored.all()
