@@ -17,6 +17,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 _CGROUP = Path("/sys/fs/cgroup")
+_OURS = "_TASKKIT_THREADS"  # tells a child process that MKL_NUM_THREADS was not the user's choice
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # glibc's malloc.h
 
 _notes: list[str] | None = None  # what `prepare` did; None until it has run
@@ -37,15 +38,14 @@ def prepare() -> None:
         _notes.append("tuning is off (TASKKIT_FAST_CPU=0)")
         return
     _keep_heap(_notes)
+    _tune_libraries(_notes)
     if "paddle" in sys.modules:
         # Paddle has written OMP_NUM_THREADS=1 by now, which looks just like the user's choice.
         requested = _requested_threads(_initial_environment()) if requested == 1 else requested
         _notes.append(
-            "Paddle was imported first, so BLAS dispatch and thread waiting are untuned: "
+            "but Paddle was imported first, so idle threads spin and BLAS may be untuned: "
             "call taskkit.runtime.prepare() before importing it"
         )
-    else:
-        _tune_libraries(_notes)
     set_threads(requested or _default_threads())
 
 
@@ -77,9 +77,8 @@ def set_threads(count: int) -> None:
         raise ValueError(f"The thread count must be at least 1, not {count}.")
     prepare()
     _threads = count
-    # MKL reads its own variable. OMP_NUM_THREADS above 1 would make Paddle print a warning, and
-    # would give NumPy's BLAS a second pool of threads to compete with.
-    os.environ["MKL_NUM_THREADS"] = str(count)
+    # Not OMP_NUM_THREADS: above 1, it makes Paddle print a warning.
+    os.environ["MKL_NUM_THREADS"] = os.environ[_OURS] = str(count)
     if "paddle" in sys.modules:
         sys.modules["paddle"].base.core.set_num_threads(count)
 
@@ -121,7 +120,8 @@ def _quieten() -> None:
 
 def _requested_threads(environment: dict[str, str] | None = None) -> int | None:
     variables = os.environ if environment is None else environment
-    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+    inherited = variables.get("MKL_NUM_THREADS") == variables.get(_OURS)
+    for name in ["OMP_NUM_THREADS"] if inherited else ["OMP_NUM_THREADS", "MKL_NUM_THREADS"]:
         value = variables.get(name, "").split(",")[0].strip()
         if value.isdigit() and int(value) > 0:
             return int(value)
@@ -144,7 +144,9 @@ def _local_ranks() -> int:
 def _default_threads() -> int:
     """This process's share of the physical cores: a core's second thread adds no arithmetic."""
     siblings = Path("/sys/devices/system/cpu").glob("cpu[0-9]*/topology/thread_siblings_list")
-    physical = len({path.read_text() for path in siblings}) or cores()
+    physical = cores()
+    with suppress(OSError):
+        physical = len({path.read_text() for path in siblings}) or physical
     return max(1, min(cores(), physical) // _local_ranks())
 
 
@@ -166,18 +168,19 @@ def _tune_libraries(notes: list[str]) -> None:
     # An idle thread spins for 200 ms by default, which starves whatever shares its core.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("KMP_BLOCKTIME", "0")
-        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    if not _requested_threads():  # NumPy's BLAS would be a second pool on the same cores
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with suppress(OSError):
-        words = set(Path("/proc/cpuinfo").read_text().split())
-        if {"AuthenticAMD", "avx2", "fma"} <= words:
-            # MKL takes its slowest code path on processors that are not Intel's.
-            if os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5") == "5":
-                notes.append("AVX2 BLAS on AMD")
+        amd = {"AuthenticAMD", "avx2", "fma"} <= set(Path("/proc/cpuinfo").read_text().split())
+        # MKL takes its slowest code path on processors that are not Intel's.
+        if amd and os.environ.setdefault("MKL_DEBUG_CPU_TYPE", "5") == "5":
+            notes.append("AVX2 BLAS on AMD")
 
 
 def _keep_heap(notes: list[str]) -> None:
     """Reuse freed memory: glibc would unmap each large tensor and fault the next one in."""
-    chosen = any(name.startswith("MALLOC_") and name.endswith("_") for name in os.environ)
+    chosen = any(name.startswith(("MALLOC_MMAP", "MALLOC_TRIM")) for name in os.environ)
+    chosen = chosen or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "")
     if platform.libc_ver()[0] != "glibc" or chosen:
         return
     libc = ctypes.CDLL(None)
