@@ -38,6 +38,7 @@ def log_to_stderr() -> None:
         handler = _Stderr()
         handler.setFormatter(_Formatter())
         log.addHandler(handler)
+        log.propagate = False  # Paddle gives the root logger a handler
 
 
 class _Recorder(MemoryHandler):

@@ -8,6 +8,7 @@ from taskkit import runtime
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 runtime.prepare()
 
+pytest_plugins = ["tests.records"]
 SHARED = Path(os.environ.get("TASKKIT_SHARED", Path(__file__).parents[2] / "shared")).resolve()
 
 
