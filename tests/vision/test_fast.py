@@ -210,6 +210,11 @@ def test_constant_inputs_and_frozen_weights_get_no_gradient(build):
 
 
 @each_layer
+def test_large_maps(build):
+    check(randomised(build()), noise([1, 16, 260, 260]))
+
+
+@each_layer
 def test_views_are_read_correctly(build):
     layer, x = randomised(build()), noise([3, 16, 16, 16])
     check(lambda t: layer(t[1:]), x)

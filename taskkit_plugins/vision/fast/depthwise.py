@@ -4,9 +4,12 @@ A task interleaves eight planes into scratch space, which stays in cache, with z
 and right. Rows of padding are skipped instead: on a text line they are most of the window.
 """
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 from paddle import Tensor
 
-from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty, kernel
+from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty
 from taskkit_plugins.vision.fast.onednn import Geometry
 from taskkit_plugins.vision.fast.planes import add_up
 from taskkit_plugins.vision.fast.simd import (
@@ -40,7 +43,7 @@ def _write_rows(planes, channels, height, width, vectors, pitch):
         deinterleave(planes + row * width, height * width, channels, width, vectors + row * pitch)
 
 
-@kernel
+@Kernel
 def _forward(
     task, scratch: Floats, x: Floats, w: Floats, y: Floats, images, channels, x_height, x_width,
     y_height, y_width, size, down, across, padding, dilation, x_pitch, y_pitch, parts,
@@ -84,7 +87,7 @@ def _pass_back(x, dx, dy, tap):
     return gradient * load(x)
 
 
-@kernel
+@Kernel
 def _backward(
     task, scratch: Floats, x: Floats, w: Floats, dy: Floats, dx: Floats, dw: Floats, images,
     channels, x_height, x_width, y_height, y_width, size, down, across, padding, dilation,

@@ -5,13 +5,17 @@ task number, and no two tasks write to one place, so the result does not depend 
 takes which task.
 """
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import ctypes
 import inspect
+import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NewType
+from typing import Annotated, Any
 
 import llvmlite.binding
 import numba
@@ -25,10 +29,11 @@ from paddle import Tensor
 from taskkit import runtime
 from taskkit_plugins.vision.fast.simd import POINTER, inline
 
-Floats = NewType("Floats", Any)  # type: ignore[valid-newtype]
+Floats = Annotated[Any, "float32 *"]
 """In a kernel's signature: a pointer to float32. The caller passes a tensor or an address."""
 
 _MAX_ARGUMENTS = 20
+_LARGE = 1 << 18  # floats
 _CPU = paddle.CPUPlace()
 _local = threading.local()
 
@@ -53,7 +58,15 @@ def available() -> bool:
 
 
 def empty(shape: Sequence[int]) -> Tensor:
-    return paddle._C_ops.empty(shape, paddle.float32, _CPU)
+    """An uninitialised float32 tensor, aligned to a cache line."""
+    size = math.prod(shape)
+    if size < _LARGE:
+        return paddle._C_ops.empty(shape, paddle.float32, _CPU)
+    # Paddle asks glibc for aligned blocks, and one of those does not fit the hole that another of
+    # its size has left, so the heap would grow by half. NumPy's plain blocks do fit.
+    block = np.empty(size + 16, np.float32)
+    start = -block.ctypes.data % 64 // 4
+    return paddle.from_dlpack(block[start : start + size].reshape(shape))
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -120,12 +133,11 @@ def _worker() -> Any:
     return _compile(_work, types.CPointer(_int))
 
 
-def _scratch(size: int) -> int:
-    """The aligned address of `size` bytes that are the calling thread's until it asks again."""
-    if getattr(_local, "size", -1) < size:
-        _local.size, _local.buffer = size, np.empty(size + 64, np.uint8)
-        _local.address = ceil_div(_local.buffer.ctypes.data, 64) * 64
-    return _local.address
+def _scratch(floats: int) -> Tensor:
+    """Space that is the calling thread's until it asks again."""
+    if getattr(_local, "floats", -1) < floats:
+        _local.floats, _local.space = floats, empty([floats + 1])
+    return _local.space
 
 
 class Kernel:
@@ -151,12 +163,9 @@ class Kernel:
             0,  # the next task
             0,  # the next share of the scratch space
             tasks,
-            _scratch(threads * scratch_bytes),
+            _scratch(threads * scratch_bytes // 4).data_ptr(),
             scratch_bytes,
             self._compiled.address,
             *[a if isinstance(a, int) else a.data_ptr() for a in arguments],
         )
         library("libiomp5.so").GOMP_parallel(_worker().address, job, threads, 0)
-
-
-kernel = Kernel

@@ -4,6 +4,9 @@ A task takes one channel through both passes while it is in cache. Only the inpu
 backward pass, which works the activation out again.
 """
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import math
 from typing import Any
 
@@ -11,7 +14,7 @@ import numpy as np
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from taskkit_plugins.vision.fast.native import Floats, empty, kernel
+from taskkit_plugins.vision.fast.native import Floats, Kernel, empty
 from taskkit_plugins.vision.fast.simd import LANES, above, inline, put, sigmoid, splat, take, total
 
 ACTIVATIONS = (None, "relu", "hardswish", "leaky_relu", "swish")
@@ -65,7 +68,7 @@ def _moments(x, images, pitch, size):
     return origin + offset, abs(second / (images * size) - offset * offset)
 
 
-@kernel
+@Kernel
 def _forward(
     c, _: Floats, x: Floats, y: Floats, weight: Floats, bias: Floats, means: Floats,
     variances: Floats, used: Floats, settings: Floats, images, channels, size, act, learning,
@@ -85,7 +88,7 @@ def _forward(
             put(target + i, size - i, _activate(z, act))
 
 
-@kernel
+@Kernel
 def _backward(
     c, _: Floats, x: Floats, dy: Floats, dx: Floats, weight: Floats, bias: Floats, used: Floats,
     d_weight: Floats, d_bias: Floats, images, channels, size, act, learning,

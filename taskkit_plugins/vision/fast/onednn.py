@@ -95,7 +95,7 @@ class _Buffer:
 class _Primitive:
     def __init__(self, description: c_void_p, buffers: dict[int, _Buffer]) -> None:
         self._handle, self._buffers = _create("primitive_create", description), buffers
-        pairs = [(role, buffer.memory) for role, buffer in buffers.items()]
+        pairs = [_Argument(role, buffer.memory) for role, buffer in buffers.items()]
         self._arguments = (_Argument * len(pairs))(*pairs)
 
     def run(self) -> None:

@@ -1,12 +1,15 @@
 """Operations with one number per plane, which Paddle would do by slow broadcasting."""
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 from typing import Any
 
 import numpy as np
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from taskkit_plugins.vision.fast.native import Floats, ceil_div, empty, kernel
+from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty
 from taskkit_plugins.vision.fast.simd import LANES, put, splat, take, total
 
 _SCALE, _SHIFT, _FILL = range(3)
@@ -19,7 +22,7 @@ def in_runs(x: Tensor) -> tuple[int, int, int]:
     return ceil_div(images * channels, run), images * channels, run
 
 
-@kernel
+@Kernel
 def _apply(task, _: Floats, planes, run, x: Floats, values: Floats, y: Floats, size, period, how):
     for plane in range(task * run, min(planes, (task + 1) * run)):
         value, source, target = splat(values[plane % period]), x + plane * size, y + plane * size
@@ -31,7 +34,7 @@ def _apply(task, _: Floats, planes, run, x: Floats, values: Floats, y: Floats, s
                 put(target + i, size - i, v * value if how == _SCALE else v + value)
 
 
-@kernel
+@Kernel
 def _reduce(
     task, _: Floats, planes, run, a: Floats, b: Floats, sums: Floats, size, product, divisor
 ):

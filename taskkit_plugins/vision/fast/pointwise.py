@@ -1,10 +1,13 @@
 """1x1 convolution: in NCHW each image is a matrix already, so BLAS needs no copy of it."""
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import paddle
 from paddle import Tensor
 
 from taskkit import runtime
-from taskkit_plugins.vision.fast.native import Floats, ceil_div, empty, gemm, kernel
+from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty, gemm
 from taskkit_plugins.vision.fast.onednn import Geometry
 from taskkit_plugins.vision.fast.planes import add_up
 
@@ -17,7 +20,7 @@ def suits(g: Geometry) -> bool:
     return plain and (pixels == 1 or pixels >= 32)  # between, the products are too narrow
 
 
-@kernel
+@Kernel
 def _mix(task, _: Floats, x: Floats, w: Floats, y: Floats, ins, outs, pixels, spans, flipped):
     image, start = task // spans, task % spans * _SPAN
     source, target = x + (image * ins * pixels + start), y + (image * outs * pixels + start)
@@ -25,7 +28,7 @@ def _mix(task, _: Floats, x: Floats, w: Floats, y: Floats, ins, outs, pixels, sp
     gemm(outs, count, ins, w, stride, flipped, source, pixels, 0, target, pixels, False)
 
 
-@kernel
+@Kernel
 def _correlate(
     part, _: Floats, x: Floats, dy: Floats, dw: Floats, ins, outs, pixels, spans, tasks, parts
 ):

@@ -1,5 +1,8 @@
 """The recurrence of one LSTM layer. A task takes a few sequences through time in one direction."""
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 from typing import Any
 
 import paddle
@@ -7,7 +10,7 @@ from paddle import Tensor
 from paddle.autograd import PyLayer
 
 from taskkit import runtime
-from taskkit_plugins.vision.fast.native import Floats, ceil_div, empty, gemm, kernel
+from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty, gemm
 from taskkit_plugins.vision.fast.planes import add_up
 from taskkit_plugins.vision.fast.simd import LANES, clear, inline, load, sigmoid, splat, store
 
@@ -17,7 +20,7 @@ def _tanh(x):
     return 2 * sigmoid(2 * x) - 1
 
 
-@kernel
+@Kernel
 def _forward(
     task, _: Floats, inputs: Floats, w: Floats, bias: Floats, gates: Floats, cells: Floats,
     y: Floats, last: Floats, batch, steps, ways, size, parts,
@@ -66,7 +69,7 @@ def _forward(
                 store(y + (at + j), read * _tanh(cell))
 
 
-@kernel
+@Kernel
 def _backward(
     task, scratch: Floats, w: Floats, gates: Floats, cells: Floats, dy: Floats, d_last: Floats,
     d_gates: Floats, batch, steps, ways, size, parts,
@@ -116,7 +119,7 @@ def _backward(
         )
 
 
-@kernel
+@Kernel
 def _weight_gradient(
     task, _: Floats, y: Floats, d_gates: Floats, dw: Floats, batch, steps, ways, size, parts
 ):

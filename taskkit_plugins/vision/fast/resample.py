@@ -1,5 +1,8 @@
 """Upsampling, max pooling, and the pixel shuffle of a transposed convolution."""
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +11,7 @@ import paddle
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from taskkit_plugins.vision.fast.native import Floats, empty, kernel
+from taskkit_plugins.vision.fast.native import Floats, Kernel, empty
 from taskkit_plugins.vision.fast.planes import in_runs
 from taskkit_plugins.vision.fast.simd import LANES, clear, put, take
 
@@ -23,7 +26,7 @@ def _sources(old: int, new: int, mode: str) -> Tensor:
     return paddle.to_tensor(table, place=paddle.CPUPlace())
 
 
-@kernel
+@Kernel
 def _stretch(
     task, wide: Floats, planes, run, x: Floats, y: Floats, rows: Floats, columns: Floats,
     x_height, x_width, height, width,
@@ -43,7 +46,7 @@ def _stretch(
                 put(target + j, width - j, v + share * (take(lower + j, width - j, 0) - v))
 
 
-@kernel
+@Kernel
 def _stretch_back(
     task, wide: Floats, planes, run, dx: Floats, dy: Floats, rows: Floats, columns: Floats,
     x_height, x_width, height, width,
@@ -86,7 +89,7 @@ class Upsample(PyLayer):
         return dx
 
 
-@kernel
+@Kernel
 def _pool(
     task, _: Floats, planes, run, x: Floats, y: Floats, winners: Floats, x_height, x_width,
     height, width, tall, broad, down, across, top, left,
@@ -107,7 +110,7 @@ def _pool(
                 y[at], winners[at] = best, winner
 
 
-@kernel
+@Kernel
 def _pool_back(task, _: Floats, planes, run, dx: Floats, dy: Floats, winners: Floats, x_size, size):
     for plane in range(task * run, min(planes, (task + 1) * run)):
         target = dx + plane * x_size
@@ -133,7 +136,7 @@ class MaxPool(PyLayer):
         return dx
 
 
-@kernel
+@Kernel
 def _shuffle(task, _: Floats, planes, run, deep: Floats, wide: Floats, height, width, back):
     size = height * width
     for plane in range(task * run, min(planes, (task + 1) * run)):

@@ -4,6 +4,9 @@ LLVM lowers these to whatever the processor has. Spelling the vectors out keeps 
 and fixes the order of every sum, which an auto-vectorised loop would not.
 """
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 import operator
 
 from llvmlite import ir

@@ -5,12 +5,15 @@ matrix products, [tiles, in] x [in, out], whose results transform back into 4x4 
 The image is taken in slabs, each of some rows of tiles, so that the transforms stay in cache.
 """
 
+# numba infers the types in compiled code.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 from collections.abc import Iterator
 
 import numpy as np
 from paddle import Tensor
 
-from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty, gemm, kernel
+from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty, gemm
 from taskkit_plugins.vision.fast.onednn import Geometry
 from taskkit_plugins.vision.fast.simd import LANES, clear, deinterleave, interleave, sandwich
 
@@ -42,7 +45,7 @@ def suits(g: Geometry) -> bool:
     return channels and g.x[0] * g.x[2] * g.x[3] >= 256
 
 
-@kernel
+@Kernel
 def _transform_filters(task, scratch: Floats, w: Floats, u: Floats, ins, outs, pitch, rotated):
     """U[36, in, out] for eight inputs."""
     for out in range(0, outs, LANES):
@@ -57,7 +60,7 @@ def _transform_filters(task, scratch: Floats, w: Floats, u: Floats, ins, outs, p
             _from_filter(source, 3 * step, step, target, 6 * pitch, pitch)
 
 
-@kernel
+@Kernel
 def _restore_filters(task, scratch: Floats, w: Floats, u: Floats, ins, outs, pitch):
     for i in range(LANES):
         for out in range(0, outs, LANES):
@@ -69,7 +72,7 @@ def _restore_filters(task, scratch: Floats, w: Floats, u: Floats, ins, outs, pit
         )
 
 
-@kernel
+@Kernel
 def _transform_tiles(
     task, scratch: Floats, x: Floats, v: Floats, channels, height, width, start, pitch, halo
 ):
@@ -100,7 +103,7 @@ def _transform_tiles(
                 _from_output(source, line, LANES, target, 6 * pitch, pitch)
 
 
-@kernel
+@Kernel
 def _restore_tiles(
     task, scratch: Floats, y: Floats, m: Floats, channels, height, width, start, pitch
 ):
@@ -120,7 +123,7 @@ def _restore_tiles(
             deinterleave(planes + (top + i) * width, height * width, LANES, width, vectors)
 
 
-@kernel
+@Kernel
 def _multiply(
     task, _: Floats, a: Floats, a_pitch, a_flipped, b: Floats, b_pitch, b_flipped, c: Floats,
     c_pitch, m, n, k, add,
