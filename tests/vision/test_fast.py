@@ -262,3 +262,29 @@ def test_other_types_use_paddles_operator():
 def test_a_platform_without_the_libraries_uses_paddles_operator(monkeypatch):
     monkeypatch.setattr(native, "available", lambda: False)
     check(fast.ConvBN(4, 4, 3, act="relu"), noise([2, 4, 4, 4]), tuned=False)
+
+
+class Everything(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.layers = paddle.nn.Sequential(
+            fast.ConvBN(3, 8, 3, act="leaky_relu"),
+            fast.MaxPool2D(4),
+            fast.Conv2DTranspose(8, 8, 2, 2),
+        )
+        self.lstm = fast.LSTM(8, 8, 1, "bidirect")
+
+    def forward(self, x):
+        y = self.layers(x)
+        y = fast.upsample(fast.scale_channels(y, fast.global_pool(y)), x.shape[2:], "bilinear")
+        return self.lstm(y.mean(2).transpose([0, 2, 1]))[0]
+
+
+def test_the_layers_export_with_dynamic_shapes(tmp_path):
+    model, x = randomised(Everything()), paddle.to_tensor(noise([2, 3, 12, 20]))
+    model.eval()
+    expected = model(x).numpy()
+    with runtime.plain_layers():
+        spec = paddle.static.InputSpec([None, 3, None, None])
+        paddle.jit.save(paddle.jit.to_static(model, [spec], full_graph=True), f"{tmp_path}/model")
+    np.testing.assert_allclose(paddle.jit.load(f"{tmp_path}/model")(x).numpy(), expected, atol=1e-4)

@@ -21,6 +21,14 @@ def _shortcut(channels: int, out: int, stride: int) -> nn.Layer:
     return nn.Sequential(_conv(channels, out, 1, stride), fast.BatchNorm2D(out))
 
 
+def _freeze(part: nn.Layer) -> None:
+    for parameter in part.parameters():
+        parameter.stop_gradient = True
+    for layer in part.sublayers(include_self=True):
+        if isinstance(layer, nn.BatchNorm2D):
+            layer._use_global_stats = True
+
+
 class _BasicBlock(nn.Layer):
     expansion = 1
 
@@ -59,6 +67,8 @@ class ResNet(nn.Layer):
     """The four stages' maps, at strides 4 to 32. Past `output_stride`, stages dilate instead.
 
     `pretrained` is `hf://owner/model` or a safetensors file. Only a new run reads it.
+    The stem and the first `frozen_stages` stages then keep those weights, which saves their
+    backward pass. Without `pretrained` nothing is frozen, as it would stay random.
     """
 
     def __init__(
@@ -68,6 +78,7 @@ class ResNet(nn.Layer):
         layers: Literal[18, 34, 50] = 18,
         output_stride: Literal[32, 16, 8] = 32,
         pretrained: str | None = None,
+        frozen_stages: Literal[0, 1, 2, 3, 4] = 0,
     ) -> None:
         super().__init__()
         self.depth, self.pretrained = layers, pretrained
@@ -86,6 +97,10 @@ class ResNet(nn.Layer):
             blocks += [block(channels, width, 1, (dilation, dilation)) for _ in range(depth - 1)]
             self.add_sublayer(f"layer{index + 1}", nn.Sequential(*blocks))
             self.out_channels.append(channels)
+        if pretrained and frozen_stages:
+            stages = [getattr(self, f"layer{index + 1}") for index in range(frozen_stages)]
+            for part in (self.conv1, self.bn1, *stages):
+                _freeze(part)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         x = self.maxpool(self.bn1(self.conv1(x)))

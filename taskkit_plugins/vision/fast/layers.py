@@ -1,4 +1,7 @@
-"""The layers. Each decides, call by call, between its tuned path and Paddle's operator."""
+"""The layers. Each decides, call by call, between its tuned path and Paddle's operator.
+
+Export must run that decision as plain Python: Paddle's source rewriting breaks the nested returns.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -6,6 +9,7 @@ from typing import Any, Literal
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
+from paddle.jit import not_to_static
 
 from taskkit import runtime
 from taskkit_plugins.vision.fast import conv, native, norm, planes, recurrent, resample
@@ -44,6 +48,7 @@ def _windows(*axes: Sequence[int]) -> tuple[int, ...]:
 class Conv2D(nn.Conv2D):
     """`paddle.nn.Conv2D`."""
 
+    @not_to_static
     def forward(self, x: Tensor) -> Tensor:
         weight, bias, padding = self.weight, self.bias, _pair(self._padding)
         usual = self._data_format == "NCHW" and self._padding_mode == "zeros"
@@ -60,6 +65,7 @@ class Conv2D(nn.Conv2D):
 class Conv2DTranspose(nn.Conv2DTranspose):
     """`paddle.nn.Conv2DTranspose`."""
 
+    @not_to_static
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
         weight, bias, padding = self.weight, self.bias, _pair(self._padding)
         usual = self._data_format == "NCHW" and output_size is None and not self.output_padding
@@ -80,6 +86,7 @@ class Conv2DTranspose(nn.Conv2DTranspose):
 class MaxPool2D(nn.MaxPool2D):
     """`paddle.nn.MaxPool2D`."""
 
+    @not_to_static
     def forward(self, x: Tensor) -> Tensor:
         kernel, padding = _pair(self.ksize), _pair(self.padding)
         stride = _pair(self.stride or self.ksize)
@@ -114,6 +121,7 @@ class BatchNorm2D(nn.BatchNorm2D):
         )
         self.act = act
 
+    @not_to_static
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
         if weight is not None and bias is not None and _tuned(x, weight, bias):
@@ -158,6 +166,7 @@ class ConvBN(nn.Layer):
 class LSTM(nn.LSTM):
     """`paddle.nn.LSTM`."""
 
+    @not_to_static
     def forward(
         self, inputs: Tensor, initial_states: Any = None, sequence_length: Any = None
     ) -> Any:
@@ -187,6 +196,7 @@ def activate(x: Tensor, act: Activation) -> Tensor:
     return x if act is None else getattr(F, act)(x)
 
 
+@not_to_static
 def upsample(
     x: Tensor, size: Sequence[Any], mode: Literal["nearest", "bilinear"] = "nearest"
 ) -> Tensor:
@@ -196,6 +206,7 @@ def upsample(
     return F.interpolate(x, size=size if isinstance(size, Tensor) else list(size), mode=mode)
 
 
+@not_to_static
 def scale_channels(x: Tensor, gate: Tensor) -> Tensor:
     """`x * gate` for a gate of shape [N, C, 1, 1]."""
     if _tuned(x, gate) and list(gate.shape) == [*x.shape[:2], 1, 1]:
@@ -203,6 +214,7 @@ def scale_channels(x: Tensor, gate: Tensor) -> Tensor:
     return x * gate
 
 
+@not_to_static
 def global_pool(x: Tensor) -> Tensor:
     """Each plane's mean, with shape [N, C, 1, 1]."""
     if _tuned(x):
