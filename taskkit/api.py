@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from taskkit import logs, runtime
 from taskkit.config.layers import ConfigLike, Overrides, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
 from taskkit.deploy.stored import ModelLike, open_stored, origin_of
+from taskkit.engine.launch import launch, remove_environment_logs
 from taskkit.errors import UserError
 
 if TYPE_CHECKING:
@@ -23,14 +25,17 @@ def train(
     overrides: Overrides = None,
     resume: bool = False,
     callbacks: Sequence[Any] = (),
+    nproc: int = 1,
 ) -> Run:
     """Train, and return the run's `folder`, last `step`, `best` score and its `scores`.
 
     `config` is a path, a bundled config's name or a dict. `data` is a folder, a dataset object,
     or a dict of them with the keys `train`, `val` and `test`. `overrides` is a dict by dotted
-    key, or a list of `"A.b=value"`.
+    key, or a list of `"A.b=value"`. With `nproc` ranks, a copy of each callback runs in rank 0.
     """
     _start()
+    if nproc != 1:
+        return launch(partial(train, config, data, overrides, resume, callbacks), nproc)
     with logs.recording():
         given, name = read_config(config)
         job = resolve(given, data, parse_overrides(overrides))
@@ -48,9 +53,14 @@ def evaluate(
     split: str | None = None,
     overrides: Overrides = None,
     allow_imports: bool = False,
+    nproc: int = 1,
 ) -> dict[str, float]:
     """The metrics of a model, and the count of `samples`. For `model` and `config`, see `load`."""
     _start()
+    if nproc != 1:
+        return launch(
+            partial(evaluate, model, config, data, split, overrides, allow_imports), nproc
+        )
     parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
 
@@ -82,6 +92,7 @@ def load(
 def _start() -> None:
     """Paddle may be imported only after this."""
     logs.log_to_stderr()
+    remove_environment_logs()
     if find_spec("paddle") is None:
         raise UserError(
             "PaddlePaddle is not installed. For the CPU, run:\n"

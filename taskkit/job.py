@@ -163,7 +163,7 @@ class Job:
         self.validate_global(self.schema.global_keys if "Global" in names else ())
 
     def validate_global(self, keys: Iterable[str]) -> None:
-        known = [*parameters(Settings), *parameters(self.registry.task), *INERT["Global"]]
+        known = [*parameters(Settings), *parameters(self._task.factory), *INERT["Global"]]
         self.schema.unknown(keys, known + sorted(self.schema.shared_names), "Global.")
         self.schema.raise_errors()
 

@@ -1,12 +1,16 @@
 """Messages go to stderr and to the run's log file, as plain text."""
 
 import logging
+import math
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from logging.handlers import MemoryHandler
 from pathlib import Path
+from typing import Any
+
+from taskkit import runtime
 
 log = logging.getLogger("taskkit")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -15,6 +19,14 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """Labels and file names must not be able to steer the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def json_ready(record: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no NaN, so an undefined score is null."""
+    return {
+        key: None if isinstance(value, float) and not math.isfinite(value) else value
+        for key, value in record.items()
+    }
 
 
 class _Formatter(logging.Formatter):
@@ -33,7 +45,7 @@ class _Stderr(logging.Handler):
 def log_to_stderr() -> None:
     """Show the log, unless the caller has configured the `taskkit` logger."""
     if log.level == logging.NOTSET:
-        log.setLevel(logging.INFO)
+        log.setLevel(logging.ERROR if runtime.rank() else logging.INFO)  # rank 0 speaks for all
     if not log.handlers:
         handler = _Stderr()
         handler.setFormatter(_Formatter())
@@ -57,7 +69,8 @@ def recording() -> Iterator[None]:
     finally:
         log.removeHandler(recorder)
         if recorder.target:
-            recorder.target.close()
+            with suppress(OSError):  # a full disk has been reported already
+                recorder.target.close()
 
 
 def record_to(path: Path) -> None:
@@ -65,6 +78,7 @@ def record_to(path: Path) -> None:
     for handler in log.handlers:
         if isinstance(handler, _Recorder):
             file = logging.FileHandler(path, encoding="utf-8", errors="replace")
+            file.handleError = lambda _: None  # type: ignore[method-assign,assignment]
             file.setFormatter(_Formatter())
             handler.setTarget(file)
             handler.flush()

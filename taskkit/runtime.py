@@ -83,6 +83,15 @@ def set_threads(count: int) -> None:
         sys.modules["paddle"].base.core.set_num_threads(count)
 
 
+def rank() -> int:
+    """This process's number among the `ranks()` that train or evaluate together."""
+    return int(os.environ.get("PADDLE_TRAINER_ID", "0")) if ranks() > 1 else 0
+
+
+def ranks() -> int:
+    return int(os.environ.get("PADDLE_TRAINERS_NUM", "1"))
+
+
 def workers(requested: int | None, on_cpu: bool) -> int:
     """How many data workers to start. `None` chooses; a request is capped at the cores."""
     if requested is not None:

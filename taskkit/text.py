@@ -1,6 +1,7 @@
 """The one way to read users' text files, whatever system or editor saved them."""
 
 import codecs
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -49,8 +50,8 @@ class Lines:
 
     def __init__(self, path: str | Path, encoding: str | None = None) -> None:
         self.path = Path(path)
-        self._data = read_text(path, encoding).encode() + b"\n"
-        raw = np.frombuffer(self._data, np.uint8)
+        # Arrays only, which worker processes share instead of copying.
+        raw = self._data = np.frombuffer(f"{read_text(path, encoding)}\n".encode(), np.uint8)
         chunks = range(0, len(raw), _CHUNK)
         ends = np.concatenate([np.flatnonzero(raw[at : at + _CHUNK] == 10) + at for at in chunks])
         self._starts = np.concatenate([[0], ends + 1])
@@ -62,11 +63,16 @@ class Lines:
             )
         filled = lengths > 0
         for row in np.flatnonzero(filled & (raw[self._starts[:-1]] <= 32)):
-            filled[row] = bool(self._row(row).strip())
+            filled[row] = bool(self._row(int(row)).strip())
         self._rows = np.flatnonzero(filled)
 
     def _row(self, row: int) -> str:
-        return self._data[self._starts[row] : self._starts[row + 1] - 1].decode()
+        return self._data[self._starts[row] : self._starts[row + 1] - 1].tobytes().decode()
+
+    def digest(self) -> str:
+        """The same for the same lines, however the file was saved."""
+        end = self._starts[self._rows[-1] + 1] if len(self) else 0
+        return f"{zlib.crc32(self._data[:end].data):08x}"
 
     def __len__(self) -> int:
         return len(self._rows)

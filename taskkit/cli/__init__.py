@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt as interrupt:
-        return 128 + getattr(interrupt, "number", 2)
+        return 128 + (interrupt.args[0] if interrupt.args else 2)
     except BrokenPipeError:  # as in `taskkit predict ... | head`
         sys.stdout = None
         return 141
@@ -67,6 +67,11 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
 
     for subparser in (evaluate, predict, lister):
         subparser.add_argument("--json", action="store_true", help="print one JSON document")
+
+    for subparser in (train, evaluate):
+        subparser.add_argument(
+            "--nproc", type=int, default=1, metavar="N", help="run N ranks on this machine"
+        )
 
     plugins = {n: c for n, c in installed("commands").items() if n not in subparsers.choices}
     for name in plugins:

@@ -3,26 +3,33 @@
 import json
 import logging
 import sys
+import tempfile
 from argparse import Namespace
 from contextlib import redirect_stdout
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import taskkit
+from taskkit import runtime
 from taskkit.errors import UserError
-from taskkit.logs import printable
+from taskkit.logs import json_ready, printable
 
 log = logging.getLogger("taskkit")
 
 
 def train(arguments: Namespace) -> None:
     with redirect_stdout(sys.stderr):
-        taskkit.train(arguments.config, arguments.data, arguments.overrides, arguments.resume)
+        taskkit.train(
+            arguments.config,
+            arguments.data,
+            arguments.overrides,
+            arguments.resume,
+            nproc=arguments.nproc,
+        )
 
 
 def evaluate(arguments: Namespace) -> None:
-    from taskkit.engine.evaluation import json_ready
-
     with redirect_stdout(sys.stderr):
         scores = taskkit.evaluate(
             arguments.model,
@@ -31,7 +38,10 @@ def evaluate(arguments: Namespace) -> None:
             arguments.split,
             arguments.overrides,
             arguments.allow_imports,
+            arguments.nproc,
         )
+    if runtime.rank():
+        return
     if arguments.json:
         print(json.dumps(json_ready(scores)))
         return
@@ -47,7 +57,9 @@ def predict(arguments: Namespace) -> None:
     if not (model or arguments.config):
         raise UserError("predict needs a model and an input: taskkit predict MODEL INPUT...")
     pictures = _Pictures(Path(arguments.draw)) if arguments.draw else None
-    entries, total, failed = [], 0, 0
+    total = failed = 0
+    # The entries wait on disk, so that stdout gets a whole document or none.
+    entries = tempfile.SpooledTemporaryFile(1 << 24, "w+")  # noqa: SIM115
     with redirect_stdout(sys.stderr):
         predictor = taskkit.load(
             model, arguments.config, arguments.overrides, arguments.allow_imports
@@ -56,7 +68,7 @@ def predict(arguments: Namespace) -> None:
             total += 1
             prediction = {key: value for key, value in result.items() if key != "input"}
             if arguments.json:
-                entries.append(json.dumps(result, default=_plain))
+                entries.write(",\n " * (total > 1) + json.dumps(result, default=_plain))
             if "error" in result:
                 failed += 1
                 continue
@@ -66,7 +78,8 @@ def predict(arguments: Namespace) -> None:
             if pictures:
                 predictor.task.draw(sample, prediction, pictures.stem(result["input"]))
     if arguments.json:
-        print("[" + ",\n ".join(entries) + "]")
+        entries.seek(0)
+        stdout.writelines(chain("[", entries, "]\n"))
     if pictures and total > failed:
         log.info("Drew %d of them in %s", total - failed, pictures.folder)
     if failed:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from taskkit.task import Builder, Kind
 
@@ -52,6 +52,18 @@ class Settings:
     log_smooth_window: PositiveInt = 20
     cal_metric_during_train: bool = False
     use_visualdl: bool = True
+
+    accumulate_steps: PositiveInt = 1
+    find_unused_parameters: bool = True
+    use_sync_bn: bool = False
+    to_static: bool = False
+    use_amp: bool = False
+    amp_dtype: Literal["float16", "bfloat16"] = "float16"
+    amp_level: Literal["O1", "O2"] = "O1"
+    amp_custom_black_list: list[str] | None = None
+    amp_custom_white_list: list[str] | None = None
+    scale_loss: PositiveFloat = 1024.0
+    use_dynamic_loss_scaling: bool = True
 
     encoding: str | None = None
     max_bad_ratio: Annotated[float, Field(ge=0, le=1)] = 0.05

@@ -1,6 +1,6 @@
 """Batches as pure functions of their number, so that any process can make any of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,15 +24,32 @@ class TrainBatches:
     plan: Plan
     steps: int
     epochs: float
+    shard: tuple[int, int, int] = (0, 1, 1)
+    """This rank, the number of ranks, and the parts that each accumulates."""
 
-    def __call__(self, step: int) -> tuple[Batch, Faults]:
-        epoch, start, indices = self.plan.batch(step)
+    def requests(self, first: int) -> Iterator[tuple[int, int, int, np.ndarray]]:
+        """The arguments for each step from `first`. Workers are spared the epoch's whole order."""
+        return ((step, *self.plan.batch(step)) for step in range(first, self.steps))
+
+    def __call__(
+        self, request: tuple[int, int, int, np.ndarray]
+    ) -> tuple[list[tuple[Batch, float]], Faults]:
+        """This rank's parts of a step's batch, each with its share of the whole."""
+        step, epoch, start, indices = request
+        rank, ranks, accumulated = self.shard
+        ours = np.array_split(np.arange(len(indices)), ranks)[rank]
+        # An epoch's last batch may leave a rank nothing; it must still take part, at no weight.
+        offsets = [part for part in np.array_split(ours, accumulated) if len(part)]
         faults: Faults = []
-        samples = [
-            self._sample(index, self._context(step, [epoch, start + offset, 1]), faults)
-            for offset, index in enumerate(indices)
-        ]
-        return collate(self.pipeline.finish(samples, self._context(step, [step, 0, 2]))), faults
+        parts = []
+        for part in offsets or [np.zeros(1, int)]:
+            samples = [
+                self._sample(indices[at], self._context(step, [epoch, start + at, 1]), faults)
+                for at in part
+            ]
+            batch = collate(self.pipeline.finish(samples, self._context(step, [step, 0, 2])))
+            parts.append((batch, len(part) / len(indices) if offsets else 0.0))
+        return parts, faults
 
     def _context(self, step: int, stream: list[int]) -> Context:
         rng = np.random.default_rng([self.plan.seed, *stream])

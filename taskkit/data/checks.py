@@ -1,7 +1,7 @@
 """Find faulty samples before the first step, and keep count of those found later."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -55,8 +55,14 @@ class FaultLog:
         self._announced = set(announced.causes)
         self._seen: set[tuple[int, str]] = set()
         self._problems = Problems()
+        self._pending: Faults = []
 
     def add(self, faults: Faults) -> None:
+        self._pending += faults
+
+    def settle(self, gather: Callable[[Faults], list[Faults]]) -> None:
+        """Take in what every rank has met since the last call."""
+        faults, self._pending = [fault for rank in gather(self._pending) for fault in rank], []
         for index, problems in faults:
             problems.causes = {
                 cause: entry

@@ -49,4 +49,4 @@ class Plan:
         """The epoch, the position of the batch's first sample in it, and the sample indices."""
         epoch, number = divmod(step, self.steps_per_epoch)
         start = number * self.batch_size
-        return epoch, start, self.order(epoch)[start : start + self.batch_size]
+        return epoch, start, self.order(epoch)[start : start + self.batch_size].copy()

@@ -75,7 +75,8 @@ class Samples:
     @cached_property
     def fingerprint(self) -> str:
         """Tells the same data set from another, wherever its folder is."""
-        names = "\n".join(self._groups()).encode(errors="replace")
+        digest = getattr(self.whole, "digest", None)
+        names = (digest() if digest else "\n".join(self._groups())).encode(errors="replace")
         return f"{len(self.whole)}:{hashlib.sha1(names).hexdigest()[:12]}"
 
     def _groups(self) -> list[str]:

@@ -5,9 +5,6 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from rich.console import Console
-from rich.progress import track
-
 from taskkit import runtime
 from taskkit.config.layers import override
 from taskkit.config.resolve import SPLITS, Data, find_layout, with_source
@@ -44,18 +41,14 @@ def score_stored(
     log.info("Scoring %s: %d samples", name, len(samples))
 
     model, loader = stored.network(), chosen.loader
-    scorer = Scorer(job)
+    scorer = Scorer(job, show_progress=True)
     batches = EvalBatches(
         samples, chosen.pipeline("eval"), loader.batch_size_per_card, model.inputs
     )
-    console = Console(stderr=True)
     with Workers(
         {"eval": batches}, runtime.workers(loader.num_workers, device.on_cpu())
     ) as workers:
-        loaded = workers.map("eval", range(len(batches)))
-        if console.is_terminal:
-            loaded = iter(track(loaded, "Scoring", len(batches), console=console, transient=True))
-        return scorer.score(partial(device.infer, model), loaded, len(samples))
+        return scorer.score(partial(device.infer, model), batches, workers)
 
 
 def _choose(
@@ -75,7 +68,7 @@ def _choose(
         sources, where = dict(layout.splits), "the given data"
         if "train" in sources and "val" not in sources:
             wants_val = split == "val" or (split is None and len(sources) > 1)
-            if _held_out_from(stored, opened(sources["train"])) or wants_val:
+            if _held_out_from(stored, sources["train"], opened(sources["train"])) or wants_val:
                 sources["val"] = sources["train"] | {"holdout": "val"}
                 sources["train"] = sources["train"] | {"holdout": "train"}
         if split is None and len(sources) == 1:
@@ -102,14 +95,17 @@ def _stored_sources(config: Node) -> dict[str, Node]:
     }
 
 
-def _held_out_from(stored: Stored, data: Split) -> bool:
+def _held_out_from(stored: Stored, source: Node, data: Split) -> bool:
     """Whether the model trained on this very data, and held a part of it out."""
     if not stored.checkpoint:
         return False
     header = stored.checkpoint.header
     if not header["config"]["Train"]["dataset"].get("holdout"):
         return False
-    same = header["data"]["Train"] == data.samples.fingerprint
-    if not same:
-        log.info("This is not the data set that the model trained on, or it has changed since")
-    return same
+    if header["data"]["Train"] == data.samples.fingerprint:
+        return True
+    moved_on = _stored_sources(header["config"])["train"] == source | {"holdout": "train"}
+    if moved_on and not stored.job.objects:
+        log.warning("The data has changed since training, so its held-out tenth may have too")
+        return True
+    return False

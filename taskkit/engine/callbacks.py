@@ -14,9 +14,9 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Column
 
 from taskkit.engine.checkpoint import write_atomically
-from taskkit.engine.evaluation import json_ready
 from taskkit.engine.progress import Calendar
 from taskkit.engine.runs import METRICS
+from taskkit.logs import json_ready
 from taskkit.task import Node
 
 log = logging.getLogger("taskkit")

@@ -1,6 +1,7 @@
 """The checkpoint file: safetensors, with a JSON header that makes it stand alone.
 
-Tensor names start with their group: `model/`, `averaged/`, `averaging/` or `optimizer/`.
+Tensor names start with their group: `model/`, `averaged/`, `averaging/`, `optimizer/` or
+`precision/`.
 """
 
 import json
@@ -19,6 +20,14 @@ from taskkit.errors import UserError
 FORMAT = 1
 SUFFIX = ".safetensors"
 TEMPORARY = ".partial"
+GROUPS = ("model", "averaged", "averaging", "optimizer", "precision")
+
+
+def cannot_write(path: Path, error: OSError) -> UserError:
+    return UserError(
+        f"Cannot write {path} ({error.strerror}). What was saved before is intact. "
+        "Make room or fix the folder, then continue with --resume."
+    )
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -32,10 +41,7 @@ def write_atomically(path: Path, data: bytes) -> None:
         temporary.replace(path)
     except OSError as error:
         temporary.unlink(missing_ok=True)
-        raise UserError(
-            f"Cannot write {path} ({error.strerror}). What was saved before is intact. "
-            "Make room or fix the folder, then continue with --resume."
-        ) from None
+        raise cannot_write(path, error) from None
 
 
 def save(path: Path, header: Mapping[str, Any], groups: Mapping[str, Arrays]) -> None:

@@ -1,12 +1,18 @@
 """Score a network on batches. A metric is a sum, so batching never changes it."""
 
 import logging
-import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from rich.console import Console
+from rich.progress import track
+
+from taskkit import runtime
+from taskkit.data.batches import EvalBatches
+from taskkit.data.workers import Workers
+from taskkit.engine import distributed
 from taskkit.errors import UserError
 from taskkit.job import Job
 from taskkit.problems import Problems
@@ -15,12 +21,16 @@ from taskkit.task import Batch
 log = logging.getLogger("taskkit")
 
 Scores = dict[str, float]
+Sums = dict[str, Any]
 
 
 class Scorer:
     """The post-processor and the metric."""
 
-    def __init__(self, job: Job, announced: Iterable[str] = ()) -> None:
+    def __init__(
+        self, job: Job, announced: Iterable[str] = (), show_progress: bool = False
+    ) -> None:
+        self._show_progress = show_progress
         self.postprocess, self.metric = job.build("PostProcess"), job.build("Metric")
         self.indicator: str = self.metric.main_indicator
         self.sign = 1 if getattr(self.metric, "higher_is_better", True) else -1
@@ -44,31 +54,23 @@ class Scorer:
     def score(
         self,
         infer: Callable[[Batch], dict[str, Any]],
-        loaded: Iterable[tuple[list[Batch], Problems]],
-        listed: int,
+        batches: EvalBatches,
+        workers: Workers,
         report: bool = True,
     ) -> Scores:
-        """The metrics, `samples`, and `skipped` if any of the `listed` could not be scored."""
-        sums: dict[str, Any] = {}
-        problems, scored = Problems(), 0
-        pending: deque[Future[dict[str, Any]]] = deque()
-
-        def collect(leave: int) -> None:
-            while len(pending) > leave:
-                for key, value in pending.popleft().result().items():
-                    if isinstance(value, list):
-                        sums.setdefault(key, []).extend(value)
-                    else:
-                        sums[key] = sums[key] + value if key in sums else value
-
-        with ThreadPoolExecutor(1) as beside_the_network:
-            for batches, found in loaded:
-                problems.merge(found)
-                for batch in batches:
-                    scored += len(batch["meta"])
-                    pending.append(beside_the_network.submit(self.measure, infer(batch), batch))
-                    collect(leave=2)
-            collect(leave=0)
+        """The metrics, `samples`, and `skipped` if some could not be scored. Each rank scores its
+        share, and all get the same result."""
+        loaded = workers.map("eval", distributed.share(len(batches)))
+        console = Console(stderr=True)
+        if self._show_progress and console.is_terminal and runtime.rank() == 0:
+            total = len(distributed.share(len(batches)))
+            loaded = iter(track(loaded, "Scoring", total, console=console, transient=True))
+        sums: Sums = {}
+        problems, scored, listed = Problems(), 0, len(batches.samples)
+        for their_sums, their_problems, count in distributed.gather(self._sum(infer, loaded)):
+            add(sums, their_sums)
+            problems.merge(their_problems)
+            scored += count
 
         problems.enforce("evaluation", listed, self._max_bad_ratio)
         if not scored:
@@ -83,10 +85,30 @@ class Scorer:
         skipped = {"skipped": listed - scored} if scored < listed else {}
         return self.summarize(sums) | {"samples": scored} | skipped
 
+    def _sum(
+        self,
+        infer: Callable[[Batch], dict[str, Any]],
+        loaded: Iterable[tuple[list[Batch], Problems]],
+    ) -> tuple[Sums, Problems, int]:
+        sums: Sums = {}
+        problems, count = Problems(), 0
+        pending: deque[Future[Sums]] = deque()
+        with ThreadPoolExecutor(1) as beside_the_network:
+            for batches, found in loaded:
+                problems.merge(found)
+                for batch in batches:
+                    count += len(batch["meta"])
+                    pending.append(beside_the_network.submit(self.measure, infer(batch), batch))
+                    if len(pending) > 2:
+                        add(sums, pending.popleft().result())
+        for result in pending:
+            add(sums, result.result())
+        return sums, problems, count
 
-def json_ready(record: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN, so an undefined score is null."""
-    return {
-        key: None if isinstance(value, float) and not math.isfinite(value) else value
-        for key, value in record.items()
-    }
+
+def add(sums: Sums, more: Sums) -> None:
+    for key, value in more.items():
+        if isinstance(value, list):
+            sums.setdefault(key, []).extend(value)
+        else:
+            sums[key] = sums[key] + value if key in sums else value

@@ -68,9 +68,13 @@ class Optimizer:
         for layer in self._frozen:
             layer.training = False
 
-    def step(self, rate: float) -> None:
+    def step(self, rate: float, scaler: Any = None) -> None:
         self._inner.set_lr(float(rate))
-        self._inner.step()
+        if scaler:
+            scaler.step(self._inner)
+            scaler.update()
+        else:
+            self._inner.step()
         self._inner.clear_grad(set_to_zero=False)
 
     def _slots(self) -> dict[str, Any]:

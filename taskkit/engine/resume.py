@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from taskkit import runtime
 from taskkit.config.layers import flatten
 from taskkit.config.sections import Settings
 from taskkit.engine import runs
-from taskkit.engine.checkpoint import Checkpoint, write_atomically
-from taskkit.engine.progress import Progress
-from taskkit.engine.weights import in_parts
+from taskkit.engine.checkpoint import GROUPS, Checkpoint, write_atomically
+from taskkit.engine.weights import Arrays, in_parts
 from taskkit.errors import UserError
 from taskkit.task import Node
 
@@ -21,7 +21,8 @@ _FREE = [
     *("Global", "Loss", "Callbacks", "Test", "Optimizer"),
     *("Train.dataset.transforms", "Train.loader.batch_transforms"),
     *("Train.loader.num_workers", "Eval.loader.num_workers", "Eval.loader.batch_size_per_card"),
-    # The data may move; its fingerprint is compared instead.
+    # These are compared by their effect: the samples per step, and the data's fingerprint.
+    "Train.loader.batch_size_per_card",
     *("Train.dataset.data_dir", "Train.dataset.label_file_list"),
     *("Eval.dataset.data_dir", "Eval.dataset.label_file_list"),
 ]
@@ -35,6 +36,15 @@ class Start:
     """None means the next free name."""
     continuing: bool = False
     saved: Path | None = None
+
+
+@dataclass
+class Saved:
+    """A checkpoint in memory, so that rank 0 can pass it to the others."""
+
+    path: Path
+    header: dict[str, Any]
+    groups: dict[str, Arrays]
 
 
 def find_start(settings: Settings, name: str, resume: bool) -> Start:
@@ -61,8 +71,8 @@ def find_start(settings: Settings, name: str, resume: bool) -> Start:
     return Start(None, False, saved)
 
 
-def open_saved(path: Path, config: Node) -> Checkpoint:
-    """The checkpoint, if a run with `config` can continue from it."""
+def open_saved(path: Path, config: Node, folder: Path) -> Saved:
+    """The checkpoint's content, if a run with `config` can continue from it in `folder`."""
     saved = Checkpoint(path) if path.suffix != ".pdparams" else None
     if saved is None or not saved.header["resumable"]:
         raise UserError(
@@ -78,23 +88,46 @@ def open_saved(path: Path, config: Node) -> Checkpoint:
     if unsound := [key for key in changes if in_parts(key, _FIXED) or not in_parts(key, _FREE)]:
         raise _refusal(path, [changes[key] for key in unsound[:8]])
     for change in changes.values():
-        log.warning("Continuing with a change: %s", change)
-    return saved
+        log.warning("Changed since the save: %s", change)
+    _bring_best(saved, folder)
+    return Saved(path, saved.header, {group: saved.group(group) for group in GROUPS})
 
 
-def require_same_data(saved: Checkpoint, data: dict[str, Any], derived: dict[str, Any]) -> None:
+def restore_threads(saved: Saved) -> None:
+    """Float sums depend on how the work is divided."""
+    if saved.header["ranks"] != runtime.ranks():
+        log.warning(
+            "The run had %d ranks and now has %d, so it will not repeat bit for bit",
+            *(saved.header["ranks"], runtime.ranks()),
+        )
+    elif saved.header["threads"] != runtime.threads():
+        log.info("Using the run's own thread count, which an exact resume needs")
+        runtime.set_threads(saved.header["threads"])
+
+
+def require_same_data(saved: Saved, header: dict[str, Any]) -> None:
     changes = [
-        f"{split} data: other samples ({then.split(':')[0]} then, {now.split(':')[0]} now)"
-        for split, now in data.items()
+        f"{split} data: it has changed ({_count(then)} samples then, {_count(now)} now)"
+        for split, now in header["data"].items()
         if (then := saved.header["data"].get(split, "0")) != now
     ]
     changes += [
         f"{key}: not the same as then"
-        for key, value in derived.items()
+        for key, value in header["derived"].items()
         if saved.header["derived"].get(key) != value
     ]
+    if saved.header["batch_size"] != header["batch_size"]:
+        changes.append(
+            "samples per step (batch_size_per_card x accumulate_steps x ranks): "
+            f"was {saved.header['batch_size']} with --nproc {saved.header['ranks']}, "
+            f"is {header['batch_size']}"
+        )
     if changes:
         raise _refusal(saved.path, changes)
+
+
+def _count(fingerprint: str) -> str:
+    return fingerprint.split(":")[0]
 
 
 def _refusal(path: Path, changes: list[str]) -> UserError:
@@ -106,13 +139,16 @@ def _refusal(path: Path, changes: list[str]) -> UserError:
     )
 
 
-def bring_best(saved: Checkpoint, folder: Path, progress: Progress) -> None:
+def _bring_best(saved: Checkpoint, folder: Path) -> None:
     """A run that continues in another folder needs its best file there, or else a new best."""
     source, target = saved.path.parent / runs.BEST, folder / runs.BEST
-    if progress.best is None or target.is_file():
+    progress = saved.header["progress"]
+    if progress["best"] is None or target.is_file():
         return
-    if source.is_file() and Checkpoint(source).header["progress"]["step"] == progress.best_step:
+    if source.is_file() and Checkpoint(source).header["progress"]["step"] == progress["best_step"]:
         write_atomically(target, source.read_bytes())
     else:
-        log.warning("The best weights of step %s are gone: best starts afresh", progress.best_step)
-        progress.best = progress.best_step = None
+        log.warning(
+            "The best weights of step %s are gone: best starts afresh", progress["best_step"]
+        )
+        progress["best"] = progress["best_step"] = None

@@ -5,19 +5,22 @@ from __future__ import annotations
 import os
 import signal
 import threading
+from collections.abc import Callable
 from typing import Any
+
+from taskkit import runtime
 
 
 class Stopped(KeyboardInterrupt):
-    """A signal ended the run, after it was saved."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
+    """A signal ended the run. Its one argument is the signal's number."""
 
 
 class StopRequest:
-    def __init__(self) -> None:
-        self.signal: int | None = None
+    """`signal` is what this process received, and `agreed` what any rank did; 0 means none."""
+
+    def __init__(self, pass_on: Callable[[int], None] | None = None) -> None:
+        self.signal = self.agreed = 0
+        self._pass_on = pass_on
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> StopRequest:
@@ -34,4 +37,7 @@ class StopRequest:
         if self.signal and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.signal = number
-        os.write(2, b"\nFinishing this step and saving. Press Ctrl-C again to exit at once.\n")
+        if self._pass_on:
+            self._pass_on(number)
+        elif runtime.rank() == 0:
+            os.write(2, b"\nFinishing this step and saving. Press Ctrl-C again to exit at once.\n")

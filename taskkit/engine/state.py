@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from taskkit import runtime
 from taskkit.config.sections import Settings
 from taskkit.engine import checkpoint, runs, weights
 from taskkit.engine.checkpoint import SUFFIX, Checkpoint
 from taskkit.engine.progress import Calendar, Progress
+from taskkit.engine.resume import Saved
 from taskkit.engine.weights import Arrays
 from taskkit.errors import UserError
 
@@ -23,24 +25,26 @@ class State:
     model: Any
     optimizer: Any
     average: Any | None
+    precision: Any
     progress: Progress = field(default_factory=Progress)
 
     def groups(self) -> dict[str, Arrays]:
         groups = {"model": weights.read(self.model), "optimizer": self.optimizer.state()}
         if self.average:
             groups |= {"averaged": self.average.weights(), "averaging": self.average.state()}
-        return groups
+        return groups | {"precision": self.precision.state()}
 
-    def restore(self, saved: Checkpoint) -> None:
-        self.optimizer.restore(saved.group("optimizer"))
-        weights.write(self.model, saved.group("model"), saved.path)
+    def restore(self, saved: Saved) -> None:
+        self.optimizer.restore(saved.groups["optimizer"])
+        weights.write(self.model, saved.groups["model"], saved.path)
         if self.average:
-            self.average.restore(saved.group("averaged"), saved.group("averaging"))
+            self.average.restore(saved.groups["averaged"], saved.groups["averaging"])
+        self.precision.restore(saved.groups["precision"])
         self.progress = Progress(**saved.header["progress"])
 
 
 class Saver:
-    """Writes a run's checkpoints. `header` is what all of them have in common."""
+    """Writes a run's checkpoints, on rank 0. `header` is what all of them have in common."""
 
     def __init__(
         self,
@@ -54,23 +58,26 @@ class Saver:
         self._settings, self._calendar = settings, calendar
         self._saved_at = time.monotonic() - MIN_SECONDS_BETWEEN_EPOCH_SAVES
         self.best_on_disk: Progress | None = None
-        if (folder / runs.BEST).is_file():
+        if runtime.rank() == 0 and (folder / runs.BEST).is_file():
             self.best_on_disk = Progress(**Checkpoint(folder / runs.BEST).header["progress"])
 
-    def due(self, step: int) -> bool:
-        every, waited = self._settings.save_batch_step, time.monotonic() - self._saved_at
-        return (
-            bool(every and step % every == 0)
-            or self._snapshot_due(step)
-            or (self._calendar.ends_epoch(step) and waited >= MIN_SECONDS_BETWEEN_EPOCH_SAVES)
-            or waited >= MAX_SECONDS_BETWEEN_SAVES
-        )
+    def scheduled(self, step: int) -> bool:
+        every = self._settings.save_batch_step
+        return bool(every and step % every == 0) or self._snapshot_due(step)
+
+    def overdue(self, step: int) -> bool:
+        waited = time.monotonic() - self._saved_at
+        if self._calendar.ends_epoch(step):
+            return waited >= MIN_SECONDS_BETWEEN_EPOCH_SAVES
+        return waited >= MAX_SECONDS_BETWEEN_SAVES
 
     def _snapshot_due(self, step: int) -> bool:
         every = self._settings.save_epoch_step
         return bool(every and step % (every * self._calendar.steps_per_epoch) == 0)
 
     def save_latest(self) -> None:
+        if runtime.rank():
+            return
         step, groups = self._state.progress.step, self._state.groups()
         if self._snapshot_due(step):
             self._save(f"iter_epoch_{self._calendar.epoch(step)}{SUFFIX}", groups)
@@ -83,7 +90,7 @@ class Saver:
         """Save the model as it stands, unless the file holds a better one from a later step,
         as it may after a resume."""
         progress, rival = self._state.progress, self.best_on_disk
-        if rival and sign * ((rival.best or 0) - (progress.best or 0)) > 0:
+        if runtime.rank() or (rival and sign * ((rival.best or 0) - (progress.best or 0)) > 0):
             return
         self._save(runs.BEST, {"model": weights.read(self._state.model)})
         self.best_on_disk = Progress(**asdict(progress))

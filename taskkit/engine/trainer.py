@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from taskkit import runtime
 from taskkit.config.sections import Settings
+from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.checks import FaultLog
 from taskkit.data.workers import Workers
-from taskkit.engine import device, weights
+from taskkit.engine import device, distributed, weights
 from taskkit.engine.callbacks import notify
 from taskkit.engine.evaluation import Scorer, Scores
 from taskkit.engine.meter import Meter
 from taskkit.engine.progress import Calendar
 from taskkit.engine.signals import StopRequest
 from taskkit.engine.state import Saver, State
-from taskkit.task import Batch
+from taskkit.engine.update import Updater
 
 
 @dataclass
@@ -23,43 +25,42 @@ class Trainer:
     settings: Settings
     calendar: Calendar
     state: State
-    loss: Any
+    batches: TrainBatches
+    update: Updater
+    evaluation: tuple[EvalBatches, Scorer] | None
     saver: Saver
     workers: Workers
     faults: FaultLog
-    scorer: Scorer | None
-    eval_batches: int
-    eval_samples: int
-    scores_training: bool
     callbacks: Sequence[Any]
 
     def fit(self, stop: StopRequest) -> None:
-        progress, calendar = self.state.progress, self.calendar
+        progress, calendar, optimizer = self.state.progress, self.calendar, self.state.optimizer
         meter = Meter(progress.window, self.settings.log_smooth_window)
-        self.state.optimizer.start_training()
-        for batch, faults in self.workers.map("train", range(progress.step, calendar.steps)):
+        optimizer.start_training()
+        for parts, faults in self.workers.map("train", self.batches.requests(progress.step)):
             meter.batch_read()
+            rate = optimizer.schedule.rate(progress.step, calendar.steps, calendar.epochs)
+            values = self.update(parts, rate)
+            step, last = progress.step, progress.step == calendar.steps
+            meter.add(step, values, parts)
             self.faults.add(faults)
-            rate = self.state.optimizer.schedule.rate(
-                progress.step, calendar.steps, calendar.epochs
-            )
-            values = self.update(batch, rate)
-            step = progress.step
-            meter.add(step, values, batch)
 
-            evaluating = self.eval_samples > 0 and calendar.evaluation_due(step)
-            ending = step == calendar.steps or stop.signal is not None
-            saving = evaluating or ending or self.saver.due(step)
-            if saving or device.on_cpu():
+            logging = last or step % self.settings.print_batch_step == 0
+            evaluating = self.evaluation is not None and calendar.evaluation_due(step)
+            saving = last or evaluating or self.saver.scheduled(step)
+            # Comparing notes makes a GPU wait, so there it is done only when something is due.
+            if logging or saving or calendar.ends_epoch(step) or device.on_cpu():
                 meter.settle()
-            if step % self.settings.print_batch_step == 0 or step == calendar.steps:
-                self.emit("on_log", "train", {"lr": rate, **meter.report()})
-            if evaluating:
-                self.emit("on_eval", "eval", self.evaluate_and_keep_best())
-            if saving:
-                self.saver.save_latest()
-            if ending or self.out_of_patience:
-                return
+                self.faults.settle(distributed.gather)
+                stop.agreed = max(distributed.gather(stop.signal))
+                if logging:
+                    self.emit("on_log", "train", {"lr": rate, **meter.report()})
+                if evaluating:
+                    self.emit("on_eval", "eval", self.evaluate_and_keep_best())
+                if saving or stop.agreed or self.saver.overdue(step):
+                    self.saver.save_latest()
+                if stop.agreed or self.out_of_patience:
+                    return
             meter.start()
 
     @property
@@ -67,48 +68,38 @@ class Trainer:
         patience = self.settings.early_stop_patience
         return patience is not None and self.state.progress.stale >= patience
 
-    def update(self, batch: Batch, rate: float) -> dict[str, Any]:
-        """One step. Returns the values to log."""
-        state = self.state
-        device.reseed(self.settings.seed, state.progress.step + 1)
-        tensors = device.to_tensors(batch)
-        outputs = device.forward(state.model, tensors)
-        losses = self.loss(outputs, tensors)
-        losses["loss"].backward()
-        state.optimizer.step(rate)
-        state.progress.step += 1
-        if state.average:
-            state.average.update(state.progress.step)
-        values = {name: value.detach() for name, value in losses.items()}
-        if self.scorer and self.scores_training:
-            scores = self.scorer.summarize(self.scorer.measure(device.to_arrays(outputs), batch))
-            values = {name: score for name, score in scores.items() if "/" not in name} | values
-        return values
-
     def evaluate_and_keep_best(self) -> Scores:
-        assert self.scorer
+        assert self.evaluation
         model, average, progress = self.state.model, self.state.average, self.state.progress
-        indicator, sign = self.scorer.indicator, self.scorer.sign
-        model.eval()
-        raw = self.score(report=False) if average and average.log_raw else {}
-        with weights.swapped_in(model, average.weights() if average else {}):
-            progress.scores = self.score(report=True)
-            score = progress.scores[indicator]
-            if progress.record(score, sign, self.settings.early_stop_threshold):
-                self.saver.save_best(sign)
-        self.state.optimizer.start_training()
-        record = progress.scores | {
-            f"raw_{name}": value for name, value in raw.items() if isinstance(value, float)
-        }
-        if progress.best is not None and progress.best_step is not None:
-            record |= {f"best_{indicator}": progress.best, "best_step": progress.best_step}
-        return record
+        batches, scorer = self.evaluation
+        infer = partial(device.infer, model)
 
-    def score(self, report: bool) -> Scores:
-        assert self.scorer
-        loaded = self.workers.map("eval", range(self.eval_batches))
-        infer = partial(device.infer, self.state.model)
-        return self.scorer.score(infer, loaded, self.eval_samples, report)
+        def ours(values: weights.Arrays) -> weights.Arrays:
+            """Ranks differ in BatchNorm statistics. All score rank 0's, which are saved."""
+            if runtime.ranks() == 1:
+                return values
+            live = weights.tensors(model)
+            buffers = {n: t.numpy() for n, t in live.items() if t.stop_gradient}
+            return values | distributed.from_first(
+                {n: values.get(n, a) for n, a in buffers.items()}
+            )
+
+        model.eval()
+        raw: Scores = {}
+        if average and average.log_raw:
+            with weights.swapped_in(model, ours({})):
+                raw = scorer.score(infer, batches, self.workers, report=False)
+        with weights.swapped_in(model, ours(average.weights() if average else {})):
+            progress.scores = scorer.score(infer, batches, self.workers)
+            score = progress.scores[scorer.indicator]
+            if progress.record(score, scorer.sign, self.settings.early_stop_threshold):
+                self.saver.save_best(scorer.sign)
+        self.state.optimizer.start_training()
+
+        record = progress.scores | {f"raw_{n}": v for n, v in raw.items() if isinstance(v, float)}
+        if progress.best is not None and progress.best_step is not None:
+            record |= {f"best_{scorer.indicator}": progress.best, "best_step": progress.best_step}
+        return record
 
     def emit(self, hook: str, split: str, values: dict[str, float]) -> None:
         step = self.state.progress.step

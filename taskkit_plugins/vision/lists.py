@@ -108,6 +108,9 @@ class SimpleDataSet:
             "meta": {"source": f"{self._names[at]}:{number}"},
         }
 
+    def digest(self) -> str:
+        return " ".join(part.lines.digest() for part in self._lists)
+
     def groups(self) -> list[str]:
         """Each sample's page, so that an image listed twice is not on both sides of a split."""
         return [

@@ -103,6 +103,19 @@ def test_a_workers_error_names_the_line(train):
         train("Train.dataset.crash=7", "Train.loader.num_workers=1")
 
 
+def test_workers_map_large_arrays_instead_of_copying_them():
+    table = np.arange(1 << 20)
+
+    def look(index):
+        base = table
+        while isinstance(base, np.ndarray):
+            base = base.base
+        return int(table[index]), type(base.obj).__name__
+
+    with Workers({"look": look}, 1) as workers:
+        assert list(workers.map("look", [77777])) == [(77777, "mmap")]
+
+
 def test_workers_keep_order_report_a_death_and_leave_nothing():
     functions = {"pid": lambda n: print("noise") or (n, os.getpid()), "die": os._exit}
     with Workers(functions, 2) as workers:

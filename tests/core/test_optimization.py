@@ -40,8 +40,8 @@ def test_rates(train, records, lr, expected):
 
 
 def test_epoch_keys_scale_to_max_steps(train, records):
-    lr = "Optimizer.lr={name: Piecewise, decay_epochs: [600], values: [2e-2, 1e-3], warmup_epoch: 120}"
-    run = train(lr, "Global.epoch_num=1200", "Global.max_steps=10")
+    lr = "{name: Piecewise, decay_epochs: [600], values: [2e-2, 1e-3], warmup_epoch: 120}"
+    run = train(f"Optimizer.lr={lr}", "Global.epoch_num=1200", "Global.max_steps=10")
     assert [r["lr"] for r in records(run, "train")] == [0.01] + [0.02] * 4 + [0.001] * 5
 
 

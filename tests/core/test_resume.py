@@ -108,7 +108,8 @@ def test_a_finished_run_stays_or_extends(train, capsys):
 )
 def test_a_resume_that_cannot_be_honoured_is_refused(train, change):
     train()
-    with pytest.raises(UserError, match=f"(?s)Cannot resume.*{change.split('=')[0]}: was"):
+    key = change.split("=")[0].split(".")[-1]
+    with pytest.raises(UserError, match=f"(?s)Cannot resume.*{key}.*: was"):
         train(change, resume=True)
 
 
@@ -116,7 +117,7 @@ def test_changed_data_is_refused(train):
     import toy
 
     train(data=toy.Points(80))
-    with pytest.raises(UserError, match=r"Train data: other samples \(80 then, 160 now\)"):
+    with pytest.raises(UserError, match=r"Train data: it has changed \(80 samples then, 160 now\)"):
         train(data=toy.Points(160), resume=True)
 
 

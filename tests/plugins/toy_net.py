@@ -7,9 +7,13 @@ from taskkit import Shared
 class Net(nn.Layer):
     inputs = ("x",)
 
-    def __init__(self, width: Shared[int], hidden: int = 16, dropout: float = 0.05):
+    def __init__(
+        self, width: Shared[int], hidden: int = 16, dropout: float = 0.05, norm: bool = True
+    ):
         super().__init__()
-        self.backbone = nn.Sequential(nn.Linear(width, hidden), nn.BatchNorm1D(hidden))
+        self.backbone = nn.Sequential(
+            nn.Linear(width, hidden), nn.BatchNorm1D(hidden) if norm else nn.Tanh()
+        )
         self.dropout = nn.Dropout(dropout)
         self.head = nn.Linear(hidden, 1)
         self.unused = nn.Linear(1, 1)

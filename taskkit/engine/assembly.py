@@ -1,0 +1,154 @@
+"""Build what the loop needs from a job: data, network, state and observers."""
+
+import logging
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from taskkit import runtime
+from taskkit.data.batches import EvalBatches, TrainBatches
+from taskkit.data.checks import FaultLog, check_samples
+from taskkit.data.plan import Plan
+from taskkit.data.workers import Workers
+from taskkit.engine import callbacks, device, distributed, resume, runs
+from taskkit.engine.evaluation import Scorer
+from taskkit.engine.pretrained import load_pretrained
+from taskkit.engine.progress import Calendar
+from taskkit.engine.resume import Saved
+from taskkit.engine.state import Saver, State
+from taskkit.engine.trainer import Trainer
+from taskkit.engine.update import Updater
+from taskkit.errors import UserError
+from taskkit.job import Job
+
+log = logging.getLogger("taskkit")
+
+
+def assemble(
+    job: Job, folder: Path, origin: dict[str, Any], saved: Saved | None, observers: Sequence[Any]
+) -> Trainer:
+    settings, loader, samples = job.settings, job.train.loader, job.train.samples
+    if saved:
+        resume.restore_threads(saved)
+    log.info("%s", runtime.describe())
+    job.log_inert_keys()
+
+    size = loader.batch_size_per_card * settings.accumulate_steps * runtime.ranks()
+    plan = Plan(
+        samples.parts, samples.ratios, size, loader.shuffle, loader.drop_last, settings.seed
+    )
+    calendar = Calendar(settings, plan.steps_per_epoch)
+    job.derive()
+    header = _header(job, origin, size)
+    if saved:
+        resume.require_same_data(saved, header)
+    state = initial_state(job, calendar, saved)
+
+    batches = TrainBatches(
+        samples,
+        job.train.pipeline("train"),
+        plan,
+        calendar.steps,
+        calendar.epochs,
+        (runtime.rank(), runtime.ranks(), settings.accumulate_steps),
+    )
+    found = check_samples(job, samples, batches.pipeline, state.model)
+    evaluation = _evaluation(job, state.model)
+    functions: dict[str, Any] = {"train": batches} | ({"eval": evaluation[0]} if evaluation else {})
+    log.info(
+        "Training in %s: %d samples, batches of %d%s, %d steps (%.3g epochs)",
+        *(folder, plan.epoch_size, size),
+        f" over {runtime.ranks()} ranks" if runtime.ranks() > 1 else "",
+        *(calendar.steps, calendar.steps / plan.steps_per_epoch),
+    )
+    return Trainer(
+        settings,
+        calendar,
+        state,
+        batches,
+        Updater(settings, state, job.build("Loss"), _training_scorer(job)),
+        evaluation,
+        Saver(folder, header, state, settings, calendar),
+        faults=FaultLog(len(samples), settings.max_bad_ratio, found),
+        callbacks=_observers(job, calendar, saved, observers) if runtime.rank() == 0 else [],
+        workers=Workers(functions, runtime.workers(loader.num_workers, device.on_cpu())),
+    )
+
+
+def _header(job: Job, origin: dict[str, Any], batch_size: int) -> dict[str, Any]:
+    data = {split.name: split.samples.fingerprint for split in (job.train, job.eval) if split}
+    if any(other != data for other in distributed.gather(data)):
+        raise UserError("The ranks read different data. Give every machine the same files.")
+    return {
+        "taskkit": version("taskkit"),
+        "package": job.registry.package,
+        "config": job.config,
+        "origin": origin,
+        "derived": job.derived,
+        "data": data,
+        "batch_size": batch_size,
+        "ranks": runtime.ranks(),
+        "threads": runtime.threads(),
+    }
+
+
+def initial_state(job: Job, calendar: Calendar, saved: Saved | None = None) -> State:
+    settings = job.settings
+    device.reseed(settings.seed, 0)
+    model = job.build("Architecture")
+    if not saved and settings.pretrained_model:
+        path = runs.find_weights(settings.pretrained_model, "Global.pretrained_model")
+        load_pretrained(job, model, path)
+    elif not saved and hasattr(model, "load_pretrained"):
+        model.load_pretrained()
+    optimizer = job.build("Optimizer")
+    optimizer.attach(model)
+    average = job.build("Averaging", model, calendar.steps) if job.config.get("Averaging") else None
+    state = State(model, optimizer, average, device.Precision(settings))
+    if saved:
+        state.restore(saved)
+        log.info("Resuming from %s at step %d", saved.path, state.progress.step)
+    return state
+
+
+def _evaluation(job: Job, model: Any) -> tuple[EvalBatches, Scorer] | None:
+    if not job.eval:
+        log.info("The config has no Eval section: no best weights are chosen")
+        return None
+    samples, pipeline = job.eval.samples, job.eval.pipeline("eval")
+    if not len(samples):
+        log.warning("Eval.dataset has no samples: training on, but no best weights are chosen")
+        return None
+    scorer = Scorer(job, check_samples(job, samples, pipeline, model).causes)
+    origin = " held out of the training data" if job.eval.dataset.holdout else ""
+    log.info(
+        "The best %s on %d samples%s picks the weights", scorer.indicator, len(samples), origin
+    )
+    return EvalBatches(samples, pipeline, job.eval.loader.batch_size_per_card, model.inputs), scorer
+
+
+def _training_scorer(job: Job) -> Scorer | None:
+    if not job.settings.cal_metric_during_train:
+        return None
+    if not job.task.scores_training_batches:
+        log.warning("Global.cal_metric_during_train has no effect on this task")
+        return None
+    return Scorer(job)
+
+
+def _observers(
+    job: Job, calendar: Calendar, saved: Saved | None, given: Sequence[Any]
+) -> list[Any]:
+    users = [*(build() for build in job.callbacks), *given]
+    for observer in users:
+        if not any(hasattr(observer, hook) for hook in callbacks.HOOKS):
+            raise UserError(f"The callback {observer!r} has none of {', '.join(callbacks.HOOKS)}.")
+    step = saved.header["progress"]["step"] if saved else 0
+    earlier = runs.history(saved.path.parent, step) if saved else []
+    return [
+        callbacks.MetricsFile(earlier),
+        *([callbacks.VisualDL(earlier)] if job.settings.use_visualdl else []),
+        callbacks.Terminal(calendar, step),
+        *users,
+    ]

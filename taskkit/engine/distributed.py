@@ -1,0 +1,56 @@
+"""The one module that touches `paddle.distributed`. In a lone process it all does nothing."""
+
+import os
+import pickle
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeVar
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+
+from taskkit.runtime import rank, ranks
+
+T = TypeVar("T")
+
+
+def join(on_cpu: bool) -> None:
+    if ranks() > 1 and not dist.is_initialized():
+        os.environ["PADDLE_DISTRI_BACKEND"] = "gloo" if on_cpu else "nccl"
+        dist.init_parallel_env()
+
+
+def gather(value: T) -> list[T]:
+    """Every rank's value, in rank order."""
+    if ranks() == 1:
+        return [value]
+    values: list[T] = []
+    dist.all_gather_object(values, value)
+    return values
+
+
+def from_first(value: T) -> T:
+    """Rank 0's value, which may be large."""
+    if ranks() == 1:
+        return value
+    data = pickle.dumps(value if rank() == 0 else None, protocol=5)
+    data = data.ljust(-(-gather(len(data))[0] // 4) * 4, b"\0")
+    words = paddle.to_tensor(np.frombuffer(data, "int32").copy())
+    dist.broadcast(words, 0)
+    return pickle.loads(words.numpy().tobytes()) if rank() else value
+
+
+def share(count: int) -> range:
+    """This rank's part of `count` items: consecutive, unpadded and possibly empty."""
+    return range(count * rank() // ranks(), count * (rank() + 1) // ranks())
+
+
+def parallel(model: Any, find_unused_parameters: bool) -> Any:
+    """The model, averaging its gradients over the ranks."""
+    if ranks() == 1:
+        return model
+    return paddle.DataParallel(model, find_unused_parameters=find_unused_parameters)
+
+
+def syncing(model: Any, sync: bool) -> AbstractContextManager[Any]:
+    return nullcontext() if sync or ranks() == 1 else model.no_sync()
