@@ -1,0 +1,77 @@
+# A small YOLOv3. Alone it learns generated shapes; with --data it starts from ImageNet weights.
+Global:
+  image_size: 128 # the long side, in training and after
+  max_steps: 400
+  eval_batch_step: 200
+  print_batch_step: 20
+
+Architecture:
+  model_type: objdet
+  algorithm: YOLOv3
+  Backbone: {name: DarkNet, width: 8, blocks: [0, 1, 1, 1, 0]}
+  Neck: {name: YOLOv3FPN, widths: [32, 32, 64], depth: 0}
+  Head: {name: YOLOv3Head}
+
+Loss: {name: YOLOv3Loss}
+
+Optimizer:
+  name: AdamW
+  weight_decay: 0.05
+  one_dim_param_no_weight_decay: true
+  lr: {name: Cosine, learning_rate: 0.004, warmup_ratio: 0.05}
+
+Averaging: {name: EMA, decay: 0.995}
+
+PostProcess: {name: NMS, score_threshold: 0.3, nms_threshold: 0.5}
+
+Metric: {name: COCOMetric, main_indicator: map50}
+
+Train:
+  dataset:
+    name: SyntheticShapes
+    count: 1000
+    transforms:
+      - DecodeImage: {img_mode: RGB, cache_mb: 400}
+      - BoxLabelEncode:
+      - RandomCrop: {min_scale: 0.6}
+      - ResizeToFit:
+      - RandomDistort:
+      - RandomExpand: {ratio: 1.5, prob: 0.3}
+      - RandomFlip:
+      - Mixup: {prob: 0.1, off_ratio: 0.3}
+      - NormalizeImage: {order: hwc}
+      - ToCHWImage:
+      - KeepKeys: {keep_keys: [image, boxes, class_ids, ignored]}
+  loader:
+    batch_size_per_card: 8
+    batch_transforms:
+      - BatchRandomResize: {scale: [0.8, 1.1]}
+
+Eval:
+  dataset:
+    name: SyntheticShapes
+    count: 200
+    seed: 1
+    transforms:
+      - DecodeImage: {img_mode: RGB}
+      - BoxLabelEncode:
+      - ResizeToFit: {pad_to: 16}
+      - NormalizeImage: {order: hwc}
+      - ToCHWImage:
+      - KeepKeys: {keep_keys: [image, shape]}
+  loader: {batch_size_per_card: 8}
+
+WithData:
+  Global:
+    image_size: 320
+    max_steps: 500
+    eval_batch_step: 125
+    print_batch_step: 25
+  Architecture:
+    Backbone: {name: ResNet, layers: 18, pretrained: hf://timm/resnet18.a1_in1k, frozen_stages: 1}
+    Neck: {widths: [48, 64, 128], depth: 1}
+  Optimizer:
+    lr: {learning_rate: 0.002}
+    lr_scale: {backbone: 0.5}
+  Train:
+    loader: {batch_size_per_card: 6}

@@ -1,0 +1,127 @@
+"""Object detection: a box and a class for each object in an image."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError
+from taskkit_plugins.objdet.formats import LabelFormat, find_boxes
+from taskkit_plugins.objdet.labels import box_shares, class_names, read_objects
+from taskkit_plugins.objdet.resize import IMAGE_SIZE
+from taskkit_plugins.objdet.yolo.anchors import Anchors, fit_anchors
+from taskkit_plugins.objdet.yolo.transfer import carry_head
+from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
+
+log = logging.getLogger("taskkit")
+
+_HERE = "taskkit_plugins.objdet"
+_BACKBONES = "taskkit_plugins.vision.backbones"
+_AUGMENTATIONS = ("Mixup", "RandomCrop", "RandomDistort", "RandomExpand", "RandomFlip")
+_MIN_SIDE = 4
+
+
+class ObjectDetection(ImageTask):
+    """A prediction is `{"boxes", "scores", "labels"}`, the surest first. A box is left, top,
+    right and bottom in the image's own pixels."""
+
+    components = with_shared(
+        {
+            "backbone": {
+                "DarkNet": f"{_BACKBONES}.darknet:DarkNet",
+                "MobileNetV3": f"{_BACKBONES}.mobilenet:DetMobileNetV3",
+            },
+            "neck": {"YOLOv3FPN": f"{_HERE}.yolo.network:YOLOv3FPN"},
+            "head": {"YOLOv3Head": f"{_HERE}.yolo.network:YOLOv3Head"},
+            "loss": {"YOLOv3Loss": f"{_HERE}.yolo.loss:YOLOv3Loss"},
+            "postprocess": {"NMS": f"{_HERE}.postprocess:NMS"},
+            "metric": {"COCOMetric": f"{_HERE}.metric:COCOMetric"},
+            "dataset": {
+                "COCODataSet": f"{_HERE}.formats.coco:COCODataSet",
+                "SyntheticShapes": f"{_HERE}.generated:SyntheticShapes",
+                "VOCDataSet": f"{_HERE}.formats.voc:VOCDataSet",
+                "YOLODataSet": f"{_HERE}.formats.yolo_text:YOLODataSet",
+            },
+            "transform": {
+                "BoxLabelEncode": f"{_HERE}.labels:BoxLabelEncode",
+                "ResizeToFit": f"{_HERE}.resize:ResizeToFit",
+                **{name: f"{_HERE}.augment:{name}" for name in _AUGMENTATIONS},
+            },
+            "batch_transform": {"BatchRandomResize": f"{_HERE}.resize:BatchRandomResize"},
+        }
+    )
+    scores_training_batches = False
+
+    def __init__(
+        self,
+        image_size: PositiveInt = IMAGE_SIZE,
+        classes: Annotated[list[str], Field(min_length=1)] | None = None,
+        anchors: Anchors | None = None,
+        label_format: LabelFormat | None = None,
+        encoding: Shared[str | None] = None,
+    ) -> None:
+        """`classes` and `anchors` come from the training data unless they are given."""
+        super().__init__(encoding)
+        if classes and len(set(classes)) < len(classes):
+            raise UserError("classes lists a name twice; keep one.")
+        self.image_size, self.classes, self.anchors = image_size, classes, anchors
+        self.label_format = label_format
+
+    def find_data(self, folder: Path) -> Layout:
+        return find_boxes(folder, self.label_format, self.encoding)
+
+    def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
+        dataset = train()
+        classes = self.classes or class_names(dataset)
+        more = f" and {len(classes) - 12} more" if len(classes) > 12 else ""
+        anchors = self.anchors or fit_anchors(box_shares(dataset, classes) * self.image_size)
+        log.info("Classes (%d): %s%s", len(classes), ", ".join(classes[:12]), more)
+        derived: dict[str, Any] = {"classes": classes, "anchors": anchors}
+        ids = getattr(dataset, "category_ids", {})
+        if all(name in ids for name in classes):
+            derived["category_ids"] = [ids[name] for name in classes]
+        return derived
+
+    def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
+        source = source_of(sample)
+
+        def note(cause: str, count: int) -> None:
+            inspection.problems.add(cause, source, count)
+
+        objects = read_objects(sample, size, inspection.shared["classes"], note)
+        boxes = objects.boxes[~objects.ignored] * self.image_size / max(size)
+        if tiny := int(((boxes[:, 2:] - boxes[:, :2]).min(axis=1) < _MIN_SIDE).sum()):
+            note(
+                f"a box is under {_MIN_SIDE} px wide or high at Global.image_size "
+                f"({self.image_size}) and will hardly be found; raise that size",
+                tiny,
+            )
+
+    def adapt_weights(
+        self,
+        weights: dict[str, np.ndarray],
+        theirs: Mapping[str, Any],
+        model: Any,
+        ours: Mapping[str, Any],
+    ) -> dict[str, np.ndarray]:
+        return carry_head(weights, theirs.get("classes"), model, ours["classes"])
+
+    def prediction_transforms(self, training: list[Node]) -> list[Node]:
+        kept = ("DecodeImage", "ResizeToFit", "NormalizeImage", "ToCHWImage")
+        return [node for node in training if any(name in node for name in kept)]
+
+    def describe(self, prediction: Mapping[str, Any]) -> str:
+        counts = Counter(prediction["labels"]).most_common()
+        return ", ".join(f"{count} {name}" for name, count in counts) or "no objects"
+
+    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+        from taskkit_plugins.objdet.draw import draw_boxes
+
+        boxes, labels, scores = (prediction[key] for key in ("boxes", "labels", "scores"))
+        save_picture(draw_boxes(decode(sample["image"]), boxes, labels, scores), stem)

@@ -1,0 +1,37 @@
+"""Geometry of boxes, which are rows of left, top, right and bottom."""
+
+import numpy as np
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union, for each of `first` with each of `second`."""
+    a, b = first.T[:, :, None], second.T[:, None]
+    width = (np.minimum(a[2], b[2]) - np.maximum(a[0], b[0])).clip(0)
+    overlap = width * (np.minimum(a[3], b[3]) - np.maximum(a[1], b[1])).clip(0)
+    return overlap / np.maximum(areas(first)[:, None] + areas(second) - overlap, 1e-9)
+
+
+def shape_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The same for rows of width and height, as if all shared one centre."""
+    return iou(np.pad(first, ((0, 0), (2, 0))), np.pad(second, ((0, 0), (2, 0))))
+
+
+def clip(boxes: np.ndarray, height: float, width: float) -> np.ndarray:
+    return boxes.clip(0, np.array([width, height, width, height], boxes.dtype))
+
+
+def suppress(boxes: np.ndarray, classes: np.ndarray, threshold: float, limit: int) -> list[int]:
+    """The indices of up to `limit` boxes that no kept box of their class overlaps by more than
+    `threshold`. The boxes come in falling order of score."""
+    kept: list[int] = []
+    left = np.ones(len(boxes), bool)
+    while left.any() and len(kept) < limit:
+        kept.append(best := int(left.argmax()))
+        left[best] = False
+        rivals = np.flatnonzero(left & (classes == classes[best]))
+        left[rivals] = iou(boxes[best : best + 1], boxes[rivals])[0] <= threshold
+    return kept

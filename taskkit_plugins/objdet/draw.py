@@ -1,0 +1,39 @@
+"""Pictures of detections."""
+
+import colorsys
+import zlib
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from taskkit_plugins.vision.synth.caption import captioned
+
+_MIN_SIDE = 480  # smaller images are enlarged, to leave room for the captions
+
+
+def draw_boxes(
+    image: np.ndarray, boxes: np.ndarray, labels: Sequence[str], scores: Sequence[float]
+) -> np.ndarray:
+    """A copy of the BGR image with each box outlined and captioned in its class's colour."""
+    zoom = -(-_MIN_SIDE // max(image.shape[:2]))
+    picture = cv2.resize(image, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
+    height, width = picture.shape[:2]
+    unit = max(1.0, max(height, width) / 800)
+    for box, label, score in reversed(list(zip(boxes, labels, scores, strict=True))):
+        rgb = colorsys.hsv_to_rgb(zlib.crc32(label.encode(errors="replace")) / 2**32, 0.9, 0.7)
+        colour = [round(255 * value) for value in reversed(rgb)]
+        left, top, right, bottom = (round(float(edge) * zoom) for edge in box)
+        cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), colour, round(2 * unit))
+        ink = np.pad(_lettering(f"{label} {score:.2f}"), 6)
+        ink = cv2.resize(ink, None, fx=0.4 * unit, fy=0.4 * unit, interpolation=cv2.INTER_AREA)
+        ink = ink[:height, :width, None] / 255
+        y, x = max(0, top - len(ink)), min(left, width - ink.shape[1])
+        picture[y : y + len(ink), x : x + ink.shape[1]] = 255 * ink + colour * (1 - ink)
+    return picture
+
+
+def _lettering(text: str) -> np.ndarray:
+    ink = 255 - captioned(np.full((1, 1, 3), 255, np.uint8), text)[..., 0]
+    x, y, width, height = cv2.boundingRect(ink)
+    return ink[y : y + height, x : x + width]

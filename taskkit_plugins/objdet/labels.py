@@ -1,0 +1,170 @@
+"""From the label that a dataset gives to sound boxes.
+
+A raw label is `{"boxes": rows of left, top, right, bottom in pixels, "names": a class each}`.
+It may add the flags `crowd` and `difficult` per box, the `size` (height, width) that its file
+states, and `notes` on what the reader repaired.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError
+from taskkit_plugins.objdet.boxes import areas, clip
+from taskkit_plugins.vision.images import probe
+
+MAX_BOXES = 10_000
+_SLACK = 1.0  # pixels past an edge that come from rounding, or from counting from 1
+_MEASURED = 1000
+_MEASURED_GENERATED = 200
+
+Note = Callable[[str, int], None]
+
+
+class Objects(NamedTuple):
+    boxes: np.ndarray
+    names: list[str]
+    crowd: np.ndarray
+    difficult: np.ndarray
+
+    @property
+    def ignored(self) -> np.ndarray:
+        return self.crowd | self.difficult
+
+
+def read_objects(
+    sample: Sample, size: tuple[int, int], classes: Collection[str], note: Note
+) -> Objects:
+    """The objects in an image of `size` (height, width). Every repair is noted."""
+    boxes, names, crowd, difficult = _as_written(sample)
+
+    def count(cause: str, flags: np.ndarray) -> np.ndarray:
+        if flags.any():
+            note(cause, int(flags.sum()))
+        return flags
+
+    for cause in sample["label"].get("notes", ()):
+        note(cause, 1)
+    if tuple(sample["label"].get("size") or size) != tuple(size):
+        note(
+            "a label states another size than its image has. Its boxes are used as written; "
+            "check that the image was not resized or turned after labelling",
+            1,
+        )
+    low, high = np.minimum(boxes[:, :2], boxes[:, 2:]), np.maximum(boxes[:, :2], boxes[:, 2:])
+    count("a box has its corners swapped, and is put in order", (low != boxes[:, :2]).any(axis=1))
+    boxes = np.hstack([low, high])
+    inside = clip(boxes, *size)
+    kept = ~count("a box has zero area and is left out; redraw or remove it", areas(boxes) == 0)
+    kept &= ~count("a box lies outside its image and is left out", kept & (areas(inside) == 0))
+    over = kept & (np.abs(boxes - inside).max(axis=1) > _SLACK)
+    count("a box reaches outside its image and is clipped", over)
+    boxes[over] = inside[over]
+    names = [name for name, keep in zip(names, kept, strict=True) if keep]
+    for name in sorted(set(names).difference(classes)):
+        note(f"an object is of the class {name!r}, which the model lacks", names.count(name))
+    return Objects(boxes[kept], names, crowd[kept], difficult[kept])
+
+
+def _as_written(sample: Sample) -> Objects:
+    label = sample.get("label")
+    if not (isinstance(label, Mapping) and "boxes" in label and "names" in label):
+        raise UserError(
+            'Object detection needs the label {"boxes": [[left, top, right, bottom], ...], '
+            '"names": [...]}. Use VOCDataSet, COCODataSet or YOLODataSet, or return that.'
+        )
+    names = [str(name) for name in label["names"]]
+    if len(names) > MAX_BOXES:
+        source = sample.get("meta", {}).get("source", "An image")
+        raise UserError(f"{source}: over the limit of {MAX_BOXES} boxes. Cut the image into tiles.")
+    try:
+        boxes = np.array(label["boxes"], np.float64).reshape(len(names), 4)
+        crowd, difficult = (
+            np.array(label.get(key, [False] * len(names)), bool).reshape(len(names))
+            for key in ("crowd", "difficult")
+        )
+    except (TypeError, ValueError, OverflowError):
+        raise BadSample("the label does not give four numbers for each object") from None
+    if not (np.abs(boxes) < 1e9).all():
+        raise BadSample("a box has a coordinate that is no number of pixels; correct it")
+    return Objects(boxes, names, crowd, difficult)
+
+
+class BoxLabelEncode:
+    """Turns `label` into `boxes`, `class_ids` and `ignored`, which marks crowds and difficult
+    objects. Evaluation also keeps the objects, untransformed, in `meta["objects"]`."""
+
+    skip_in_prediction = True
+
+    def __init__(self, classes: Shared[list[str]]) -> None:
+        self.ids = {name: index for index, name in enumerate(classes)}
+
+    def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        image = sample["image"]
+        size = image.shape[:2] if isinstance(image, np.ndarray) else probe(image)
+        objects = read_objects(sample, size, self.ids, ctx.note)
+        ids = np.array([self.ids.get(name, -1) for name in objects.names], np.int64)
+        known = ids >= 0
+        return {
+            **sample,
+            "boxes": objects.boxes[known].astype(np.float32),
+            "class_ids": ids[known],
+            "ignored": objects.ignored[known],
+            "meta": sample["meta"] | ({"objects": objects} if ctx.mode == "eval" else {}),
+        }
+
+
+def class_names(dataset: Dataset) -> list[str]:
+    """The dataset's own `classes`, or else the names in its labels, with numbers in order."""
+    if declared := getattr(dataset, "classes", None):
+        return list(declared)
+    names: set[str] = set()
+    for sample in _readable(dataset, range(len(dataset))):
+        with suppress(SkipSample):
+            names.update(_as_written(sample).names)
+    return sorted(names, key=lambda name: name.zfill(20) if name.isdecimal() else name)
+
+
+def box_shares(dataset: Dataset, classes: list[str]) -> np.ndarray:
+    """Widths and heights of some of the boxes to learn, as shares of their image's long side."""
+    wanted = _MEASURED_GENERATED if getattr(dataset, "generated", False) else _MEASURED
+    order = np.random.default_rng(0).permutation(len(dataset)).tolist()
+    shares: list[np.ndarray] = []
+    faults: list[SkipSample] = []
+    for sample in _readable(dataset, order, faults):
+        try:
+            size = probe(sample["image"])
+            objects = read_objects(sample, size, classes, lambda cause, count: None)
+        except SkipSample as error:
+            faults.append(error)
+            continue
+        boxes = objects.boxes[np.isin(objects.names, classes) & ~objects.ignored]
+        if len(boxes):
+            shares.append((boxes[:, 2:] - boxes[:, :2]) / max(size))
+        if len(shares) == wanted:
+            break
+    if faults and not shares:
+        raise UserError(
+            f"The training data gives no box to learn, and {len(faults)} of its {len(dataset)} "
+            f"samples cannot be read. First: {faults[0]}."
+        )
+    if not shares:
+        raise UserError(
+            "The training data gives no box to learn. Check that its boxes are in pixels and "
+            "inside their images, and that Global.classes, if set, spells their classes."
+        )
+    return np.concatenate(shares)
+
+
+def _readable(
+    dataset: Dataset, indices: Iterable[int], faults: list[SkipSample] | None = None
+) -> Iterator[Sample]:
+    """The check before training names the others."""
+    for index in indices:
+        try:
+            yield dataset[index]
+        except SkipSample as error:
+            if faults is not None:
+                faults.append(error)

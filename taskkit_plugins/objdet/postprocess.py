@@ -1,0 +1,67 @@
+"""From a network's candidate boxes to detections."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from taskkit import Batch, Shared, UserError
+from taskkit_plugins.objdet.boxes import areas, clip, suppress
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class NMS:
+    """Non-maximum suppression within each class, of `boxes` [N, K, 4] with `scores` [N, K, C].
+
+    A prediction keeps scores above `score_threshold`. Average precision ranks the unsure ones
+    too, so a labelled image keeps those above `eval_threshold`. The best `nms_top_k` candidates
+    compete for `keep_top_k` places.
+    """
+
+    def __init__(
+        self,
+        classes: Shared[list[str]],
+        category_ids: Shared[list[int | str] | None] = None,
+        score_threshold: _Share = 0.3,
+        eval_threshold: _Share = 0.005,
+        nms_threshold: _Share = 0.5,
+        nms_top_k: PositiveInt = 5000,
+        keep_top_k: PositiveInt = 300,
+    ) -> None:
+        self.classes, self.category_ids = classes, category_ids
+        self.score_threshold, self.eval_threshold = score_threshold, eval_threshold
+        self.nms_threshold, self.nms_top_k, self.keep_top_k = nms_threshold, nms_top_k, keep_top_k
+
+    def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+        if "shape" not in batch:
+            raise UserError(
+                "NMS needs shape: list ResizeToFit in Eval.dataset.transforms, and shape in its "
+                "KeepKeys."
+            )
+        images = zip(
+            outputs["boxes"], outputs["scores"], batch["shape"], batch["meta"], strict=True
+        )
+        return [self._detect(*image) for image in images]
+
+    def _detect(
+        self, boxes: np.ndarray, scores: np.ndarray, shape: np.ndarray, meta: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        height, width, down, across = shape
+        boxes = clip(boxes / np.array([across, down, across, down]), height, width)
+        threshold = self.eval_threshold if "objects" in meta else self.score_threshold
+        rows, classes = np.nonzero((scores > threshold) & (areas(boxes) > 0)[:, None])
+        order = np.argsort(-scores[rows, classes], kind="stable")[: self.nms_top_k]
+        order = order[
+            suppress(boxes[rows[order]], classes[order], self.nms_threshold, self.keep_top_k)
+        ]
+        rows, classes = rows[order], classes[order]
+        found = {
+            "boxes": boxes[rows].round(2),
+            "scores": scores[rows, classes],
+            "labels": [self.classes[index] for index in classes],
+        }
+        if self.category_ids:
+            found["category_ids"] = [self.category_ids[index] for index in classes]
+        return found

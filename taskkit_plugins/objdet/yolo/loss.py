@@ -1,0 +1,102 @@
+"""YOLOv3's loss, with the IoU terms of its successors, which need far fewer steps."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor
+from pydantic import Field, NonNegativeFloat
+
+from taskkit import Batch, UserError
+from taskkit_plugins.objdet.boxes import iou
+from taskkit_plugins.objdet.yolo.targets import Candidates
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+_LABELS = ("boxes", "class_ids", "ignored")
+
+
+class YOLOv3Loss:
+    """GIoU for the boxes, and cross-entropy for the classes and for objectness, whose target is
+    the box's IoU. All are means over the assigned candidates.
+
+    The other candidates are background, unless they overlap an object by more than
+    `ignore_thresh` or are centred in an ignored one.
+    """
+
+    def __init__(
+        self,
+        box_weight: NonNegativeFloat = 3.0,
+        object_weight: NonNegativeFloat = 1.0,
+        class_weight: NonNegativeFloat = 1.0,
+        anchor_iou: _Share = 0.4,
+        ignore_thresh: _Share = 0.7,
+    ) -> None:
+        self.weights = {"box": box_weight, "object": object_weight, "class": class_weight}
+        self.anchor_iou, self.ignore_thresh = anchor_iou, ignore_thresh
+
+    def __call__(self, outputs: Mapping[str, Any], batch: Batch) -> dict[str, Tensor]:
+        logits = outputs["logits"].flatten(0, 1)
+        rows, boxes, class_ids, counted = self._targets(outputs, batch)
+        wanted = np.zeros(len(counted), np.float32)
+        parts = {"box": paddle.zeros([]), "class": paddle.zeros([])}
+        if len(rows):
+            index = paddle.to_tensor(rows)
+            found = paddle.gather(outputs["boxes"].flatten(0, 1), index)
+            overlap, generalised = _iou_and_giou(found, paddle.to_tensor(boxes))
+            wanted[rows] = overlap.numpy()
+            classes = paddle.gather(logits, index)[:, 1:]
+            one_hot = F.one_hot(paddle.to_tensor(class_ids), classes.shape[1])
+            parts["box"] = (1 - generalised).sum()
+            parts["class"] = F.binary_cross_entropy_with_logits(classes, one_hot, reduction="sum")
+        parts["object"] = F.binary_cross_entropy_with_logits(
+            logits[:, 0], paddle.to_tensor(wanted), paddle.to_tensor(counted), reduction="sum"
+        )
+        # The floor keeps a batch of empty images from outweighing the others.
+        count = max(len(rows), 4 * len(outputs["boxes"]))
+        parts = {name: parts[name] * (weight / count) for name, weight in self.weights.items()}
+        return {"loss": paddle.add_n(list(parts.values())), **parts}
+
+    def _targets(self, outputs: Mapping[str, Any], batch: Batch) -> list[np.ndarray]:
+        """The assigned candidates of the whole batch, their boxes and classes, and for every
+        candidate whether its objectness counts."""
+        if any(key not in batch for key in _LABELS):
+            raise UserError(
+                "YOLOv3Loss needs boxes, class_ids and ignored: list BoxLabelEncode in "
+                "Train.dataset.transforms, and all three in its KeepKeys."
+            )
+        # Labels arrive stacked when every image happens to have as many.
+        labels = [v.numpy() if isinstance(v := batch[key], Tensor) else v for key in _LABELS]
+        candidates = Candidates(outputs["anchors"].numpy(), outputs["grids"])
+        images = []
+        for number, (found, boxes, class_ids, ignored) in enumerate(
+            zip(outputs["boxes"].numpy(), *labels, strict=True)
+        ):
+            index, owner = candidates.assign(boxes[~ignored], self.anchor_iou)
+            counted = self._background(found, boxes, ignored).astype(np.float32)
+            counted[index] = 1
+            rows = index + number * len(found)
+            images.append((rows, boxes[~ignored][owner], class_ids[~ignored][owner], counted))
+        return [np.concatenate(parts) for parts in zip(*images, strict=True)]
+
+    def _background(self, found: np.ndarray, boxes: np.ndarray, ignored: np.ndarray) -> np.ndarray:
+        background = np.ones(len(found), bool)
+        for start in range(0, len(boxes), 64):  # in pieces, to bound the memory
+            background &= iou(boxes[start : start + 64], found).max(axis=0) <= self.ignore_thresh
+        x, y = (found[:, :2] + found[:, 2:]).T / 2
+        for left, top, right, bottom in boxes[ignored]:
+            background &= (x < left) | (x > right) | (y < top) | (y > bottom)
+        return background
+
+
+def _iou_and_giou(found: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    def area(low: Tensor, high: Tensor) -> Tensor:
+        width, height = F.relu(high - low).unbind(1)
+        return width * height
+
+    (low, high), (true_low, true_high) = found.chunk(2, axis=1), truth.chunk(2, axis=1)
+    shared = area(paddle.maximum(low, true_low), paddle.minimum(high, true_high))
+    union = area(low, high) + area(true_low, true_high) - shared + 1e-6
+    hull = area(paddle.minimum(low, true_low), paddle.maximum(high, true_high)) + 1e-6
+    return shared / union, shared / union - 1 + union / hull
