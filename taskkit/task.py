@@ -143,6 +143,10 @@ class Task:
         """One line for the console."""
         return ", ".join(f"{key}: {value}" for key, value in prediction.items())
 
+    def to_json(self, prediction: Mapping[str, Any]) -> dict[str, Any]:
+        """What `predict --json` prints. Arrays left in it become lists, so pack large ones."""
+        return dict(prediction)
+
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
         """Write a picture of a prediction to `stem` plus a suffix. `sample` is untransformed."""
         raise UserError("--draw: this task draws nothing; use --json.")

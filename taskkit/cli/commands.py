@@ -68,7 +68,9 @@ def predict(arguments: Namespace) -> None:
             total += 1
             prediction = {key: value for key, value in result.items() if key != "input"}
             if arguments.json:
-                entries.write(",\n " * (total > 1) + json.dumps(result, default=_plain))
+                shown = prediction if "error" in result else predictor.task.to_json(prediction)
+                entry = json.dumps({"input": result["input"], **shown}, default=_plain)
+                entries.write(",\n " * (total > 1) + entry)
             if "error" in result:
                 failed += 1
                 continue

@@ -10,6 +10,7 @@ import numpy as np
 from taskkit.data.pipeline import by_shape
 from taskkit.deploy.stored import Stored
 from taskkit.engine import device
+from taskkit.engine.evaluation import outputs_for
 from taskkit.errors import SkipSample
 from taskkit.job import section
 from taskkit.task import Context, Sample
@@ -74,7 +75,8 @@ class Predictor:
                 log.warning("%s: %s", ctx.source, error.cause)
         if ready:
             for batch in by_shape(self._pipeline.finish(ready, ctx), self.model.inputs):
-                predictions = self._postprocess(device.infer(self.model, batch), batch)
+                outputs = outputs_for(self._postprocess, partial(device.infer, self.model), batch)
+                predictions = self._postprocess(outputs, batch)
                 for meta, prediction in zip(batch["meta"], predictions, strict=True):
                     results[meta["slot"]].update(prediction)
         for line in ctx.problems.lines():

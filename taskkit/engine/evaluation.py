@@ -24,6 +24,13 @@ Scores = dict[str, float]
 Sums = dict[str, Any]
 
 
+def outputs_for(
+    postprocess: Any, network: Callable[[Batch], dict[str, Any]], batch: Batch
+) -> dict[str, Any]:
+    """One pass of the network, unless the post-processor has its own way to run it."""
+    return postprocess.infer(network, batch) if hasattr(postprocess, "infer") else network(batch)
+
+
 class Scorer:
     """The post-processor and the metric."""
 
@@ -98,7 +105,8 @@ class Scorer:
                 problems.merge(found)
                 for batch in batches:
                     count += len(batch["meta"])
-                    pending.append(beside_the_network.submit(self.measure, infer(batch), batch))
+                    outputs = outputs_for(self.postprocess, infer, batch)
+                    pending.append(beside_the_network.submit(self.measure, outputs, batch))
                     if len(pending) > 2:
                         add(sums, pending.popleft().result())
         for result in pending:
