@@ -1,0 +1,134 @@
+"""Semantic segmentation: a class for every pixel."""
+
+import base64
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError
+from taskkit_plugins.seg.derive import derive_classes
+from taskkit_plugins.seg.layouts import find_masks
+from taskkit_plugins.seg.masks import VOID, DecodeMask, Value, as_values, listing, read_mask
+from taskkit_plugins.seg.pictures import largest_first, overlay, palette_png
+from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
+
+log = logging.getLogger("taskkit")
+
+_SEG = "taskkit_plugins.seg"
+
+
+class Segmentation(ImageTask):
+    """Gives every pixel a class. A prediction is `{"mask", "areas"}`, at the image's own size."""
+
+    components = with_shared(
+        {
+            "architecture": {"Network": f"{_SEG}.network:Segmenter"},
+            "backbone": {
+                "MobileNetV3": "taskkit_plugins.vision.backbones.mobilenet:DetMobileNetV3",
+                "ResNet": f"{_SEG}.network:SegResNet",
+            },
+            "neck": {
+                "DeepLabV3Plus": f"{_SEG}.deeplab:DeepLabV3Plus",
+                "UNet": f"{_SEG}.unet:UNet",
+            },
+            "head": {"SegHead": f"{_SEG}.network:SegHead"},
+            "loss": {"SegLoss": f"{_SEG}.loss:SegLoss"},
+            "postprocess": {"SegPostProcess": f"{_SEG}.postprocess:SegPostProcess"},
+            "metric": {"SegMetric": f"{_SEG}.metric:SegMetric"},
+            "dataset": {
+                name: f"{_SEG}.datasets:{name}"
+                for name in ("LabelMe", "MaskFolders", "MaskList", "SyntheticShapes")
+            },
+            "transform": {
+                "DecodeMask": f"{_SEG}.masks:DecodeMask",
+                "RandomWarp": f"{_SEG}.transforms:RandomWarp",
+                "Rescale": f"{_SEG}.transforms:Rescale",
+            },
+        }
+    )
+
+    def __init__(
+        self,
+        classes: list[str] | PositiveInt | None = None,
+        labels_file: str | None = None,
+        mask_values: list[Value] | None = None,
+        ignore_index: list[Value] | Value | None = VOID,
+        short_side: PositiveInt | None = None,
+        same_scale: bool = False,
+        encoding: Shared[str | None] = None,
+    ) -> None:
+        """`Rescale` reads `short_side` and `same_scale` for itself."""
+        super().__init__(encoding)
+        self.classes, self.labels_file, self.short_side = classes, labels_file, short_side
+        self.mask_values, self.ignored = as_values(mask_values), as_values(ignore_index)
+
+    def find_data(self, folder: Path) -> Layout:
+        return find_masks(folder, self.labels_file, self.encoding)
+
+    def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
+        derived = derive_classes(train(), self.classes, self.mask_values, self.ignored)
+        if self.short_side and derived["typical_side"] > 2 * self.short_side:
+            log.warning(
+                f"The images' shorter side is shrunk from about {derived['typical_side']} to "
+                f"{self.short_side} pixels. To keep fine detail, raise Global.short_side, or set "
+                "it to null."
+            )
+        return derived
+
+    def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
+        for decoder in inspection.transforms:
+            if isinstance(decoder, DecodeMask):
+                mask, source = read_mask(sample), source_of(sample)
+                try:
+                    targets = decoder.targets(mask, size, sample["meta"])
+                except UserError as error:
+                    raise UserError(f"{source}: {error}".removeprefix(f"{mask.name}: ")) from None
+                empty = ["a mask is all void, so it counts for nothing"] * (set(targets) == {VOID})
+                for cause in [*mask.notes, *empty]:
+                    inspection.problems.add(cause, source)
+
+    def adapt_weights(
+        self,
+        weights: dict[str, np.ndarray],
+        theirs: Mapping[str, Any],
+        model: Any,
+        ours: Mapping[str, Any],
+    ) -> dict[str, np.ndarray]:
+        """For other classes the head starts anew, except for the rows of names that both have."""
+        old, new = theirs.get("classes"), ours["classes"]
+        if old is None or old == new:
+            return weights
+        # Numbers in place of names say nothing about what a class is.
+        kept = [name for name in new if name in old and not name.isdigit()]
+        adapted = {name: array for name, array in weights.items() if not name.startswith("head.")}
+        for name, tensor in model.state_dict().items():
+            found = weights.get(name) if name.startswith("head.") and kept else None
+            if found is not None and found.shape == (len(old), *tensor.shape[1:]):
+                adapted[name] = np.array(tensor.numpy())
+                adapted[name][list(map(new.index, kept))] = found[list(map(old.index, kept))]
+        but = f", except for {listing(kept)}" if kept else ""
+        log.info(f"The weights are for other classes, so the head starts anew{but}.")
+        return adapted
+
+    def prediction_transforms(self, training: list[Node]) -> list[Node]:
+        names = "DecodeImage", "Rescale", "NormalizeImage", "ToCHWImage"
+        return [node for node in training if any(name in node for name in names)]
+
+    def describe(self, prediction: Mapping[str, Any]) -> str:
+        return listing([text for _, text in largest_first(prediction["areas"])], 6)
+
+    def to_json(self, prediction: Mapping[str, Any]) -> dict[str, Any]:
+        png = base64.b64encode(palette_png(prediction["mask"])).decode()
+        return {"size": prediction["mask"].shape, "areas": prediction["areas"], "mask_png": png}
+
+    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+        """The overlay goes to `stem.png`, and the mask to `stem.mask.png`."""
+        mask = prediction["mask"]
+        save_picture(overlay(decode(sample["image"]), mask, prediction["areas"]), stem)
+        stem.with_name(f"{stem.name}.mask.png").write_bytes(palette_png(mask))

@@ -1,0 +1,223 @@
+"""Images with their masks. A dataset's `legend` holds the classes that it declares."""
+
+import logging
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from taskkit import Lines, Sample, Shared, UserError
+from taskkit_plugins.seg.labelme import is_labelme, read_labelme
+from taskkit_plugins.seg.legend import Legend, read_legend
+from taskkit_plugins.seg.masks import listing
+from taskkit_plugins.vision import shapes
+from taskkit_plugins.vision.lists import SimpleDataSet
+from taskkit_plugins.vision.paths import is_image, locate, tidy, walk
+
+log = logging.getLogger("taskkit")
+
+Paths = Annotated[list[str], Field(min_length=1)] | str
+_MASK_TAIL = re.compile(r"[_. -](masks?|labels?|gt|seg|segmentation|anno?|lab|[lm])$", re.I)
+
+
+def _paths(given: Paths) -> list[Path]:
+    return [Path(path).expanduser() for path in ([given] if isinstance(given, str) else given)]
+
+
+def _legend(labels_file: str | None, encoding: str | None) -> Legend:
+    return read_legend(Path(labels_file).expanduser(), encoding) if labels_file else Legend()
+
+
+def _files_in(folder: Path) -> list[str]:
+    if not folder.is_dir():
+        raise UserError(f"{folder}: no such folder; relative paths start at {Path.cwd()}.")
+    return next(walk(folder, 0), (folder, []))[1]
+
+
+class MaskList(SimpleDataSet):
+    """Lists with a line for each image: its path, a space or a tab, and its mask's path."""
+
+    def __init__(
+        self,
+        data_dir: str,
+        label_file_list: Paths,
+        delimiter: Annotated[str, Field(min_length=1)] = " ",
+        labels_file: Shared[str | None] = None,
+        encoding: Shared[str | None] = None,
+    ) -> None:
+        super().__init__(data_dir, label_file_list, delimiter, encoding)
+        self.root, self.legend = Path(data_dir).expanduser(), _legend(labels_file, encoding)
+
+    def __getitem__(self, index: int) -> Sample:
+        sample = super().__getitem__(index)
+        name = tidy(sample["label"])
+        if not is_image(name):
+            raise UserError(
+                f"{sample['meta']['source']}: {name[:80]!r} is not the path of a mask. "
+                "Write each line as an image's path, a space and its mask's path."
+            )
+        sample["meta"]["listed_classes"] = self.legend.names
+        return sample | {"label": locate(self.root, name) or self.root / name}
+
+
+def stem_of(name: str) -> str:
+    return unicodedata.normalize("NFC", PurePosixPath(name).stem if is_image(name) else name)
+
+
+def bare(name: str) -> str:
+    """A mask's stem without a tail such as `_mask`."""
+    return _MASK_TAIL.sub("", stem_of(name))
+
+
+def divide(names: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The images and masks of a folder with both: `a.jpg` beside `a_mask.png` or `a.png`."""
+    pictures = list(filter(is_image, names))
+    stems = Counter(map(stem_of, pictures))
+
+    def is_mask(name: str) -> bool:
+        if bare(name) != stem_of(name) and bare(name) in stems:
+            return True
+        return stems[stem_of(name)] > 1 and name.lower().endswith(".png")
+
+    return [name for name in pictures if not is_mask(name)], list(filter(is_mask, pictures))
+
+
+def listed_stems(path: Path, encoding: str | None) -> list[str]:
+    """The images that a split's list names, in its first column."""
+    cells = (re.split(r"[,;\t]", line.strip())[0] for _, line in Lines(path, encoding))
+    return [stem_of(PurePosixPath(tidy(cell)).name) for cell in cells if cell]
+
+
+class MaskFolders:
+    """Folders of images, each with a folder of masks of the same stems, or with a tail such as
+    `_mask`. The two may be one folder. `stem_list` is a file that names the images to use."""
+
+    def __init__(
+        self,
+        image_dir: Paths,
+        mask_dir: Paths,
+        stem_list: str | None = None,
+        labels_file: Shared[str | None] = None,
+        encoding: Shared[str | None] = None,
+    ) -> None:
+        if len(_paths(image_dir)) != len(_paths(mask_dir)):
+            raise UserError("image_dir and mask_dir need as many folders each.")
+        self.legend = _legend(labels_file, encoding)
+        wanted = set(listed_stems(_paths(stem_list)[0], encoding)) if stem_list else None
+        self.pairs: list[tuple[Path, Path]] = []
+        for images, masks in zip(_paths(image_dir), _paths(mask_dir), strict=True):
+            self.pairs += _pair(images, masks, wanted)
+        if wanted and (absent := wanted - {stem_of(image.name) for image, _ in self.pairs}):
+            log.warning(
+                f"{stem_list}: {len(absent)} entries have no image with a mask, and are left out: "
+                f"{listing(sorted(absent), 3)}."
+            )
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: int) -> Sample:
+        image, mask = self.pairs[index]
+        meta = {"source": str(image), "listed_classes": self.legend.names}
+        return {"image": image, "label": mask, "meta": meta}
+
+    def groups(self) -> list[str]:
+        return [image.stem for image, _ in self.pairs]
+
+
+def _pair(image_dir: Path, mask_dir: Path, wanted: set[str] | None) -> list[tuple[Path, Path]]:
+    if image_dir == mask_dir:
+        images, masks = divide(_files_in(image_dir))
+    else:
+        images, masks = (list(filter(is_image, _files_in(at))) for at in (image_dir, mask_dir))
+    stems = set(map(stem_of, images))
+    mask_stems = [stem_of(name) if stem_of(name) in stems else bare(name) for name in masks]
+    image_of = _by_stem(image_dir, map(stem_of, images), images, wanted)
+    mask_of = _by_stem(mask_dir, mask_stems, masks, wanted)
+    for found, others, fault in (
+        (image_of, mask_of, f"images have no mask in {mask_dir}"),
+        (mask_of, image_of, f"masks have no image in {image_dir}"),
+    ):
+        if lone := [path.name for stem, path in found.items() if stem not in others]:
+            log.warning(f"{len(lone)} {fault}, and are left out: {listing(lone, 3)}.")
+    return [(image, mask_of[stem]) for stem, image in image_of.items() if stem in mask_of]
+
+
+def _by_stem(
+    folder: Path, stems: Iterable[str], names: list[str], wanted: set[str] | None
+) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for stem, name in zip(stems, names, strict=True):
+        if stem in found:
+            raise UserError(f"{found[stem]} and {name} both stand for {stem}; remove one.")
+        if wanted is None or stem in wanted:
+            found[stem] = folder / name
+    return found
+
+
+class LabelMe:
+    """Folders of LabelMe's JSON files. What no shape covers is the class `background`."""
+
+    def __init__(
+        self,
+        data_dir: Paths,
+        labels_file: Shared[str | None] = None,
+        encoding: Shared[str | None] = None,
+    ) -> None:
+        self.legend, self.encoding = _legend(labels_file, encoding), encoding
+        self.files: list[Path] = []
+        for folder in _paths(data_dir):
+            names = _files_in(folder)
+            stems = {stem_of(name) for name in names if is_image(name)}
+            documents = [folder / name for name in names if name.lower().endswith(".json")]
+            found = [path for path in documents if path.stem in stems or is_labelme(path)]
+            if lone := sorted(stems - {path.stem for path in found}):
+                log.warning(
+                    f"{len(lone)} images in {folder} have no LabelMe file, and are left out: "
+                    f"{listing(lone, 3)}."
+                )
+            self.files += found
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: int) -> Sample:
+        image, mask = read_labelme(self.files[index], self.encoding)
+        return {"image": image, "label": mask, "meta": {"source": str(self.files[index])}}
+
+    def groups(self) -> list[str]:
+        return [path.stem for path in self.files]
+
+
+class SyntheticShapes:
+    """Generated scenes of coloured shapes. Training never sees one twice."""
+
+    generated = True
+    legend = Legend("SyntheticShapes", ["background", *shapes.CLASSES])
+
+    def __init__(
+        self,
+        count: NonNegativeInt = 1000,
+        size: Annotated[int, Field(ge=16)] | tuple[PositiveInt, PositiveInt] = 96,
+        seed: NonNegativeInt = 0,
+    ) -> None:
+        self.count, self.seed = count, seed
+        self.size = (size, size) if isinstance(size, int) else size
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Sample:
+        if not 0 <= index < self.count:
+            raise IndexError(index)
+        sample = self.draw(np.random.default_rng([self.seed, index]))
+        return sample | {"meta": {"source": f"generated scene {index}"}}
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        scene = shapes.scene(rng, self.size, extent=(0.25, 0.6))
+        return {"image": scene.image, "label": scene.mask, "meta": {"source": "a generated scene"}}

@@ -1,0 +1,202 @@
+"""What the training masks and the labels file say the classes are."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from taskkit import Dataset, SkipSample, UserError
+from taskkit_plugins.seg.labelme import BACKGROUNDS
+from taskkit_plugins.seg.legend import IGNORED, Legend
+from taskkit_plugins.seg.masks import VOID, Value, is_colour, listing, out_of_range, read_mask
+
+log = logging.getLogger("taskkit")
+
+MAX_SURVEYED, MAX_SURVEYED_GENERATED = 5000, 32
+# Past these, unnamed values are more likely the greys and blends of smoothed edges.
+MAX_UNNAMED_NUMBER, MAX_UNNAMED_COLOURS = 200, 40
+
+
+class Tally:
+    """Pixels by value, and the first mask that holds each."""
+
+    def __init__(self) -> None:
+        self.pixels: Counter[Value] = Counter()
+        self.first: dict[Value, str] = {}
+
+    def add(self, values: Sequence[Value], counts: Sequence[int], name: str) -> None:
+        for value, count in zip(values, counts, strict=True):
+            self.pixels[value] += count
+            self.first.setdefault(value, name)
+
+    def share(self, value: Value) -> float:
+        return self.pixels[value] / self.pixels.total()
+
+
+class Survey:
+    """The values of the training masks, read both as they are stored and as colours."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.values, self.colours, self.sides = Tally(), Tally(), []
+        self.shown: dict[Value, set[Value]] = {}
+        most = MAX_SURVEYED_GENERATED if getattr(dataset, "generated", False) else MAX_SURVEYED
+        fault: SkipSample | str = "there are none"
+        for index in np.linspace(0, len(dataset) - 1, min(most, len(dataset)), dtype=int).tolist():
+            try:
+                mask = read_mask(dataset[index])
+            except SkipSample as error:  # the check that follows counts it
+                fault = error
+                continue
+            self.values.add(mask.values, mask.counts, mask.name)
+            self.colours.add(mask.colours, mask.counts, mask.name)
+            self.sides.append(min(mask.pixels.shape))
+            for value, colour in zip(mask.values, mask.colours, strict=True):
+                self.shown.setdefault(value, set()).add(colour)
+            if len(self.values.pixels) > 4 * VOID:
+                raise _smoothed(mask.name, list(self.values.pixels))
+        if not self.sides:
+            raise UserError(f"No training mask can be read: {fault}.")
+
+
+def derive_classes(
+    dataset: Dataset, classes: list[str] | int | None, given: list[Value], ignored: list[Value]
+) -> dict[str, Any]:
+    """`classes`, `given` (the value of each) and `ignored` are the config's, and may be empty."""
+    survey, legend = Survey(dataset), getattr(dataset, "legend", None) or Legend()
+    names = classes if isinstance(classes, list) else legend.names
+    count = classes if isinstance(classes, int) else len(names)
+    source = "Global.classes" if classes else legend.source
+    tally, void = survey.values, []
+    painted = set(survey.colours.pixels) - set(ignored) <= set(legend.colours)
+
+    if given:
+        values = given
+        tally = survey.colours if all(map(is_colour, given)) else tally
+    elif painted or any(map(is_colour, tally.pixels)):
+        tally = survey.colours
+        values = legend.colours or _by_colour(tally, names, source, ignored)
+    elif any(isinstance(value, str) for value in tally.pixels):
+        values, void = _by_name(tally, names), [IGNORED]
+        names, count = [str(value) for value in values], len(values)
+    elif set(tally.pixels) == {0, 255} and count <= 2 and set(legend.numbers) <= {0, 1, 255}:
+        log.info("The masks hold only 0 and 255: 0 is the first class and 255 the second.")
+        given = values = [255, 0] if legend.numbers[1:] == [0] else [0, 255]
+    elif legend.numbers:
+        values = legend.numbers
+    elif count == 1:
+        values = [0, 1]
+    elif count:
+        values, void = _counted(tally, count, source, ignored)
+    else:
+        values = _by_number(tally, ignored)
+
+    if count == 1 and len(values) == 2:
+        names, count = ["background", *names], 2
+    if count and count != len(values) or names and len(names) != len(values):
+        raise UserError(
+            f"{source} has {count} classes, but the masks are read as {len(values)}: "
+            f"{listing(values)}. Make Global.classes and Global.mask_values agree."
+        )
+    named = dict(zip(values, names or map(str, values), strict=True))
+    if len(set(named.values())) < len(values):
+        raise UserError("Global.classes or Global.mask_values has an entry twice; remove one.")
+    named = {value: name for value, name in named.items() if given or value not in ignored}
+    if unknown := [value for value in tally.pixels if value not in [*named, *void, *ignored]]:
+        raise out_of_range(tally.first[unknown[0]], unknown[:1], list(named))
+    _announce(survey, tally, named, [value for value in ignored if value not in named])
+    return {
+        "classes": list(named.values()),
+        "mask_values": list(named),
+        "void_values": void,
+        "listed_classes": legend.names,
+        "class_shares": [tally.share(value) for value in named],
+        "typical_side": int(np.median(survey.sides)),
+    }
+
+
+def _counted(
+    tally: Tally, count: int, source: str, ignored: list[Value]
+) -> tuple[list[Value], list[Value]]:
+    """The values of `count` classes, and any that means void."""
+    if count not in tally.pixels or count in ignored:
+        return list(range(count)), []
+    if 0 not in tally.pixels or 0 in ignored:
+        log.info(f"The masks count from 1: the {count} classes are stored as 1 to {count}.")
+        return list(range(1, count + 1)), []
+    log.warning(
+        f"The value {count} is read as void: {source} has {count} classes, 0 to {count - 1}, and "
+        f"{count} is the next number ({tally.share(count):.1%} of the pixels, first in "
+        f"{tally.first[count]}). Void is neither learned nor scored. If instead the classes are "
+        f"1 to {count}, list a first class for 0, or set Global.ignore_index to 0."
+    )
+    return list(range(count)), [count]
+
+
+def _by_number(tally: Tally, ignored: list[Value]) -> list[Value]:
+    found = sorted(int(value) for value in tally.pixels if value not in ignored)
+    if found and (found[0] < 0 or found[-1] > min(2 * len(found) + 1, MAX_UNNAMED_NUMBER)):
+        odd = found[0] if found[0] < 0 else found[-1]
+        if len(found) > MAX_UNNAMED_COLOURS:
+            raise _smoothed(tally.first[odd], found)
+        every = sorted(map(int, tally.pixels))
+        raise UserError(
+            f"{tally.first[odd]} holds the value {odd}, but no labels file names the classes, and "
+            f"the masks' values ({listing(every)}) do not count up from 0. If each is a class, add "
+            f"-o 'Global.mask_values={every}'. Otherwise correct the mask, or set "
+            "Global.ignore_index."
+        )
+    return list(range(min(found[0], 1), found[-1] + 1)) if found else []
+
+
+def _by_colour(tally: Tally, names: list[str], source: str, ignored: list[Value]) -> list[Value]:
+    found = sorted((value for value in tally.pixels if value not in ignored), key=str)
+    if len(found) > MAX_UNNAMED_COLOURS:
+        raise _smoothed(tally.first[min(found, key=tally.share)], found)
+    if names and not (len(found) == 2 >= len(names) and found[0] == "#000000"):
+        raise UserError(
+            f"{tally.first[found[-1]]} is a colour mask, and {source} does not say which colour is "
+            "which class. Write its lines as `name red green blue`, or put these colours in the "
+            f'order of the classes: -o "Global.mask_values={found}".'
+        )
+    log.info("The masks are in colour: each colour is a class, in the order of their hex codes.")
+    return found
+
+
+def _by_name(tally: Tally, names: list[str]) -> list[Value]:
+    found = names or sorted(map(str, tally.pixels.keys() - {IGNORED}))
+    return [BACKGROUNDS[0], *(name for name in found if name not in BACKGROUNDS)]
+
+
+def _smoothed(name: str, found: Sequence[Value]) -> UserError:
+    return UserError(
+        f"{name}: the masks hold {len(found)} or more values ({listing(found, 6)}), as they do "
+        "after smooth resizing or lossy compression. Save them with one value for each class, "
+        "or, if each is a class, name them in a labels file."
+    )
+
+
+def _announce(survey: Survey, tally: Tally, named: dict[Value, str], ignored: list[Value]) -> None:
+    present = [value for value in named if tally.pixels[value]]
+    if len(present) < 2 or len(named) > VOID:
+        raise UserError(
+            f"Segmentation takes 2 to {VOID} classes, but the training masks hold {len(present)} "
+            f"of {len(named)} (values: {listing(list(tally.pixels))}). Check the masks, "
+            "Global.mask_values and Global.ignore_index."
+        )
+    shown = [
+        f"{name if name == str(value) else f'{value} = {name}'} ({tally.share(value):.1%})"
+        for value, name in named.items()
+    ]
+    log.info(f"{len(named)} classes, with their shares of the pixels: {listing(shown, 30)}.")
+    for value in filter(tally.pixels.get, ignored):
+        log.info(f"Global.ignore_index leaves out {value}: {tally.share(value):.1%} of the pixels.")
+    if absent := [name for value, name in named.items() if value not in present]:
+        log.warning(f"No training pixel has these classes: {listing(absent)}.")
+    if tally is survey.values and (varied := [v for v in present if len(survey.shown[v]) > 1]):
+        log.warning(
+            f"Palette masks are read as indices, but index {varied[0]} has several colours "
+            f"({listing(sorted(map(str, survey.shown[varied[0]])), 4)}). If the colours mark the "
+            "classes, list them in Global.mask_values."
+        )

@@ -1,0 +1,40 @@
+"""Every score from one confusion matrix of pixels, counted at the masks' own size."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from taskkit import Batch, Shared, UserError
+from taskkit_plugins.seg.masks import VOID
+from taskkit_plugins.vision.confusion import class_scores, confusion, named_scores, render
+
+
+class SegMetric:
+    """`miou` averages over the classes that are in the truth or in the predictions."""
+
+    def __init__(self, classes: Shared[list[str]], main_indicator: str = "miou") -> None:
+        self.classes, self.main_indicator = classes, main_indicator
+
+    def measure(self, predictions: Sequence[Mapping[str, Any]], batch: Batch) -> dict[str, Any]:
+        if "mask" not in batch:
+            raise UserError("SegMetric needs mask: list DecodeMask in Eval, and mask in KeepKeys.")
+        matrix = np.zeros((len(self.classes),) * 2, np.int64)
+        for prediction, truth in zip(predictions, batch["mask"], strict=True):
+            counted = truth != VOID
+            matrix += confusion(truth[counted], prediction["mask"][counted], len(self.classes))
+        return {"matrix": matrix}
+
+    def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
+        matrix = sums["matrix"]
+        scores = dict.fromkeys(("miou", "acc", "kappa"), float("nan"))
+        if matrix.any():
+            shares = matrix / matrix.sum()
+            right, by_chance = np.trace(shares), shares.sum(0) @ shares.sum(1)
+            scores |= {"miou": np.nanmean(class_scores(matrix)["iou"]), "acc": right}
+            if by_chance < 1:
+                scores["kappa"] = (right - by_chance) / (1 - by_chance)
+        return scores | named_scores(matrix, self.classes, ["iou"])
+
+    def report(self, sums: Mapping[str, Any]) -> list[str]:
+        return render(sums["matrix"], self.classes, ["iou"], percent=True)

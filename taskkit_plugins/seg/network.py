@@ -1,0 +1,77 @@
+"""What the segmentation networks share: a backbone, a decoder as the neck, and a head."""
+
+from typing import Annotated, Literal
+
+from paddle import Tensor, nn
+
+from taskkit import Builder, Kind, Shared, UserError
+from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.backbones.resnet import ResNet
+from taskkit_plugins.vision.network import Network
+
+
+class Segmenter(Network):
+    """Its neck reads the image as well as the backbone's maps. It gives `logits`."""
+
+    def __init__(
+        self,
+        Backbone: Annotated[Builder, Kind("backbone")],
+        Neck: Annotated[Builder, Kind("neck")],
+        Head: Annotated[Builder, Kind("head")],
+    ) -> None:
+        super().__init__(Backbone, Head, Neck)
+
+    def forward(self, image: Tensor) -> dict[str, Tensor]:
+        return self.head(self.neck(self.backbone(image), image), image)
+
+
+def require_maps(channels: object) -> None:
+    if not isinstance(channels, list | tuple) or len(channels) < 2:
+        raise UserError("this neck needs a backbone that gives several maps, from stride 4 up.")
+
+
+class SegHead(nn.Layer):
+    """A score for each class, at half the image's size. No other layer depends on the classes."""
+
+    def __init__(self, in_channels: int, /, classes: Shared[list[str]]) -> None:
+        super().__init__()
+        start = nn.initializer.Normal(std=0.01)
+        self.classify = fast.Conv2D(in_channels, len(classes), 1, weight_attr=start)
+
+    def forward(self, x: Tensor, image: Tensor) -> dict[str, Tensor]:
+        half = [(side + 1) // 2 for side in image.shape[2:]]
+        return {"logits": fast.upsample(self.classify(x), half, "bilinear")}
+
+
+class SegResNet(ResNet):
+    """ResNet's first `stages`. The fourth has three quarters of the weights, and on small crops
+    only a few cells to learn from."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        /,
+        layers: Literal[18, 34, 50] = 18,
+        stages: Literal[2, 3, 4] = 4,
+        output_stride: Literal[32, 16, 8] = 32,
+        pretrained: str | None = None,
+        frozen_stages: Literal[0, 1, 2, 3, 4] = 0,
+    ) -> None:
+        super().__init__(in_channels, layers, output_stride, pretrained, frozen_stages)
+        self.in_channels, self.out_channels = in_channels, self.out_channels[:stages]
+        for number in range(stages + 1, 5):
+            delattr(self, f"layer{number}")
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        maps = [self.maxpool(self.bn1(self.conv1(x)))]
+        for number in range(1, len(self.out_channels) + 1):
+            maps.append(getattr(self, f"layer{number}")(maps[-1]))
+        return maps[1:]
+
+    def load_pretrained(self) -> None:
+        if self.pretrained:
+            whole = ResNet(self.in_channels, self.depth, pretrained=self.pretrained)
+            whole.load_pretrained()
+            weights = whole.state_dict()
+            for name, tensor in self.state_dict().items():
+                tensor.set_value(weights[name])

@@ -1,0 +1,73 @@
+"""From class scores to a mask of the image's own size, by windows if the image is large."""
+
+from collections.abc import Callable, Mapping
+from itertools import product
+from typing import Annotated, Any
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from taskkit import Batch, Shared
+
+Outputs = dict[str, np.ndarray]
+_GRID = 32  # windows start on the coarsest map's cells, as in one pass
+
+
+class SegPostProcess:
+    """Gives `mask`, a uint8 class index for each pixel, and `areas`, each class's share of them.
+
+    An input with a side over `window` goes through the network in windows of that size, which
+    overlap by the share `overlap`.
+    """
+
+    def __init__(
+        self,
+        classes: Shared[list[str]],
+        window: Annotated[int, Field(ge=2 * _GRID, multiple_of=_GRID)] = 1024,
+        overlap: Annotated[float, Field(ge=0, le=0.5)] = 0.125,
+    ) -> None:
+        self.classes, self.window = classes, window
+        self.step = int(window * (1 - overlap)) // _GRID * _GRID
+
+    def infer(self, network: Callable[[Batch], Outputs], batch: Batch) -> Outputs:
+        """Blends the windows' scores, trusting each least at its edges."""
+        image = batch["image"]
+        size = np.array(image.shape[2:])
+        if size.max() <= self.window:
+            return network(batch)
+        extent = np.minimum(size, self.window)
+        starts = ([*range(0, last, self.step), last] for last in size - extent)
+        total = weights = np.empty(0, np.float32)
+        for top, left in product(*starts):
+            part = np.ascontiguousarray(image[..., top : top + extent[0], left : left + extent[1]])
+            logits = network(batch | {"image": part})["logits"]
+            cells = np.array(logits.shape[2:])
+            if not total.size:
+                weights = np.zeros(-(-size * cells // extent), np.float32)
+                total = np.zeros((*logits.shape[:2], *weights.shape), np.float32)
+            y, x = -(-np.array([top, left]) * cells // extent)
+            place = ..., slice(y, y + cells[0]), slice(x, x + cells[1])
+            taper = np.outer(*(np.bartlett(n + 2)[1:-1] for n in cells)).astype(np.float32)
+            total[place] += logits * taper
+            weights[place] += taper
+        total /= weights
+        return {"logits": total}
+
+    def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+        predictions = []
+        for logits, meta in zip(outputs["logits"], batch["meta"], strict=True):
+            mask = _best_class(logits, meta.get("size") or batch["image"].shape[2:])
+            areas = (np.count_nonzero(mask == at) / mask.size for at in range(len(self.classes)))
+            predictions.append({"mask": mask, "areas": dict(zip(self.classes, areas, strict=True))})
+        return predictions
+
+
+def _best_class(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """One class at a time, since all of them at a large image's size would fill the memory."""
+    planes = (cv2.resize(plane, size[::-1], interpolation=cv2.INTER_LINEAR) for plane in logits)
+    best, mask = next(planes), np.zeros(size, np.uint8)
+    for index, plane in enumerate(planes, 1):
+        mask[plane > best] = index
+        np.maximum(best, plane, out=best)
+    return mask
