@@ -1,0 +1,126 @@
+"""Image classification: one class for each image."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taskkit import Dataset, Inspection, Layout, Sample, Shared
+from taskkit_plugins.cls.direction import find_direction_data, is_direction
+from taskkit_plugins.cls.folders import find_class_data
+from taskkit_plugins.cls.labels import ClsLabelEncode, ListedClasses, classes_of, listed_classes
+from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.task import ImageTask, with_shared
+
+log = logging.getLogger("taskkit")
+
+_CLS = "taskkit_plugins.cls"
+_VISION = "taskkit_plugins.vision"
+
+
+class Classification(ImageTask):
+    """Classifies images. A prediction is `{"label", "class_id", "confidence", "top"}`."""
+
+    components = with_shared(
+        {
+            "dataset": {
+                "ClassFolders": f"{_CLS}.folders:ClassFolders",
+                "LMDBDataSet": f"{_VISION}.lmdb:LMDBDataSet",
+                "QuotedList": f"{_VISION}.text_data:QuotedList",
+                "RotatedText": f"{_CLS}.direction:RotatedText",
+                "SyntheticShapes": f"{_CLS}.shapes:SyntheticShapes",
+                "SyntheticText": f"{_VISION}.synth.text:SyntheticText",
+                "TextCrops": f"{_VISION}.crops:TextCrops",
+            },
+            "transform": {
+                "BaseDataAugmentation": f"{_CLS}.direction:BaseDataAugmentation",
+                "ClsLabelEncode": f"{_CLS}.labels:ClsLabelEncode",
+                "ClsResizeImg": f"{_CLS}.direction:ClsResizeImg",
+                "RandAugment": f"{_CLS}.augment:RandAugment",
+                "RandomFlip": f"{_CLS}.augment:RandomFlip",
+                "RandomResizedCrop": f"{_CLS}.resize:RandomResizedCrop",
+                "ResizeImage": f"{_CLS}.resize:ResizeImage",
+            },
+            "batch_transform": {"Cutmix": f"{_CLS}.mix:Cutmix", "Mixup": f"{_CLS}.mix:Mixup"},
+            "backbone": {
+                "LeNet": f"{_CLS}.network:LeNet",
+                "MobileNetV3": f"{_VISION}.backbones.mobilenet:ClsMobileNetV3",
+            },
+            "head": {"ClsHead": f"{_CLS}.network:ClsHead"},
+            "loss": {"ClsLoss": f"{_CLS}.network:ClsLoss"},
+            "postprocess": {"ClsPostProcess": f"{_CLS}.metric:ClsPostProcess"},
+            "metric": {"ClsMetric": f"{_CLS}.metric:ClsMetric"},
+        }
+    )
+
+    def __init__(
+        self, label_list: ListedClasses = None, encoding: Shared[str | None] = None
+    ) -> None:
+        super().__init__(encoding)
+        self.listed = listed_classes(label_list)
+
+    def find_data(self, folder: Path) -> Layout:
+        if is_direction(self.listed):
+            return find_direction_data(folder, self.listed, self.encoding)
+        return find_class_data(folder, self.encoding)
+
+    def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
+        return {"class_names": self.listed or classes_of(train())}
+
+    def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
+        names = inspection.shared["class_names"]
+        self._encoder = ClsLabelEncode(names, self.listed)
+        self._counts = np.zeros(len(names), int)
+        super().check(samples, inspection)
+        # Among a handful of samples, such as those checked of generated data, gaps are chance.
+        if inspection.mode == "train" and self._counts.sum() > 32:
+            for index in np.flatnonzero(self._counts == 0):
+                cause = "a class has no image among those checked; add some, or it is never learned"
+                inspection.problems.add(cause, names[index])
+
+    def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
+        self._counts[self._encoder.index(sample)] += 1
+
+    def adapt_weights(
+        self,
+        weights: dict[str, np.ndarray],
+        theirs: Mapping[str, Any],
+        model: Any,
+        ours: Mapping[str, Any],
+    ) -> dict[str, np.ndarray]:
+        """A head for other classes is replaced, even if it has the right shape."""
+        old, new = theirs.get("class_names"), ours["class_names"]
+        if old is None:
+            log.info("These weights name no classes; a head that fits must be in this order.")
+        if old in (None, new):
+            return weights
+        adapted = {key: array for key, array in weights.items() if not key.startswith("head.")}
+        common = [name for name in new if name in old]
+        fresh, keys = model.state_dict(), ("head.fc.weight", "head.fc.bias")
+        if not all(
+            key in weights and key in fresh and weights[key].shape[:-1] == (*fresh[key].shape[:-1],)
+            for key in keys
+        ):
+            common = []
+        for key in keys if common else ():
+            adapted[key] = fresh[key].numpy()
+            for name in common:
+                adapted[key][..., new.index(name)] = weights[key][..., old.index(name)]
+        log.info(
+            f"These weights are for other classes: the head keeps {len(common)} by name, "
+            f"and starts {len(new) - len(common)} afresh."
+        )
+        return adapted
+
+    def describe(self, prediction: Mapping[str, Any]) -> str:
+        best = prediction["top"][:3]
+        return ", ".join(f"{entry['label']} ({entry['confidence']:.3f})" for entry in best)
+
+    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+        from taskkit_plugins.cls.draw import labelled
+
+        text = f"{prediction['label']}  ({prediction['confidence']:.2f})"
+        save_picture(labelled(decode(sample["image"]), text), stem)

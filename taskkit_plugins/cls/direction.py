@@ -1,0 +1,103 @@
+"""Text direction: the classes are angles, and any recognition data teaches them once turned."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import PositiveInt
+
+from taskkit import Builder, Kind, Layout, Sample, Shared, UserError
+from taskkit_plugins.cls.folders import find_folders
+from taskkit_plugins.cls.labels import ListedClasses, count_labels, listed_classes
+from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.layouts import find_lists
+from taskkit_plugins.vision.lists import SimpleDataSet
+from taskkit_plugins.vision.task import source_of
+from taskkit_plugins.vision.text_augment import Chance, RecAug
+from taskkit_plugins.vision.text_data import find_text_data
+from taskkit_plugins.vision.text_resize import RecResizeImg
+
+_ANGLES = ("0", "90", "180", "270")
+_SAMPLED = 200
+
+
+def is_direction(classes: list[str]) -> bool:
+    return bool(classes) and set(classes) <= set(_ANGLES)
+
+
+def find_direction_data(folder: Path, angles: list[str], encoding: str | None) -> Layout:
+    """Images that are labelled with angles already; failing that, upright text to turn."""
+    if lists := find_lists(folder, "text", encoding):
+        node = next(iter(lists.splits.values()))
+        listed = SimpleDataSet(node["data_dir"], node["label_file_list"], encoding=encoding)
+        labels = count_labels(listed, range(0, len(listed), len(listed) // _SAMPLED + 1))
+        # A few labels that are not the angles, such as 0 and 1, are a mistake and not words.
+        if len(labels) <= len(angles) or 2 * sum(labels[a] for a in angles) >= labels.total():
+            return lists
+    elif folders := find_folders(folder):
+        root = Path(next(iter(folders.splits.values()))["data_dir"])
+        if any((root / angle).is_dir() for angle in angles):
+            return folders
+    text = find_text_data(folder, encoding)
+    return Layout(
+        f"{text.description}; taken as upright text, and turned by {' and '.join(angles)} degrees",
+        {split: {"name": "RotatedText", "text": node} for split, node in text.splits.items()},
+    )
+
+
+class RotatedText:
+    """Each upright image of the dataset `text`, turned anticlockwise by each listed angle."""
+
+    def __init__(
+        self, text: Annotated[Builder, Kind("dataset")], label_list: Shared[ListedClasses] = None
+    ) -> None:
+        self.classes = listed_classes(label_list) or ["0", "180"]
+        if not is_direction(self.classes):
+            raise UserError(f"Global.label_list must hold angles out of {', '.join(_ANGLES)}.")
+        self._text = text()
+        self.generated = getattr(self._text, "generated", False)
+        self.part_sizes = [n * len(self.classes) for n in getattr(self._text, "part_sizes", [])]
+        self.draw = self._draw if hasattr(self._text, "draw") else None
+
+    def __len__(self) -> int:
+        return len(self._text) * len(self.classes)
+
+    def __getitem__(self, index: int) -> Sample:
+        line, turn = divmod(index, len(self.classes))
+        return _turned(self._text[line], self.classes[turn])
+
+    def _draw(self, rng: np.random.Generator) -> Sample:
+        return _turned(self._text.draw(rng), str(rng.choice(self.classes)))
+
+    def groups(self) -> list[str]:
+        """All turns of an image stay on one side of a held-out split."""
+        names = self._text.groups() if hasattr(self._text, "groups") else range(len(self._text))
+        return [str(name) for name in names for _ in self.classes]
+
+
+def _turned(sample: Sample, angle: str) -> Sample:
+    image = np.ascontiguousarray(np.rot90(decode(sample["image"]), int(angle) // 90))
+    return {"image": image, "label": angle, "meta": {"source": f"{source_of(sample)} at {angle}"}}
+
+
+class BaseDataAugmentation(RecAug):
+    """`RecAug` without the bending."""
+
+    def __init__(
+        self,
+        crop_prob: Chance = 0.4,
+        reverse_prob: Chance = 0.4,
+        noise_prob: Chance = 0.4,
+        jitter_prob: Chance = 0.4,
+        blur_prob: Chance = 0.4,
+        hsv_aug_prob: Chance = 0.4,
+    ) -> None:
+        chances = crop_prob, reverse_prob, noise_prob, jitter_prob, blur_prob, hsv_aug_prob
+        super().__init__(0, *chances)
+
+
+class ClsResizeImg(RecResizeImg):
+    """`RecResizeImg` that squeezes any line to the one width."""
+
+    def __init__(self, image_shape: tuple[Literal[1, 3], PositiveInt, PositiveInt]) -> None:
+        super().__init__(image_shape, max_squeeze=None)

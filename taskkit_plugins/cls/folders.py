@@ -1,0 +1,108 @@
+"""A folder per class, and recognising it or label lists in a `--data` folder."""
+
+import logging
+from pathlib import Path
+
+from taskkit import Layout, Node, Sample, UserError
+from taskkit_plugins.cls.labels import name_of, shown
+from taskkit_plugins.vision.layouts import assign_splits, find_lists, split_of
+from taskkit_plugins.vision.paths import is_image, is_junk, walk
+
+log = logging.getLogger("taskkit")
+
+_KEYS = "Train.dataset and Eval.dataset to {name: ClassFolders, data_dir}, without --data"
+
+
+class ClassFolders:
+    """The images at any depth under each subfolder of `data_dir`, labelled with its name."""
+
+    def __init__(self, data_dir: str) -> None:
+        self._root = Path(data_dir).expanduser()
+        if not self._root.is_dir():
+            raise UserError(f"{self._root} is not a folder. Name one with a subfolder per class.")
+        self._files: list[str] = []
+        unused: list[str] = []
+        for folder in _subfolders(self._root):
+            files = [
+                (parent / name).relative_to(self._root).as_posix()
+                for parent, names in walk(folder)  # one by one, as two may link to one place
+                for name in names
+            ]
+            self._files += filter(is_image, files)
+            unused += [file for file in files if not is_image(file)] if files else [folder.name]
+        unused += _loose_images(self._root)
+        if unused:
+            log.warning(
+                f"{self._root}: not used, as they are not images inside a class folder: "
+                f"{shown(unused, 3)}"
+            )
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, index: int) -> Sample:
+        file = self._files[index]
+        source = f"{self._root.name}/{file}"
+        return {"image": self._root / file, "label": file.split("/")[0], "meta": {"source": source}}
+
+    def groups(self) -> list[str]:
+        return [name_of(file) for file in self._files]
+
+
+def find_class_data(folder: Path, encoding: str | None) -> Layout:
+    layout = find_lists(folder, "text", encoding) or find_folders(folder)
+    if layout is None:
+        raise UserError(
+            f"{folder}: found no classes. Put the images in a folder per class (cat/1.jpg, or "
+            "train/cat/1.jpg), or add a list such as train.txt with lines of `path label`."
+        )
+    return layout
+
+
+def find_folders(folder: Path) -> Layout | None:
+    """Class folders, with or without split folders above them."""
+    top = _unwrapped(folder)
+    children = _with_images(top)
+    named = [child for child in children if split_of(Path(child.name))]
+    # A folder called train that holds images itself is a class, as among vehicles.
+    sources = [child for child in named if _with_images(child)]
+    if len(named) == 1 and len(children) > 1 and _loose_images(named[0]):
+        sources = []
+    if not children or (len(named) == len(children) and not sources):
+        return None
+    chosen = assign_splits(top, sources, _KEYS) if sources else {"train": top}
+    splits: dict[str, Node] = {}
+    described = []
+    for split, source in chosen.items():
+        root = _unwrapped(source)
+        splits[split] = {"name": "ClassFolders", "data_dir": str(root)}
+        described.append(
+            f"{root.relative_to(folder)}/ ({split}, {len(_with_images(root))} classes)"
+        )
+    description = f"class folders in {', '.join(described)}"
+    if sources and (unused := [child.name for child in children if child not in sources]):
+        description += f"; not used, as they are no splits with class folders: {shown(unused)}"
+    return Layout(description, splits)
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_junk(path.name))
+
+
+def _loose_images(folder: Path) -> list[str]:
+    return [name for _, names in walk(folder, depth=0) for name in names if is_image(name)]
+
+
+def _with_images(folder: Path) -> list[Path]:
+    return [
+        child
+        for child in _subfolders(folder)
+        if any(is_image(name) for _, names in walk(child) for name in names)
+    ]
+
+
+def _unwrapped(folder: Path) -> Path:
+    """Archives often wrap their content in one more folder."""
+    while len(inside := _with_images(folder)) == 1 and not _loose_images(inside[0]):
+        folder = inside[0]
+    return folder

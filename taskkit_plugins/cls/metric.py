@@ -1,0 +1,61 @@
+"""From probabilities to ranked classes, and from those to scores."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from taskkit import Batch, Shared, UserError
+from taskkit_plugins.vision.confusion import class_scores, confusion, named_scores, render
+
+_PER_CLASS = ("recall", "precision", "f1")
+
+
+class ClsPostProcess:
+    """The likeliest class, and under `top` the `topk` likeliest, or all if there are fewer."""
+
+    def __init__(self, class_names: Shared[list[str]], topk: PositiveInt = 5) -> None:
+        self.names, self.topk = class_names, topk
+
+    def __call__(self, outputs: dict[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+        # Logits still rank the classes whose probabilities have all rounded to 0.
+        ranks = np.argsort(-outputs["logits"], axis=1, kind="stable")[:, : self.topk].tolist()
+        predictions = []
+        for probs, ranked in zip(outputs["probs"], ranks, strict=True):
+            top = [
+                {"label": self.names[index], "class_id": index, "confidence": float(probs[index])}
+                for index in ranked
+            ]
+            predictions.append({**top[0], "top": top})
+        return predictions
+
+
+class ClsMetric:
+    """`acc`, `top5` (for the post-processor's k), `balanced_acc`, `macro_f1` and class scores."""
+
+    def __init__(self, class_names: Shared[list[str]], main_indicator: str = "acc") -> None:
+        self.names, self.main_indicator = class_names, main_indicator
+
+    def measure(self, predictions: list[dict[str, Any]], batch: Batch) -> dict[str, Any]:
+        truth = batch.get("label")
+        if not isinstance(truth, np.ndarray):
+            raise UserError("ClsMetric needs class indices: add ClsLabelEncode, and keep label.")
+        ranks = np.array([[entry["class_id"] for entry in p["top"]] for p in predictions])
+        return {
+            "confusion": confusion(truth, ranks[:, 0], len(self.names)),
+            "found_at": (ranks == truth[:, None]).sum(0),
+        }
+
+    def summarize(self, sums: dict[str, Any]) -> dict[str, float]:
+        matrix, found_at = sums["confusion"], sums["found_at"]
+        scores, total = class_scores(matrix), matrix.sum()
+        return {
+            "acc": matrix.trace() / total,
+            **({f"top{len(found_at)}": found_at.sum() / total} if len(found_at) > 1 else {}),
+            "balanced_acc": np.nanmean(scores["recall"]),
+            "macro_f1": np.nanmean(scores["f1"]),
+            **named_scores(matrix, self.names, _PER_CLASS),
+        }
+
+    def report(self, sums: dict[str, Any]) -> list[str]:
+        return render(sums["confusion"], self.names, _PER_CLASS)

@@ -1,0 +1,81 @@
+"""The classifier's head and loss, and LeNet."""
+
+from typing import Annotated
+
+import paddle.nn.functional as F
+from paddle import Tensor, nn
+from pydantic import Field, PositiveInt
+
+from taskkit import Batch, Shared, UserError
+from taskkit_plugins.vision import fast
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+class LeNet(nn.Layer):
+    """LeNet-5 (LeCun et al., 1998), with ReLU and max pooling, for images of 28 x 28.
+
+    Its dense layers are written as convolutions, so larger images work too.
+    """
+
+    out_channels = 84
+
+    def __init__(self, in_channels: int, /) -> None:
+        super().__init__()
+        self.conv1 = fast.Conv2D(in_channels, 6, 5, padding=2)
+        self.conv2 = fast.Conv2D(6, 16, 5)
+        self.conv3 = fast.Conv2D(16, 120, 5)
+        self.conv4 = fast.Conv2D(120, self.out_channels, 1)
+        self.pool = fast.MaxPool2D(2, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if 0 < min(x.shape[2:]) < 28:
+            raise UserError("LeNet needs images of at least 28 x 28; raise Global.image_size.")
+        x = self.pool(F.relu(self.conv1(x)))
+        x = self.pool(F.relu(self.conv2(x)))
+        return F.relu(self.conv4(F.relu(self.conv3(x))))
+
+
+class ClsHead(nn.Layer):
+    """A linear layer on the mean of the last feature map. `class_dim` is only checked."""
+
+    def __init__(
+        self,
+        in_channels: int | list[int],
+        /,
+        class_names: Shared[list[str]],
+        class_dim: PositiveInt | None = None,
+        dropout: Fraction = 0.0,
+    ) -> None:
+        super().__init__()
+        if class_dim not in (None, len(class_names)):
+            raise UserError(
+                f"class_dim is {class_dim}, but there are {len(class_names)} classes. "
+                "Set it to null, or correct Global.label_list."
+            )
+        channels = in_channels if isinstance(in_channels, int) else in_channels[-1]
+        self.dropout = nn.Dropout(dropout) if dropout else nn.Identity()
+        # Small weights, so that a new head's first gradients do not upset a trained backbone.
+        small = nn.initializer.Normal(std=0.01)
+        self.fc = fast.Linear(channels, len(class_names), weight_attr=small)
+
+    def forward(self, maps: Tensor | list[Tensor]) -> dict[str, Tensor]:
+        pooled = fast.global_pool(maps[-1] if isinstance(maps, list) else maps).flatten(1)
+        logits = self.fc(self.dropout(pooled))
+        return {"logits": logits, "probs": F.softmax(logits)}
+
+
+class ClsLoss:
+    """Cross-entropy with `label`, or with `target` in a mixed batch."""
+
+    def __init__(self, label_smoothing: Fraction = 0.0) -> None:
+        self.smoothing = label_smoothing
+
+    def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        logits = outputs["logits"]
+        if not isinstance(batch.get("label"), Tensor):
+            raise UserError("ClsLoss needs class indices: add ClsLabelEncode, and keep label.")
+        classes = logits.shape[1]
+        target = batch["target"] if "target" in batch else F.one_hot(batch["label"], classes)
+        target = (1 - self.smoothing) * target + self.smoothing / classes
+        return {"loss": -(target * F.log_softmax(logits)).sum(1).mean()}
