@@ -11,7 +11,7 @@ from pydantic import Field, PositiveInt
 
 from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError
 from taskkit_plugins.objdet.formats import LabelFormat, find_boxes
-from taskkit_plugins.objdet.labels import box_shares, class_names, read_objects
+from taskkit_plugins.objdet.labels import box_shares, class_name, class_names, read_objects
 from taskkit_plugins.objdet.resize import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, fit_anchors
 from taskkit_plugins.objdet.yolo.transfer import carry_head
@@ -68,6 +68,7 @@ class ObjectDetection(ImageTask):
     ) -> None:
         """`classes` and `anchors` come from the training data unless they are given."""
         super().__init__(encoding)
+        classes = classes and [class_name(name) for name in classes]
         if classes and len(set(classes)) < len(classes):
             raise UserError("classes lists a name twice; keep one.")
         self.image_size, self.classes, self.anchors = image_size, classes, anchors
@@ -82,6 +83,9 @@ class ObjectDetection(ImageTask):
         more = f" and {len(classes) - 12} more" if len(classes) > 12 else ""
         anchors = self.anchors or fit_anchors(box_shares(dataset, classes) * self.image_size)
         log.info("Classes (%d): %s%s", len(classes), ", ".join(classes[:12]), more)
+        spellings = Counter(name.casefold() for name in classes)
+        if alike := [name for name in classes if spellings[name.casefold()] > 1]:
+            log.warning("These differ only in case, yet are separate classes: %s", ", ".join(alike))
         derived: dict[str, Any] = {"classes": classes, "anchors": anchors}
         ids = getattr(dataset, "category_ids", {})
         if all(name in ids for name in classes):

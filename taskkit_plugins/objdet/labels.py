@@ -5,6 +5,7 @@ It may add the flags `crowd` and `difficult` per box, the `size` (height, width)
 states, and `notes` on what the reader repaired.
 """
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -68,6 +69,11 @@ def read_objects(
     return Objects(boxes[kept], names, crowd[kept], difficult[kept])
 
 
+def class_name(written: object) -> str:
+    """One spelling for the names that look the same on screen."""
+    return " ".join(unicodedata.normalize("NFC", str(written)).split())
+
+
 def _as_written(sample: Sample) -> Objects:
     label = sample.get("label")
     if not (isinstance(label, Mapping) and "boxes" in label and "names" in label):
@@ -75,7 +81,7 @@ def _as_written(sample: Sample) -> Objects:
             'Object detection needs the label {"boxes": [[left, top, right, bottom], ...], '
             '"names": [...]}. Use VOCDataSet, COCODataSet or YOLODataSet, or return that.'
         )
-    names = [str(name) for name in label["names"]]
+    names = [class_name(name) for name in label["names"]]
     if len(names) > MAX_BOXES:
         source = sample.get("meta", {}).get("source", "An image")
         raise UserError(f"{source}: over the limit of {MAX_BOXES} boxes. Cut the image into tiles.")
@@ -89,6 +95,8 @@ def _as_written(sample: Sample) -> Objects:
         raise BadSample("the label does not give four numbers for each object") from None
     if not (np.abs(boxes) < 1e9).all():
         raise BadSample("a box has a coordinate that is no number of pixels; correct it")
+    if "" in names:
+        raise BadSample("an object's class has an empty name; give it one")
     return Objects(boxes, names, crowd, difficult)
 
 
@@ -119,7 +127,7 @@ class BoxLabelEncode:
 def class_names(dataset: Dataset) -> list[str]:
     """The dataset's own `classes`, or else the names in its labels, with numbers in order."""
     if declared := getattr(dataset, "classes", None):
-        return list(declared)
+        return list(dict.fromkeys(map(class_name, declared)))
     names: set[str] = set()
     for sample in _readable(dataset, range(len(dataset))):
         with suppress(SkipSample):

@@ -191,6 +191,12 @@ def test_labels_saved_on_windows_read_the_same(files, suffix, encoding):
     assert contents() == {"train": {"a.jpg": [CAT, DOG]}}
 
 
+def test_names_that_look_the_same_are_one_class(files):
+    files.image("a.jpg")
+    files.voc("a.xml", ("caf\xe9 cup", 1, 1, 9, 9), (" cafe\u0301\xa0cup", 1, 1, 9, 9))
+    assert class_names(VOCDataSet("data")) == ["caf\xe9 cup"]
+
+
 def test_gbk_needs_the_encoding_key(files):
     files.image("a.jpg")
     files.voc("a.xml", ("小狗", 1, 1, 9, 9))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import BadSample, Layout, Node, Sample, Shared, UserError, read_text
+from taskkit_plugins.objdet.labels import class_name
 from taskkit_plugins.vision.layouts import assign_splits, split_of
 from taskkit_plugins.vision.paths import is_image, locate, tidy, walk
 
@@ -26,7 +27,7 @@ class COCODataSet:
         document = _load(self.path, encoding)
         categories = self._by_id(document, "categories", "name")
         images = self._by_id(document, "images", "file_name")
-        names = {key: str(category["name"]).strip() for key, category in categories.items()}
+        names = {key: class_name(category["name"]) for key, category in categories.items()}
         objects: dict[str, list[tuple[Any, str, bool]]] = {key: [] for key in images}
         for at, entry in enumerate(
             self._entries(document, "annotations", "image_id", "category_id")

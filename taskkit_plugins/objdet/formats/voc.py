@@ -34,14 +34,12 @@ class VOCDataSet(PairedDataSet):
         label: dict[str, Any] = {"boxes": [], "names": [], "difficult": []}
         for number, entry in enumerate(root.iterfind(".//{*}object"), 1):
             place = f"{source}, object {number}"
-            if not (name := _text(entry, "name")):
-                raise BadSample("an object has no <name>; add its class", place)
             try:
                 label["boxes"].append([float(_text(entry, "bndbox", edge)) for edge in _EDGES])
             except ValueError:
                 cause = "an object lacks a <bndbox> with the numbers xmin, ymin, xmax and ymax"
                 raise BadSample(cause, place) from None
-            label["names"].append(name)
+            label["names"].append(_text(entry, "name"))
             label["difficult"].append(_text(entry, "difficult").lower() in ("1", "true", "yes"))
         sides = [_text(root, "size", side) for side in ("height", "width")]
         if all(re.fullmatch(r"[1-9]\d{0,8}", side) for side in sides):

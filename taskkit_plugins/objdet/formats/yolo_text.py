@@ -67,7 +67,7 @@ class YOLODataSet(PairedDataSet):
     @property
     def classes(self) -> list[str]:
         names = self._names[1] if self._names else {}
-        return list(dict.fromkeys(names[number] for number in sorted(names)))
+        return [names[number] for number in sorted(names)]
 
     def parse(self, text: str, source: str, image: Path) -> dict[str, Any]:
         boxes, names, notes = [], [], []

@@ -27,7 +27,7 @@ def fit_anchors(sizes: np.ndarray, count: int = 9) -> list[tuple[float, float]]:
     points = points.clip(2)
     # Starting evenly over the range of areas gives a rare class of another size its own anchor.
     scales = np.log(points).sum(axis=1)
-    marks = np.linspace(*np.quantile(scales, [0.01, 0.99]), count)
+    marks = np.linspace(np.quantile(scales, 0.01), np.quantile(scales, 0.99), count)
     anchors = points[np.abs(scales - marks[:, None]).argmin(axis=1)]
     for _ in range(_ROUNDS):
         nearest = shape_iou(points, anchors).argmax(axis=1)

@@ -96,9 +96,10 @@ class YOLOv3Head(nn.Layer):
         )
 
     def forward(self, maps: list[Tensor]) -> dict[str, Any]:
-        raws = [conv(x) for conv, x in zip(self.outputs, maps[-len(STRIDES) :], strict=True)]
+        raws = [self.outputs[level](x) for level, x in enumerate(maps[-len(STRIDES) :])]
         levels = [self._decode(raw, level) for level, raw in enumerate(raws)]
-        boxes, logits = (paddle.concat(list(parts), axis=1) for parts in zip(*levels, strict=True))
+        boxes = paddle.concat([level[0] for level in levels], axis=1)
+        logits = paddle.concat([level[1] for level in levels], axis=1)
         if self.training:
             grids = [tuple(raw.shape[2:]) for raw in raws]
             return {"boxes": boxes, "logits": logits, "anchors": self.anchors, "grids": grids}
