@@ -1,6 +1,6 @@
 # A small CRNN text recogniser. Alone it trains on generated text; with --data, on your own.
 Global:
-  max_steps: 1500
+  max_steps: 2500
   eval_batch_step: 500
   print_batch_step: 50
   character_dict_path: auto
@@ -33,6 +33,8 @@ Metric: {name: RecMetric, main_indicator: acc}
 Train:
   dataset:
     name: SyntheticText
+    colour: false
+    degrade: 0.3
     max_words: 2
     transforms:
       - DecodeImage: {img_mode: BGR}
@@ -44,6 +46,8 @@ Train:
 Eval:
   dataset:
     name: SyntheticText
+    colour: false
+    degrade: 0.3
     count: 1000
     max_words: 2
     transforms:

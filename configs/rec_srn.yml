@@ -1,7 +1,7 @@
 # A small SRN word recogniser. Alone it trains on generated words; with --data, on your own.
 # `algorithm: SRN` averages the weights; the log also shows the raw_ scores of the unaveraged ones.
 Global:
-  max_steps: 2000
+  max_steps: 2500
   eval_batch_step: 500
   print_batch_step: 50
   character_dict_path: auto
@@ -16,16 +16,17 @@ Architecture:
     name: PlainNet
     height: 24
     layers: [[16, 2, 2], [32, 1, 1], [64, 2, 2], [64, 2, 1]]
-  # An LSTM learns to count characters much sooner than self-attention alone.
+  # An LSTM stands in for the visual transformer layers, which need far longer to train.
   Neck: {name: SequenceEncoder, encoder_type: rnn, hidden_size: 48, num_layers: 1}
   Head:
     name: SRNHead
-    hidden_dims: 96
-    num_encoder_TUs: 1
+    hidden_dims: 64
+    num_encoder_TUs: 0
     num_decoder_TUs: 1
     dropout: 0
     max_positions: 64
     scale_features: false
+    pitch: 3
 
 Loss: {name: SRNLoss}
 
@@ -34,7 +35,7 @@ Optimizer:
   beta2: 0.99
   weight_decay: 0.05
   clip_norm_global: 50
-  lr: {name: Cosine, learning_rate: 0.004, warmup_ratio: 0.03}
+  lr: {name: Cosine, learning_rate: 0.006, warmup_ratio: 0.03}
 
 PostProcess: {name: SRNLabelDecode}
 
@@ -43,6 +44,8 @@ Metric: {name: RecMetric, main_indicator: acc}
 Train:
   dataset:
     name: SyntheticText
+    colour: false
+    degrade: 0.3
     transforms:
       - DecodeImage: {img_mode: BGR}
       - SRNLabelEncode:
@@ -54,6 +57,8 @@ Train:
 Eval:
   dataset:
     name: SyntheticText
+    colour: false
+    degrade: 0.3
     count: 1000
     transforms:
       - DecodeImage: {img_mode: BGR}

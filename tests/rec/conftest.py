@@ -44,7 +44,7 @@ def tiny():
         head = {"name": f"{kind}Head"}
         if algorithm == "SRN":
             head |= {"hidden_dims": 16, "num_heads": 2, "dropout": 0, "scale_features": False}
-            head |= {"num_encoder_TUs": 1, "num_decoder_TUs": 1, "max_positions": 12}
+            head |= {"num_encoder_TUs": 1, "num_decoder_TUs": 1, "max_positions": 12, "pitch": 3}
         transforms = [
             {"DecodeImage": {"img_mode": "BGR"}},
             {f"{kind}LabelEncode": None},

@@ -47,7 +47,7 @@ def test_crnn_learns_and_reads_lines_of_any_width(tiny, write_data, striped):
 
 
 def test_srn_learns(tiny, write_data, striped):
-    config = tiny("SRN", max_steps=200)
+    config = tiny("SRN", max_steps=100)
     config["Optimizer"]["lr"]["learning_rate"] = 0.01
     run = taskkit.train(config, write_data(WORDS, WORDS))
     assert run.best >= 0.9

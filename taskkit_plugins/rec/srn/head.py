@@ -4,10 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import ParamAttr, Tensor, nn
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from taskkit import Shared, UserError
 from taskkit_plugins.rec.srn.inputs import look_back
@@ -18,7 +19,9 @@ from taskkit_plugins.vision import fast
 class _VisualAttention(nn.Layer):
     """For each place in the text, a mix of the image's features."""
 
-    def __init__(self, encoder: Encoder, width: int, length: int, positions: int) -> None:
+    def __init__(
+        self, encoder: Encoder, width: int, length: int, positions: int, pitch: float | None
+    ) -> None:
         super().__init__()
         prepare = nn.LayerDict({"emb": position_table(positions, width)})
         self.wrap_encoder_for_feature = nn.LayerDict(
@@ -27,6 +30,12 @@ class _VisualAttention(nn.Layer):
         self.fc0 = fast.Linear(width, width)
         self.emb = nn.Embedding(length, width, weight_attr=nn.initializer.Normal(std=1.0))
         self.fc1 = fast.Linear(width, 1, bias_attr=False)
+        prior = np.zeros((length, positions))
+        if pitch:
+            place = np.arange(length)[:, None]
+            spread = pitch * (0.35 + 0.2 * place)
+            prior = -0.5 * ((np.arange(positions) - pitch * (place + 0.5)) / spread) ** 2
+        self.register_buffer("prior", paddle.to_tensor(prior, "float32"), persistable=False)
 
     def forward(self, x: Tensor) -> Tensor:
         parts = self.wrap_encoder_for_feature
@@ -38,7 +47,8 @@ class _VisualAttention(nn.Layer):
             )
         x = self.fc0(parts["encoder"](x + table[: x.shape[1]]))
         pairs = paddle.tanh(x.unsqueeze(1) + self.emb.weight.unsqueeze(1))
-        return paddle.matmul(F.softmax(self.fc1(pairs).squeeze(3)), x)
+        scores = self.fc1(pairs).squeeze(3) + self.prior[:, : x.shape[1]]
+        return paddle.matmul(F.softmax(scores), x)
 
 
 class _Reader(nn.Layer):
@@ -96,6 +106,8 @@ class SRNHead(nn.Layer):
 
     `scale_features` multiplies the features by the root of their width, as PaddleOCR does. That
     drowns their positions, so a small model learns where to look much sooner without it.
+    `pitch`, for a single row of features, is about how many of them a character spans. Attention
+    then leans towards where each character is likely to be, which saves it a long search.
     """
 
     class_axes = {
@@ -120,6 +132,7 @@ class SRNHead(nn.Layer):
         dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1,
         max_positions: PositiveInt = 256,
         scale_features: bool = True,
+        pitch: PositiveFloat | None = None,
     ) -> None:
         super().__init__()
         if hidden_dims % num_heads:
@@ -129,7 +142,7 @@ class SRNHead(nn.Layer):
         self.project = nn.Identity() if in_channels == width else fast.Linear(in_channels, width)
         self.scale = width**0.5 if scale_features else 1.0
         self.pvam = _VisualAttention(
-            encoder(num_encoder_TUs), width, max_text_length, max_positions
+            encoder(num_encoder_TUs), width, max_text_length, max_positions, pitch
         )
         self.gsrm = _Reasoning(partial(encoder, num_decoder_TUs), width, max_text_length, classes)
         self.vsfd = _Fusion(width, classes)

@@ -141,7 +141,9 @@ def _claim(taken: np.ndarray, box: np.ndarray) -> bool:
     corners = box.round().astype(np.int32)
     under = taken[top:bottom, left:right]
     if cv2.countNonZero(under):
-        shape = cv2.fillConvexPoly(np.zeros_like(under), corners - np.int32([left, top]), 1)
+        shape = cv2.fillConvexPoly(
+            np.zeros_like(under), corners - np.array([left, top], np.int32), 1
+        )
         if cv2.countNonZero(shape & under):
             return False
     cv2.fillConvexPoly(taken, corners, 1)
