@@ -68,7 +68,8 @@ def derive_classes(
     names = classes if isinstance(classes, list) else legend.names
     count = classes if isinstance(classes, int) else len(names)
     source = "Global.classes" if classes else legend.source
-    tally, void = survey.values, []
+    tally = survey.values
+    void: list[Value] = []
     painted = set(survey.colours.pixels) - set(ignored) <= set(legend.colours)
 
     if given:

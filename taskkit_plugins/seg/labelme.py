@@ -45,7 +45,9 @@ def read_labelme(path: Path, encoding: str | None) -> tuple[ImageSource, StoredM
             )
         canvas, names, notes = Image.new("I", (width, height)), [BACKGROUNDS[0]], []
         for shape in document["shapes"]:
-            name = str(shape["label"]).strip()
+            name = "" if shape["label"] is None else str(shape["label"]).strip()
+            if not name:
+                raise BadSample("a LabelMe shape has no label; name or delete it", str(path))
             name = BACKGROUNDS[0] if name in BACKGROUNDS else name
             names += [name] * (name not in names)
             if not _paint(canvas, shape, names.index(name)):

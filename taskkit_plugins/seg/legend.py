@@ -1,5 +1,6 @@
 """Labels files: a class name on each line, perhaps with its number or its colour."""
 
+import csv
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,7 +26,13 @@ _FORMS = [
         (_NAME, _ID),
     )
 ]
-_HEADING = re.compile(r"(class|label|category)?[ _]?(names?)?|classes|labels", re.IGNORECASE)
+_HEADINGS = {
+    "id": r"((class|label|category|pixel)[ _]?)?(id|index|value|number)",
+    "name": r"((class|label|category)[ _]?)?names?|class(es)?|labels?|category",
+    "r": "r|red",
+    "g": "g|green",
+    "b": "b|blue",
+}
 _MAX_LINE = 200
 IGNORED = "__ignore__"
 
@@ -59,21 +66,18 @@ def _lists_images(path: Path, encoding: str | None) -> bool:
 
 
 def read_legend(path: Path, encoding: str | None = None) -> Legend:
-    rows = [(number, line.strip().strip(",;:\t ")) for number, line in Lines(path, encoding)]
+    rows = [(number, line.rstrip(",;:\t ").lstrip(" ")) for number, line in Lines(path, encoding)]
     rows = [(n, line) for n, line in rows if line and line != IGNORED and line[0] != "#"]
     if not rows:
         raise UserError(f"{path} names no classes. Write one name on each line, or remove it.")
     for number, line in rows:
         if len(line) > _MAX_LINE:
             raise UserError(f"{path}:{number}: too long for a class name. Write one on each line.")
-    found = _columns(rows)
-    if not found:
-        heading = len(rows) > 2 and path.suffix.lower() != ".txt" and _HEADING.fullmatch(rows[0][1])
-        found = {number: {"name": line} for number, line in rows[bool(heading) :]}
+    found = _table(path, rows) or _columns(rows) or {n: {"name": line} for n, line in rows}
 
     legend = Legend(str(path))
     for number, row in found.items():
-        name = row["name"].strip("\"' ")
+        name = row["name"].strip("\"'\t ")
         rgb = [int(part) for part in re.findall(r"\d+", row.get("rgb", ""))]
         if re.search(r"\t|[,;:]\s*\d|^\d+[,;:]", name) or max(rgb, default=0) > 255:
             raise UserError(
@@ -90,12 +94,40 @@ def read_legend(path: Path, encoding: str | None = None) -> Legend:
     return legend
 
 
+def _table(path: Path, rows: list[tuple[int, str]]) -> dict[int, dict[str, str]]:
+    """The fields by line number, if the first line names the columns."""
+    delimiter = max(",;\t", key=rows[0][1].count)
+    heading, *body = (next(csv.reader([line], delimiter=delimiter)) for _, line in rows)
+    places = {
+        role: at
+        for at, cell in reversed(list(enumerate(heading)))
+        for role, rule in _HEADINGS.items()
+        if re.fullmatch(rule, cell.strip(), re.IGNORECASE)
+    }
+    if "name" not in places or (len(places) == 1 and path.suffix.lower() == ".txt"):
+        return {}
+    found = {}
+    for (number, _), cells in zip(rows[1:], body, strict=True):
+        row = {role: "".join(cells[at : at + 1]).strip() for role, at in places.items()}
+        for role, cell in row.items():
+            if role != "name":
+                row[role] = cell = re.sub(r"\.0+$", "", cell)
+            if not (cell if role == "name" else cell.isdecimal()):
+                raise UserError(
+                    f"{path}:{number}: the column {heading[places[role]].strip()} holds {cell!r}. "
+                    f"Write a {'name' if role == 'name' else 'whole number'} there."
+                )
+        coloured = set("rgb") <= set(row)
+        found[number] = row | {"rgb": " ".join(row[part] for part in "rgb" if coloured)}
+    return found
+
+
 def _columns(rows: list[tuple[int, str]]) -> dict[int, dict[str, str]]:
-    """The fields by line number, if all lines have one form, after any heading without digits."""
-    if len(rows) > 2 and re.fullmatch(r"\D+[,;\t]\D+|(id|index|name) \D+", rows[0][1], re.I):
-        rows = rows[1:]
+    """The fields by line number, if all lines have one form."""
     for form in _FORMS:
-        found = {n: match.groupdict() for n, line in rows if (match := form.fullmatch(line))}
+        found = {
+            n: match.groupdict() for n, line in rows if (match := form.fullmatch(line.strip()))
+        }
         # In `class 1`, `class 2` the number is a part of the name.
         numbered = form is _FORMS[-1] and len({row["name"] for row in found.values()}) < len(rows)
         if len(found) == len(rows) and not numbered:

@@ -43,7 +43,7 @@ class StoredMask:
             codes, counts = np.flatnonzero(counts), counts[counts > 0]
         else:
             codes, counts = np.unique(pixels, return_counts=True)
-        numbers = codes.tolist()
+        numbers: list[Any] = codes.tolist()
         colours: list[Value] = [f"#{n:06x}" if coloured else colour_of([n] * 3) for n in numbers]
         return cls(
             name, pixels, numbers, counts.tolist(), colours if coloured else numbers, colours

@@ -13,6 +13,8 @@ from taskkit_plugins.vision.network import Network
 class Segmenter(Network):
     """Its neck reads the image as well as the backbone's maps. It gives `logits`."""
 
+    neck: nn.Layer
+
     def __init__(
         self,
         Backbone: Annotated[Builder, Kind("backbone")],

@@ -147,6 +147,10 @@ def test_labelme(save, read, caplog):
     for phrase in ("has no area", "no LabelMe file", "1 x the file is not in LabelMe's format"):
         assert phrase in caplog.text
 
+    save("c.json", json.dumps(document | {"shapes": [shapes[0] | {"label": None}]}))
+    read()
+    assert "shape has no label" in caplog.text
+
     save("labels.txt", "__ignore__\n_background_\nroad\ncar")
     assert read()[0].derived["classes"] == ["background", "road", "car"]
     save("labels.txt", "_background_\nroad\nbus")

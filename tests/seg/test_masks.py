@@ -175,6 +175,7 @@ def test_a_damaged_mask_is_counted(data, read, stripes, caplog):
         ("sky: 3\nside walk: 7", [3, 7], False),
         ("Pixel Value, Class\n3, sky\n7, side walk", [3, 7], False),
         ('name,r,g,b\nsky,128,0,0\n"side walk",0,128,0', [], True),
+        ("b;g;r;name;note\n0;0;128.0;sky;x\n0;128;0;side walk", [], True),
         ("128 0 0\tsky\n0 128 0\tside walk", [], True),
         ("# label:color_rgb:parts:actions\nsky:128,0,0::\nside walk:0,128,0::", [], True),
         ("3;sky;128;0;0\n7;side walk;0;128;0", [3, 7], True),
@@ -192,7 +193,9 @@ def test_a_number_may_be_part_of_a_name():
     assert read_legend(Path("labels.txt")).names == ["class 1", "class 2"]
 
 
-@pytest.mark.parametrize("text", ["a\na", "0 a\n0 b", "a\nb,1,2,3", "a 0 0 0\nb 0 0 300"])
+@pytest.mark.parametrize(
+    "text", ["a\na", "0 a\n0 b", "a\nb,1,2,3", "a 0 0 0\nb 0 0 300", "id,name\n,a"]
+)
 def test_a_faulty_labels_file_is_refused_by_line(text):
     Path("labels.txt").write_text(text)
     with pytest.raises(UserError, match=r"labels\.txt:2"):
