@@ -73,6 +73,7 @@ class Job:
         self._settings = self._from_global(Settings)
         self._task = self._from_global(self.registry.task)
         self._components: dict[str, Component] = {}
+        self._divided: dict[str, Dataset] = {}
 
     def _from_global(self, factory: Any) -> Component:
         keys = self.schema.global_keys
@@ -130,19 +131,24 @@ class Job:
         loader = section(node, "loader", f"{name}.")
         return Split(
             name,
-            partial(self._source, _without(dataset, DATASET_KEYS) or None, f"{name}.dataset"),
+            partial(self._source, dataset, f"{name}.dataset"),
             self.schema.bind(DatasetSection, common, f"{name}.dataset")(),
             self.schema.bind(LoaderSection, loader, f"{name}.loader", INERT["Train.loader"])(),
         )
 
-    def _source(self, node: Node | None, path: str) -> Callable[[], Dataset]:
+    def _source(self, dataset: Node, path: str) -> Callable[[], Dataset]:
+        node = _without(dataset, DATASET_KEYS) or None
         component = self.schema.component("dataset", node, path, also=DATASET_KEYS)
 
         def open_dataset() -> Dataset:
             self.schema.raise_errors()
             if component.factory is from_python and component.arguments["split"] in self.objects:
                 return self.objects[component.arguments["split"]]
-            return component()
+            if not dataset.get("holdout"):
+                return component()
+            if repr(node) not in self._divided:  # both sides of a held-out split read one copy
+                self._divided[repr(node)] = component()
+            return self._divided[repr(node)]
 
         return open_dataset
 

@@ -24,6 +24,8 @@ _REC, _VISION = "taskkit_plugins.rec", "taskkit_plugins.vision"
 
 
 class TextRecognition(ImageTask):
+    """Reads a word or a line. A prediction is `{"text", "confidence"}`."""
+
     components = with_shared(
         {
             "architecture": {"Network": f"{_REC}.network:Recogniser"},
