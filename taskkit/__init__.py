@@ -6,7 +6,7 @@ The names in `__all__` and the `runtime` module are public; everything else may 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from taskkit.errors import BadSample, SkipSample, UserError
+from taskkit.errors import BadSample, SkipSample, UserError, listing
 from taskkit.problems import Problems
 from taskkit.task import (
     Batch,
@@ -23,7 +23,7 @@ from taskkit.task import (
 )
 
 if TYPE_CHECKING:
-    from taskkit.api import evaluate, load, train
+    from taskkit.api import check, evaluate, load, train
     from taskkit.text import Lines, read_text
 
 __all__ = [
@@ -43,14 +43,17 @@ __all__ = [
     "SkipSample",
     "Task",
     "UserError",
+    "check",
     "evaluate",
+    "listing",
     "load",
     "read_text",
     "train",
 ]
 
 # Imported on first use, so that `taskkit --help` starts at once.
-_LAZY = {"train": "api", "evaluate": "api", "load": "api", "Lines": "text", "read_text": "text"}
+_LAZY = dict.fromkeys(["train", "check", "evaluate", "load"], "api")
+_LAZY |= dict.fromkeys(["Lines", "read_text"], "text")
 
 
 def __getattr__(name: str) -> Any:

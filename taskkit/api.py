@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from taskkit import logs, runtime
+from taskkit.checking.findings import Findings
 from taskkit.config.layers import ConfigLike, Overrides, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
 from taskkit.deploy.stored import ModelLike, open_stored, origin_of
@@ -44,6 +46,24 @@ def train(
         from taskkit.engine.training import run_training
 
         return run_training(job, name, origin_of(given), resume, callbacks)
+
+
+def check(config: ConfigLike, data: Data | None = None, overrides: Overrides = None) -> Findings:
+    """Test the data against a config and its model. The arguments are those of `train`.
+
+    What `train` would refuse is not raised, but listed in the result's `errors`.
+    """
+    findings = Findings()
+    with findings.noting():
+        _start()
+        given, name = read_config(config)
+        job = resolve(given, data, parse_overrides(overrides))
+        job.validate()
+
+        from taskkit.checking.run import run_check
+
+        run_check(job, Path("output") / f"{name}-samples", findings)
+    return findings
 
 
 def evaluate(

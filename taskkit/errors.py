@@ -1,6 +1,6 @@
 """The faults that are the user's to fix, and the wording they share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -25,6 +25,12 @@ class SkipSample(Exception):
 
 class BadSample(SkipSample):
     """A sample that cannot be read. More of these than `Global.max_bad_ratio` stop the run."""
+
+
+def listing(items: Sequence[object], most: int = 12) -> str:
+    """The first few items for a message, and how many more there are."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(map(str, items[:most])) + more
 
 
 def near(name: str, known: Iterable[str]) -> str:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
+import pickle
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -82,6 +85,8 @@ class Inspection:
     model: Any
     """The network, in evaluation mode."""
     problems: Problems
+    counts: Counter[str] = field(default_factory=Counter)
+    """What `taskkit check` shows for each split, such as the objects of each class."""
 
 
 class Task:
@@ -91,8 +96,10 @@ class Task:
     """
 
     contract: ClassVar[int] = CONTRACT
-    components: ClassVar[Mapping[str, Mapping[str, str]]] = {}
-    """kind -> config name -> "module:attr". The first architecture is the default one."""
+    """The version of this contract that the task was written for. A plugin states its own."""
+    components: ClassVar[Mapping[str, Mapping[str, str | Callable[..., Any]]]] = {}
+    """kind -> config name -> a class or function, or its "module:attr" to import it on first use.
+    The first architecture is the default one."""
     configs: ClassVar[Path | None] = None
     """A folder of bundled configs, which `-c NAME.yml` finds from anywhere."""
     scores_training_batches: ClassVar[bool] = True
@@ -115,6 +122,21 @@ class Task:
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         """Look quickly through untransformed samples, before the first step."""
+
+    def fingerprint(self, sample: Sample) -> bytes | None:
+        """Equal for untransformed samples that must not be in two splits; None if unknown."""
+        content = {key: value for key, value in sample.items() if key != "meta"}
+        try:
+            return hashlib.sha1(pickle.dumps(content)).digest()
+        except (pickle.PicklingError, TypeError, AttributeError):
+            return None
+
+    def draw_samples(
+        self, samples: list[Sample], inspection: Inspection, stem: Path
+    ) -> Path | None:
+        """Show transformed training samples with their targets, in a file that is named `stem`
+        plus a suffix, and return its path. Its folder may not exist yet."""
+        return None
 
     def adapt_weights(
         self,

@@ -1,7 +1,7 @@
 """Find faulty samples before the first step, and keep count of those found later."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,17 +22,39 @@ MAX_CHECKED_GENERATED = 32
 
 def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) -> Problems:
     """The task's quick check. A very large set is checked at evenly spaced places."""
-    chosen, split = [], {"train": "training"}.get(pipeline.mode, "evaluation")
+    chosen, problems = indices_to_check(samples, MAX_CHECKED), Problems()
+    split = {"train": "training"}.get(pipeline.mode, "evaluation")
+    if len(chosen) < (total := len(indices_to_check(samples))):
+        log.info("Checking %d of %d %s samples now, the rest in use", len(chosen), total, split)
+    inspect(job, samples, chosen, pipeline, model, problems)
+    problems.enforce(split, len(chosen), job.settings.max_bad_ratio)
+    for line in problems.lines():
+        log.warning("In the %s data: %s", split, line)
+    return problems
+
+
+def indices_to_check(samples: Samples, most: int | None = None) -> list[int]:
+    """Up to `most` of each part, and only a few of a generated one."""
+    chosen = []
     for part in filter(len, samples.parts):
         generated = getattr(samples.dataset_of(part[0])[0], "generated", False)
-        limit = MAX_CHECKED_GENERATED if generated else MAX_CHECKED
-        if len(part) > limit and not generated:
-            log.info("Checking %d of %d %s samples now, the rest in use", limit, len(part), split)
-        chosen += list(part[np.linspace(0, len(part) - 1, min(limit, len(part)), dtype=int)])
-    problems = Problems()
+        count = min(len(part), MAX_CHECKED_GENERATED if generated else most or len(part))
+        chosen += part[np.linspace(0, len(part) - 1, count).round().astype(int)].tolist()
+    return chosen
+
+
+def inspect(
+    job: Job,
+    samples: Samples,
+    indices: Iterable[int],
+    pipeline: Pipeline,
+    model: Any,
+    problems: Problems,
+) -> Inspection:
+    """Hand these samples to `Task.check`."""
 
     def readable() -> Iterator[Sample]:
-        for index in chosen:
+        for index in indices:
             try:
                 yield samples.get(index)
             except SkipSample as error:
@@ -41,10 +63,7 @@ def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) ->
     model.eval()
     inspection = Inspection(pipeline.mode, job.shared, pipeline.transforms, model, problems)
     job.task.check(readable(), inspection)
-    problems.enforce(split, len(chosen), job.settings.max_bad_ratio)
-    for line in problems.lines():
-        log.warning("In the %s data: %s", split, line)
-    return problems
+    return inspection
 
 
 class FaultLog:

@@ -34,25 +34,15 @@ def assemble(
     log.info("%s", runtime.describe())
     job.log_inert_keys()
 
-    size = loader.batch_size_per_card * settings.accumulate_steps * runtime.ranks()
-    plan = Plan(
-        samples.parts, samples.ratios, size, loader.shuffle, loader.drop_last, settings.seed
-    )
-    calendar = Calendar(settings, plan.steps_per_epoch)
+    plan, calendar = plan_run(job)
+    size = plan.batch_size
     job.derive()
     header = _header(job, origin, size)
     if saved:
         resume.require_same_data(saved, header)
     state = initial_state(job, calendar, saved)
 
-    batches = TrainBatches(
-        samples,
-        job.train.pipeline("train"),
-        plan,
-        calendar.steps,
-        calendar.epochs,
-        (runtime.rank(), runtime.ranks(), settings.accumulate_steps),
-    )
+    batches = training_batches(job, plan, calendar)
     found = check_samples(job, samples, batches.pipeline, state.model)
     evaluation = _evaluation(job, state.model)
     functions: dict[str, Any] = {"train": batches} | ({"eval": evaluation[0]} if evaluation else {})
@@ -73,6 +63,26 @@ def assemble(
         faults=FaultLog(len(samples), settings.max_bad_ratio, found),
         callbacks=_observers(job, calendar, saved, observers) if runtime.rank() == 0 else [],
         workers=Workers(functions, runtime.workers(loader.num_workers, device.on_cpu())),
+    )
+
+
+def plan_run(job: Job) -> tuple[Plan, Calendar]:
+    settings, loader, samples = job.settings, job.train.loader, job.train.samples
+    size = loader.batch_size_per_card * settings.accumulate_steps * runtime.ranks()
+    plan = Plan(
+        samples.parts, samples.ratios, size, loader.shuffle, loader.drop_last, settings.seed
+    )
+    return plan, Calendar(settings, plan.steps_per_epoch)
+
+
+def training_batches(job: Job, plan: Plan, calendar: Calendar) -> TrainBatches:
+    return TrainBatches(
+        job.train.samples,
+        job.train.pipeline("train"),
+        plan,
+        calendar.steps,
+        calendar.epochs,
+        (runtime.rank(), runtime.ranks(), job.settings.accumulate_steps),
     )
 
 

@@ -53,6 +53,10 @@ class Calendar:
         regular = step > self._start and (step - self._start) % self._interval == 0
         return regular or step == self.steps
 
+    @property
+    def evaluations(self) -> int:
+        return len(range(self._start + self._interval, self.steps, self._interval)) + 1
+
     def epoch(self, step: int) -> int:
         """The epoch, counted from 1, that update number `step` belongs to."""
         return -(-step // self.steps_per_epoch)

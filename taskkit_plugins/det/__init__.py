@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from taskkit import Inspection, Layout, Node, Sample, UserError
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.vision.draw import draw_polygons, save_picture
@@ -14,6 +16,7 @@ from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
 
 _DET = "taskkit_plugins.det"
 _VISION = "taskkit_plugins.vision"
+_RED = (0, 0, 220)
 
 
 class TextDetection(ImageTask):
@@ -66,8 +69,23 @@ class TextDetection(ImageTask):
         def note(cause: str, count: int) -> None:
             inspection.problems.add(cause, source, count)
 
+        for cause in sample.get("notes", ()):
+            note(cause, 1)
         if "label" in sample:
-            self._small_text.add(parse_regions(sample["label"], size, note, source), size, source)
+            regions = parse_regions(sample["label"], size, note, source)
+            self._small_text.add(regions, size, source)
+            ignored = int(regions.ignored.sum())
+            inspection.counts.update({"text regions": len(regions.texts) - ignored})
+            inspection.counts.update({"don't-care regions": ignored})
+            inspection.counts.update({"images without text": int(regions.ignored.all())})
+
+    def draw_targets(
+        self, image: np.ndarray, sample: Sample, inspection: Inspection
+    ) -> tuple[np.ndarray, str]:
+        """Regions to learn are green, and ignored ones red."""
+        polygons, ignored = sample["polys"], np.asarray(sample["ignore_tags"], bool)
+        image = draw_polygons(draw_polygons(image, polygons[ignored], _RED), polygons[~ignored])
+        return image, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
         def kept(*names: str) -> list[Node]:

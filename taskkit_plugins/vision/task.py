@@ -1,5 +1,6 @@
 """The base of every task whose samples are images."""
 
+import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from taskkit import Inspection, Sample, Shared, SkipSample, Task, UserError
-from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.images import decode, probe
 from taskkit_plugins.vision.paths import images_under
 
 _HERE = "taskkit_plugins.vision"
@@ -48,6 +50,29 @@ class ImageTask(Task):
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
         """Check the label of a sound image of `size` (height, width). May raise `BadSample`."""
+
+    def fingerprint(self, sample: Sample) -> bytes | None:
+        """Of the pixels, so that a copy counts whatever its name, lossless format or label."""
+        return hashlib.sha1(np.ascontiguousarray(decode(sample["image"])).data).digest()
+
+    def draw_samples(
+        self, samples: list[Sample], inspection: Inspection, stem: Path
+    ) -> Path | None:
+        from taskkit_plugins.vision.sheet import contact_sheet, visible
+
+        entries = []
+        for sample in samples:
+            image = visible(sample["image"], inspection.transforms)
+            entries.append((*self.draw_targets(image, sample, inspection), source_of(sample)))
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        save_picture(contact_sheet(entries), stem)
+        return stem.with_name(f"{stem.name}.png")
+
+    def draw_targets(
+        self, image: np.ndarray, sample: Sample, inspection: Inspection
+    ) -> tuple[np.ndarray, str]:
+        """A transformed sample's BGR `image` with its targets drawn, and a caption."""
+        return image, ""
 
     def read_inputs(self, item: Any) -> Iterator[Sample]:
         if isinstance(item, dict):

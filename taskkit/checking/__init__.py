@@ -1,0 +1,1 @@
+"""`taskkit check`: test the data against a config and its model, without training."""

@@ -1,0 +1,115 @@
+"""What `check` found, as JSON and as text."""
+
+import logging
+import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Literal
+
+from taskkit.errors import UserError, listing
+from taskkit.problems import Problems
+
+log = logging.getLogger("taskkit")
+
+_WIDTH, _ROWS = 100, 30
+
+
+@dataclass
+class Problem:
+    severity: Literal["error", "warning"]
+    """An error stops `train`, or `eval` on that split."""
+    message: str
+    split: str | None = None
+    count: int = 1
+    places: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Findings:
+    """What `taskkit.check` returns. Fields stay empty where an error came first."""
+
+    samples: dict[str, int] = field(default_factory=dict)
+    """By split, each listed sample once, whether it can be used or not."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    """By split, what the task counts, such as the objects of each class."""
+    problems: list[Problem] = field(default_factory=list)
+    sheet: str | None = None
+    trial: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+    def add(self, split: str | None, problems: Problems) -> None:
+        self.problems += [
+            Problem("warning", cause, split, entry.count, entry.places)
+            for cause, entry in problems.causes.items()
+        ]
+
+    @contextmanager
+    def noting(self, split: str | None = None) -> Iterator[None]:
+        """List the warnings that are logged inside, and a refusal, which ends only this block."""
+
+        def note(problem: Problem) -> None:
+            if all(other.message != problem.message for other in self.problems):
+                self.problems.append(problem)
+
+        def divert(record: logging.LogRecord) -> bool:
+            if record.levelno == logging.WARNING:
+                note(Problem("warning", record.getMessage(), split))
+            return record.levelno != logging.WARNING
+
+        log.filters.insert(0, divert)  # before that of an enclosing block
+        try:
+            yield
+        except UserError as error:
+            note(Problem("error", str(error), split))
+        finally:
+            log.removeFilter(divert)
+
+    def lines(self) -> Iterator[str]:
+        if self.samples:
+            yield from self._table()
+            yield ""
+        for problem in sorted(self.problems, key=lambda problem: problem.severity == "error"):
+            where = f" in {problem.split}" if problem.split else ""
+            times = f"{problem.count} x " if problem.places or problem.count > 1 else ""
+            first, *rest = f"{problem.severity}{where}: {times}{problem.message}".split("\n")
+            yield from textwrap.wrap(
+                first,
+                _WIDTH,
+                subsequent_indent="  ",
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            yield from rest
+            yield from (f"    {place}" for place in problem.places)
+        yield "" if self.problems else "No problems found.\n"
+        if self.sheet:
+            yield f"Training samples as the network sees them: {self.sheet}"
+        if trial := self.trial:
+            yield (
+                f"A step takes {trial['step_seconds']:.2g} s, from a loss of {trial['loss']:.4g}. "
+                f"{trial['steps']} steps and {trial['evaluations']} evaluations will take about "
+                f"{timedelta(seconds=round(trial['run_seconds']))} (h:mm:ss) on this machine."
+            )
+
+    def _table(self) -> Iterator[str]:
+        names = list(dict.fromkeys(name for counts in self.counts.values() for name in counts))
+        rows = [
+            ("", {split: split for split in self.samples}),
+            ("samples", self.samples),
+            *([("left out", self.left_out)] if any(self.left_out.values()) else []),
+            *(
+                (f"  {name}", {split: counts.get(name, 0) for split, counts in self.counts.items()})
+                for name in names[:_ROWS]
+            ),
+        ]
+        width = max(len(name) for name, _ in rows)
+        for name, cells in rows:
+            yield name.ljust(width) + "".join(f"{cells.get(s, '-'):>10}" for s in self.samples)
+        if names[_ROWS:]:
+            yield f"  --json also counts {listing(names[_ROWS:], 3)}"

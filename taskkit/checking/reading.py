@@ -1,0 +1,161 @@
+"""Every sample of a split through the real transforms, and through the task's own check."""
+
+import logging
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from taskkit.checking.findings import Findings, Problem
+from taskkit.data.checks import indices_to_check, inspect
+from taskkit.data.pipeline import Pipeline
+from taskkit.data.samples import Samples
+from taskkit.data.workers import Workers
+from taskkit.errors import BadSample, SkipSample, UserError
+from taskkit.job import Job
+from taskkit.problems import SHOWN, Problems
+from taskkit.task import Context, Sample
+
+log = logging.getLogger("taskkit")
+
+T = TypeVar("T")
+Sources = dict[bytes, str]
+"""The place of each sample, by its fingerprint."""
+_LOG_SECONDS = 10
+
+
+@dataclass
+class Outcome:
+    """What became of one sample."""
+
+    source: str = ""
+    fingerprint: bytes | None = None
+    notes: Problems | None = None
+    error: SkipSample | UserError | None = None
+
+
+@dataclass
+class Reader:
+    """Runs on a worker, and sends back no sample."""
+
+    samples: Samples
+    pipeline: Pipeline
+    fingerprint: Callable[[Sample], bytes | None]
+
+    def __call__(self, indices: Sequence[int]) -> list[Outcome]:
+        rng = np.random.default_rng(indices[0])
+        return [self._read(index, Context(rng, self.pipeline.mode), indices) for index in indices]
+
+    def _read(self, index: int, ctx: Context, neighbours: Sequence[int]) -> Outcome:
+        def draw() -> Sample:
+            return self.samples.get(ctx.rng.choice(neighbours))
+
+        outcome = Outcome()
+        try:
+            sample = self.samples.get(index)
+            outcome.source = sample["meta"]["source"]
+            self.pipeline.run(dict(sample), ctx, draw if ctx.mode == "train" else None)
+            outcome.fingerprint = self.fingerprint(sample)
+        except (SkipSample, UserError) as error:
+            outcome.error = error.with_traceback(None)
+        outcome.notes = ctx.problems if ctx.problems.causes else None
+        return outcome
+
+
+class _Tracked(Problems):
+    """Also keeps every place, to tell whether two causes speak of the same samples."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.everywhere: dict[str, set[str]] = defaultdict(set)
+
+    def add(self, cause: str, where: str = "", count: int = 1) -> None:
+        super().add(cause, where, count)
+        self.everywhere[cause].update([where] if where else [])
+
+
+@dataclass
+class _Tally:
+    problems: _Tracked = field(default_factory=_Tracked)
+    """From the task's check, which words a fault best, and the unreadable samples."""
+    repaired: _Tracked = field(default_factory=_Tracked)
+    skipped: _Tracked = field(default_factory=_Tracked)
+    refusals: list[str] = field(default_factory=list)
+    sources: Sources = field(default_factory=dict)
+    left_out: int = 0
+
+    def take(self, outcome: Outcome) -> bool:
+        """Whether the sample is sound enough for the task's check."""
+        error = outcome.error
+        self.left_out += error is not None
+        if outcome.notes:
+            self.repaired.merge(outcome.notes)
+        if outcome.fingerprint:
+            self.sources.setdefault(outcome.fingerprint, outcome.source)
+        if isinstance(error, UserError):
+            self.refusals.append(str(error))
+        elif error:
+            tally = self.problems if isinstance(error, BadSample) else self.skipped
+            tally.reject(error, outcome.source)
+        return not isinstance(error, BadSample | UserError)
+
+    def merged(self) -> Problems:
+        """All causes, less those of the transforms that the task's check has explained."""
+        named = self.problems.everywhere
+        merged = Problems()
+        merged.merge(self.problems)
+        for tally, explains in (self.repaired, set.issuperset), (self.skipped, set.__eq__):
+            for cause, places in tally.everywhere.items():
+                if cause not in named and not any(explains(at, places) for at in named.values()):
+                    merged.causes[cause] = tally.causes[cause]
+        return merged
+
+
+def read_split(
+    job: Job, split: str, reader: Reader, model: Any, workers: Workers, findings: Findings
+) -> Sources:
+    """The task's check runs here while the workers transform the samples that follow."""
+    indices, tally = indices_to_check(reader.samples), _Tally()
+    size = min(256, max(8, len(indices) // 100))
+    chunks = [indices[start : start + size] for start in range(0, len(indices), size)]
+
+    def sound() -> Iterator[int]:
+        outcomes = (outcome for chunk in workers.map(split, chunks) for outcome in chunk)
+        for index, outcome in zip(indices, _progress(outcomes, split, len(indices)), strict=True):
+            if tally.take(outcome):
+                yield index
+
+    stream, counts = sound(), Counter[str]()
+    with findings.noting(split):
+        counts = inspect(job, reader.samples, stream, reader.pipeline, model, tally.problems).counts
+    for _ in stream:  # what a task's check did not ask for
+        pass
+    findings.left_out[split], findings.counts[split] = tally.left_out, dict(counts)
+    findings.add(split, tally.merged())
+    if refusals := list(dict.fromkeys(tally.refusals)):
+        message = "a sample is refused, which would stop the run"
+        findings.problems.append(
+            Problem("error", message, split, len(tally.refusals), refusals[:SHOWN])
+        )
+    with findings.noting(split):
+        tally.problems.enforce(split, len(indices), job.settings.max_bad_ratio)
+    return tally.sources
+
+
+def _progress(items: Iterator[T], split: str, total: int) -> Iterator[T]:
+    """A bar on a terminal, and elsewhere a line now and then."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        yield from track(items, f"Reading {split}", total, console=console, transient=True)
+        return
+    started = told = time.monotonic()
+    for done, item in enumerate(items, 1):
+        if done == total or time.monotonic() - told > _LOG_SECONDS:
+            told = time.monotonic()
+            log.info("Read %d of %d %s samples in %.0f s", done, total, split, told - started)
+        yield item

@@ -1,0 +1,127 @@
+"""The stages of `check`, in order. Importing this module imports Paddle."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import replace
+from itertools import combinations, islice
+from pathlib import Path
+from typing import Any
+
+from taskkit import runtime
+from taskkit.checking.findings import Findings
+from taskkit.checking.reading import Reader, Sources, read_split
+from taskkit.checking.trial import try_training
+from taskkit.config.resolve import with_source
+from taskkit.data.batches import TrainBatches
+from taskkit.data.checks import indices_to_check
+from taskkit.data.pipeline import KeepKeys, Pipeline
+from taskkit.data.plan import Plan
+from taskkit.data.samples import Samples
+from taskkit.data.workers import Workers
+from taskkit.engine import device
+from taskkit.engine.assembly import plan_run, training_batches
+from taskkit.job import Job, Split, section
+from taskkit.problems import Problems
+from taskkit.task import Inspection, Sample
+
+log = logging.getLogger("taskkit")
+
+_DRAWN, _DRAWN_BATCH = 24, 8
+_MOST_WORKERS, _WORTH_A_WORKER = 8, 200
+
+
+def run_check(job: Job, stem: Path, findings: Findings) -> None:
+    device.select(job.settings)
+    job.log_inert_keys()
+    splits = _open_splits(job, findings)
+    if "train" not in splits:
+        return
+    job.derive()
+    model = job.build("Architecture")  # without pretrained weights, which may be out of reach
+    readers = {
+        name: Reader(
+            split.samples,
+            split.pipeline("train" if name == "train" else "eval"),
+            job.task.fingerprint,
+        )
+        for name, split in splits.items()
+    }
+    with Workers(readers, _worker_count(job, splits)) as workers:
+        sources = {
+            name: read_split(job, name, reader, model, workers, findings)
+            for name, reader in readers.items()
+        }
+    findings.add(None, _duplicates(sources))
+    if any(problem.split != "test" for problem in findings.errors):
+        return
+
+    plan, calendar = plan_run(job)
+    batches = training_batches(job, plan, calendar)
+    _draw(job, batches, model, stem, findings)
+    with runtime.plain_layers() if job.settings.to_static else nullcontext():
+        findings.trial = try_training(job, batches, calendar)
+
+
+def _open_splits(job: Job, findings: Findings) -> dict[str, Split]:
+    named = {"train": job.train, "val": job.eval}
+    if test := section(section(job.config, "Test"), "dataset", "Test."):
+        named["test"] = job.split("Eval", with_source(job.config, "Eval", test)["Eval"])
+    opened = {}
+    for name, split in named.items():
+        with findings.noting(name):
+            if split:
+                findings.samples[name] = _listed(split.samples)
+                if not len(split.samples):
+                    log.warning("The %s split has no samples; check its label files.", name)
+                if name != "test" or job.eval:  # it takes the transforms of Eval
+                    opened[name] = split
+    return opened
+
+
+def _listed(samples: Samples) -> int:
+    """Generated samples that are mixed in are not the user's data."""
+    generated = (data for data in samples.datasets[1:] if getattr(data, "generated", False))
+    return len(samples) - sum(map(len, generated))
+
+
+def _worker_count(job: Job, splits: dict[str, Split]) -> int:
+    if job.train.loader.num_workers is not None:
+        return runtime.workers(job.train.loader.num_workers, on_cpu=True)
+    total = sum(len(indices_to_check(split.samples)) for split in splits.values())
+    cores = runtime.cores()
+    return min(_MOST_WORKERS, total // _WORTH_A_WORKER, cores) if cores > 1 else 0
+
+
+def _duplicates(sources: dict[str, Sources]) -> Problems:
+    problems = Problems()
+    for (first, earlier), (second, later) in combinations(sources.items(), 2):
+        cause = (
+            f"a duplicate: the same sample is in both {first} and {second}, which flatters the "
+            f"{second} score; remove it from one"
+        )
+        for fingerprint, source in later.items():
+            if fingerprint in earlier:
+                problems.add(cause, f"{earlier[fingerprint]} = {source}")
+    return problems
+
+
+def _draw(job: Job, batches: TrainBatches, model: Any, stem: Path, findings: Findings) -> None:
+    """Samples from all over the training data, with the fields that `KeepKeys` would drop."""
+    transforms = [step for step in batches.pipeline.transforms if not isinstance(step, KeepKeys)]
+    samples = batches.samples
+    drawn = replace(
+        batches,
+        pipeline=Pipeline("train", transforms, batches.pipeline.batch_transforms),
+        plan=Plan(samples.parts, samples.ratios, _DRAWN_BATCH, True, False, job.settings.seed),
+    )
+    shown: list[Sample] = []
+    for request in islice(drawn.requests(0), _DRAWN // _DRAWN_BATCH):
+        for batch, _ in drawn(request)[0]:
+            rows = zip(*batch.values(), strict=True)
+            shown += [dict(zip(batch, row, strict=True)) for row in rows]
+    inspection = Inspection("train", job.shared, transforms, model, Problems())
+    try:
+        path = job.task.draw_samples(shown, inspection, stem)
+        findings.sheet = str(path) if path else None
+    except OSError as error:
+        log.warning("%s: cannot write the contact sheet there (%s).", stem.parent, error.strerror)
