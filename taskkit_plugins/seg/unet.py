@@ -48,7 +48,7 @@ class UNet(nn.Layer):
         self.ups = nn.LayerList([_Up(*level, convs) for level in levels][::-1])
 
     def forward(self, maps: list[Tensor], image: Tensor) -> Tensor:
-        x, *skips = [self.detail(image), *maps][::-1]
-        for up, skip in zip(self.ups, skips, strict=True):
-            x = up(x, skip)
+        x, skips = maps[-1], [self.detail(image), *maps[:-1]]
+        for up in self.ups:
+            x = up(x, skips.pop())
         return x
