@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from taskkit.errors import BadSample, SkipSample, UserError, listing
 from taskkit.problems import Problems
+from taskkit.report.review import Case, Mark, Picture, Reviewer, Sweep, Table, Text, Verdict
 from taskkit.task import (
     Batch,
     Builder,
@@ -30,19 +31,27 @@ __all__ = [
     "BadSample",
     "Batch",
     "Builder",
+    "Case",
     "Context",
     "Dataset",
     "Inspection",
     "Kind",
     "Layout",
     "Lines",
+    "Mark",
     "Node",
+    "Picture",
     "Problems",
+    "Reviewer",
     "Sample",
     "Shared",
     "SkipSample",
+    "Sweep",
+    "Table",
     "Task",
+    "Text",
     "UserError",
+    "Verdict",
     "check",
     "evaluate",
     "listing",

@@ -15,6 +15,7 @@ from taskkit.config.resolve import Data, resolve
 from taskkit.deploy.stored import ModelLike, open_stored, origin_of
 from taskkit.engine.launch import launch, remove_environment_logs
 from taskkit.errors import UserError
+from taskkit.report.files import Files, PathLike
 
 if TYPE_CHECKING:
     from taskkit.deploy.predictor import Predictor
@@ -74,19 +75,24 @@ def evaluate(
     overrides: Overrides = None,
     allow_imports: bool = False,
     nproc: int = 1,
+    report: PathLike | None = None,
+    details: PathLike | None = None,
 ) -> dict[str, float]:
-    """The metrics of a model, and the count of `samples`. For `model` and `config`, see `load`."""
+    """The metrics of a model, and the count of `samples`. For `model` and `config`, see `load`.
+
+    `report` names an HTML page to write, and `details` a JSON Lines file with a line per sample.
+    """
     _start()
+    files = Files.checked(report, details)
     if nproc != 1:
-        return launch(
-            partial(evaluate, model, config, data, split, overrides, allow_imports), nproc
-        )
+        arguments = model, config, data, split, overrides, allow_imports
+        return launch(partial(evaluate, *arguments, report=report, details=details), nproc)
     parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
 
     from taskkit.deploy.scoring import score_stored
 
-    return score_stored(stored, data, split, parsed)
+    return score_stored(stored, data, split, parsed, files)
 
 
 def load(

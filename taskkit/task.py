@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, T
 
 from taskkit.errors import UserError
 from taskkit.problems import Problems
+from taskkit.report.review import Reviewer
 
 if TYPE_CHECKING:
     import numpy as np
@@ -104,6 +105,8 @@ class Task:
     """A folder of bundled configs, which `-c NAME.yml` finds from anywhere."""
     scores_training_batches: ClassVar[bool] = True
     """Whether a training batch holds what the metric needs, for `cal_metric_during_train`."""
+    reviewer: ClassVar[type[Reviewer]] = Reviewer
+    """Judges and shows samples for `eval --report` and `--details`. Subclass it to say more."""
 
     def defaults(self, config: Mapping[str, Any]) -> Node:
         """Sections that follow from the config, used where it lacks them."""
@@ -172,3 +175,15 @@ class Task:
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
         """Write a picture of a prediction to `stem` plus a suffix. `sample` is untransformed."""
         raise UserError("--draw: this task draws nothing; use --json.")
+
+    def write_label(
+        self,
+        sample: Sample,
+        prediction: Mapping[str, Any],
+        folder: Path,
+        name: str,
+        derived: Mapping[str, Any],
+    ) -> None:
+        """Add an untransformed sample, labelled with its prediction, to a data set in `folder`
+        that `find_data` reads. The folder starts empty; `name` is a file stem used only once."""
+        raise UserError("--labels: this task writes no labels; use --json.")

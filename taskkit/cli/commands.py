@@ -5,13 +5,14 @@ import logging
 import sys
 import tempfile
 from argparse import Namespace
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import taskkit
 from taskkit import runtime
+from taskkit.deploy.labels import Labels
 from taskkit.errors import UserError
 from taskkit.logs import json_ready, printable
 
@@ -39,6 +40,8 @@ def evaluate(arguments: Namespace) -> None:
             arguments.overrides,
             arguments.allow_imports,
             arguments.nproc,
+            arguments.report,
+            arguments.details,
         )
     if runtime.rank():
         return
@@ -60,7 +63,8 @@ def predict(arguments: Namespace) -> None:
     total = failed = 0
     # The entries wait on disk, so that stdout gets a whole document or none.
     entries = tempfile.SpooledTemporaryFile(1 << 24, "w+")  # noqa: SIM115
-    with redirect_stdout(sys.stderr):
+    labels = Labels(Path(arguments.labels).expanduser()) if arguments.labels else None
+    with redirect_stdout(sys.stderr), labels or nullcontext():
         predictor = taskkit.load(
             model, arguments.config, arguments.overrides, arguments.allow_imports
         )
@@ -79,6 +83,8 @@ def predict(arguments: Namespace) -> None:
                 print(printable(line), file=stdout)
             if pictures:
                 predictor.task.draw(sample, prediction, pictures.stem(result["input"]))
+            if labels:
+                labels.add(predictor.task, predictor.derived, sample, prediction)
     if arguments.json:
         entries.seek(0)
         stdout.writelines(chain("[", entries, "]\n"))

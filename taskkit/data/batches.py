@@ -13,6 +13,8 @@ from taskkit.problems import Problems
 from taskkit.task import Batch, Context, Sample
 
 MAX_DRAWS = 200
+INDEX = "sample_index"
+"""The key in an evaluation sample's `meta` by which a report finds the sample again."""
 Faults = list[tuple[int, Problems]]
 """What went wrong, by sample index."""
 
@@ -103,7 +105,8 @@ class EvalBatches:
         for index in self.indices[number * self.batch_size :][: self.batch_size]:
             ctx = Context(np.random.default_rng(index), "eval", problems=problems)
             try:
-                samples.append(self.pipeline.run(self.samples.get(index), ctx))
+                sample = self.pipeline.run(self.samples.get(index), ctx)
+                samples.append(sample | {"meta": sample["meta"] | {INDEX: int(index)}})
             except SkipSample as error:
                 problems.reject(error, ctx.source)
         if samples:

@@ -15,6 +15,7 @@ from taskkit.engine import device
 from taskkit.engine.evaluation import Scorer, Scores
 from taskkit.errors import UserError, near
 from taskkit.job import DATASET_KEYS, Split, section
+from taskkit.report.files import Files
 from taskkit.task import Node
 
 log = logging.getLogger("taskkit")
@@ -23,7 +24,11 @@ _ALIASES = {"validation": "val", "valid": "val", "dev": "val", "eval": "val"}
 
 
 def score_stored(
-    stored: Stored, data: Data | None, split: str | None, overrides: Mapping[str, Any]
+    stored: Stored,
+    data: Data | None,
+    split: str | None,
+    overrides: Mapping[str, Any],
+    files: Files | None = None,
 ) -> Scores:
     job = stored.job
     if not job.config.get("Eval"):
@@ -41,14 +46,21 @@ def score_stored(
     log.info("Scoring %s: %d samples", name, len(samples))
 
     model, loader = stored.network(), chosen.loader
-    scorer = Scorer(job, show_progress=True)
     batches = EvalBatches(
         samples, chosen.pipeline("eval"), loader.batch_size_per_card, model.inputs
     )
-    with Workers(
-        {"eval": batches}, runtime.workers(loader.num_workers, device.on_cpu())
-    ) as workers:
-        return scorer.score(partial(device.infer, model), batches, workers)
+
+    def score(scorer: Scorer) -> Scores:
+        count = runtime.workers(loader.num_workers, device.on_cpu())
+        with Workers({"eval": batches}, count) as workers:
+            return scorer.score(partial(device.infer, model), batches, workers)
+
+    if files is None:
+        return score(Scorer(job, show_progress=True))
+
+    from taskkit.report.scoring import score_and_report
+
+    return score_and_report(score, stored, batches, name, split, files)
 
 
 def _choose(

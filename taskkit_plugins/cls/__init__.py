@@ -11,8 +11,10 @@ from taskkit import Dataset, Inspection, Layout, Sample, Shared
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
 from taskkit_plugins.cls.folders import find_class_data
 from taskkit_plugins.cls.labels import ClsLabelEncode, ListedClasses, classes_of, listed_classes
+from taskkit_plugins.cls.report import ClsReviewer
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.task import ImageTask, with_shared
 
 log = logging.getLogger("taskkit")
@@ -55,6 +57,7 @@ class Classification(ImageTask):
             "metric": {"ClsMetric": f"{_CLS}.metric:ClsMetric"},
         }
     )
+    reviewer = ClsReviewer
 
     def __init__(
         self, label_list: ListedClasses = None, encoding: Shared[str | None] = None
@@ -124,3 +127,13 @@ class Classification(ImageTask):
 
         text = f"{prediction['label']}  ({prediction['confidence']:.2f})"
         save_picture(labelled(decode(sample["image"]), text), stem)
+
+    def write_label(
+        self,
+        sample: Sample,
+        prediction: Mapping[str, Any],
+        folder: Path,
+        name: str,
+        derived: Mapping[str, Any],
+    ) -> None:
+        add_to_list(sample, prediction["label"], folder, name)

@@ -1,5 +1,6 @@
 """Text detection: where on a page the words are."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ import numpy as np
 
 from taskkit import Inspection, Layout, Node, Sample, UserError
 from taskkit_plugins.det.labels import SmallText
+from taskkit_plugins.det.report import DetReviewer
 from taskkit_plugins.vision.draw import draw_polygons, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.layouts import find_lists
+from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.regions import parse_regions
 from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
 
@@ -46,6 +49,7 @@ class TextDetection(ImageTask):
             },
         }
     )
+    reviewer = DetReviewer
     scores_training_batches = False
 
     def find_data(self, folder: Path) -> Layout:
@@ -104,3 +108,15 @@ class TextDetection(ImageTask):
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
         save_picture(draw_polygons(decode(sample["image"]), prediction["boxes"]), stem)
+
+    def write_label(
+        self,
+        sample: Sample,
+        prediction: Mapping[str, Any],
+        folder: Path,
+        name: str,
+        derived: Mapping[str, Any],
+    ) -> None:
+        outlines = (np.asarray(box).tolist() for box in prediction["boxes"])
+        regions = [{"transcription": "", "points": points} for points in outlines]
+        add_to_list(sample, json.dumps(regions), folder, name)

@@ -11,7 +11,9 @@ from pydantic import Field, PositiveInt
 
 from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError
 from taskkit_plugins.objdet.formats import LabelFormat, find_boxes
+from taskkit_plugins.objdet.formats.voc import write_voc
 from taskkit_plugins.objdet.labels import box_shares, class_name, class_names, read_objects
+from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.resize import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, fit_anchors
 from taskkit_plugins.objdet.yolo.transfer import carry_head
@@ -56,6 +58,7 @@ class ObjectDetection(ImageTask):
             "batch_transform": {"BatchRandomResize": f"{_HERE}.resize:BatchRandomResize"},
         }
     )
+    reviewer = BoxReviewer
     scores_training_batches = False
 
     def __init__(
@@ -129,3 +132,13 @@ class ObjectDetection(ImageTask):
 
         boxes, labels, scores = (prediction[key] for key in ("boxes", "labels", "scores"))
         save_picture(draw_boxes(decode(sample["image"]), boxes, labels, scores), stem)
+
+    def write_label(
+        self,
+        sample: Sample,
+        prediction: Mapping[str, Any],
+        folder: Path,
+        name: str,
+        derived: Mapping[str, Any],
+    ) -> None:
+        write_voc(sample, prediction["boxes"], prediction["labels"], folder, name)

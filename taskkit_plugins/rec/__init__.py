@@ -12,9 +12,11 @@ from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared
 from taskkit_plugins.rec.check import LabelCheck
 from taskkit_plugins.rec.derive import DEFAULT_CHARACTERS, aspect_of, carry_rows, characters_of
 from taskkit_plugins.rec.labels import Direction
+from taskkit_plugins.rec.report import RecReviewer
 from taskkit_plugins.vision.dictionary import read_dictionary
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.task import ImageTask, with_shared
 from taskkit_plugins.vision.text_data import find_text_data
 
@@ -62,6 +64,7 @@ class TextRecognition(ImageTask):
             "metric": {"RecMetric": f"{_REC}.metric:RecMetric"},
         }
     )
+    reviewer = RecReviewer
 
     def __init__(
         self,
@@ -124,3 +127,13 @@ class TextRecognition(ImageTask):
 
         text = f"{prediction['text']}  ({prediction['confidence']:.2f})"
         save_picture(captioned(decode(sample["image"]), text), stem)
+
+    def write_label(
+        self,
+        sample: Sample,
+        prediction: Mapping[str, Any],
+        folder: Path,
+        name: str,
+        derived: Mapping[str, Any],
+    ) -> None:
+        add_to_list(sample, prediction["text"], folder, name)

@@ -14,6 +14,8 @@ from taskkit_plugins.seg.derive import derive_classes
 from taskkit_plugins.seg.layouts import find_masks
 from taskkit_plugins.seg.masks import VOID, DecodeMask, Value, as_values, listing, read_mask
 from taskkit_plugins.seg.pictures import largest_first, overlay, palette_png
+from taskkit_plugins.seg.prelabels import write_mask
+from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
@@ -52,6 +54,7 @@ class Segmentation(ImageTask):
             },
         }
     )
+    reviewer = SegReviewer
 
     def __init__(
         self,
@@ -132,3 +135,13 @@ class Segmentation(ImageTask):
         mask = prediction["mask"]
         save_picture(overlay(decode(sample["image"]), mask, prediction["areas"]), stem)
         stem.with_name(f"{stem.name}.mask.png").write_bytes(palette_png(mask))
+
+    def write_label(
+        self,
+        sample: Sample,
+        prediction: Mapping[str, Any],
+        folder: Path,
+        name: str,
+        derived: Mapping[str, Any],
+    ) -> None:
+        write_mask(sample, prediction["mask"], folder, name, derived)

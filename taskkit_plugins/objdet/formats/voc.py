@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from taskkit import BadSample
+from taskkit import BadSample, Sample
 from taskkit_plugins.objdet.formats.paired import PairedDataSet
+from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.prelabels import copy_image
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
@@ -49,3 +51,25 @@ class VOCDataSet(PairedDataSet):
 
 def _text(element: ElementTree.Element, *path: str) -> str:
     return element.findtext("/".join("{*}" + tag for tag in path), "").strip()
+
+
+def write_voc(sample: Sample, boxes: Any, names: list[str], folder: Path, stem: str) -> None:
+    """Copy the image to `images/`, and write its objects to `annotations/`."""
+
+    def add(parent: ElementTree.Element, tag: str, fields: dict[str, Any]) -> ElementTree.Element:
+        element = ElementTree.SubElement(parent, tag) if tag else parent
+        for key, value in fields.items():
+            ElementTree.SubElement(element, key).text = str(value)
+        return element
+
+    image = folder / copy_image(sample, folder, stem)
+    height, width = probe(image)
+    root = add(ElementTree.Element("annotation"), "", {"folder": "images", "filename": image.name})
+    add(root, "size", {"width": width, "height": height, "depth": 3})
+    for box, name in zip(boxes, names, strict=True):
+        edges = (f"{edge:.2f}".removesuffix(".00") for edge in box)
+        entry = add(root, "object", {"name": name, "difficult": 0})
+        add(entry, "bndbox", dict(zip(_EDGES, edges, strict=True)))
+    ElementTree.indent(root)
+    (folder / "annotations").mkdir(exist_ok=True)
+    ElementTree.ElementTree(root).write(folder / f"annotations/{stem}.xml", "utf-8", True)

@@ -1,0 +1,1 @@
+"""`eval --report` and `--details`: what a model gets wrong, sample by sample."""

@@ -1,0 +1,152 @@
+"""From scores and findings to one HTML page that needs nothing else."""
+
+import base64
+import io
+import math
+import sys
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.metadata import version
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from taskkit.data.samples import Samples
+from taskkit.deploy.stored import Stored
+from taskkit.engine import runs
+from taskkit.errors import SkipSample
+from taskkit.report import charts, classes
+from taskkit.report.findings import Findings, Kept, mistakes
+from taskkit.report.review import Picture, Reviewer, Sweep, Table, Text
+
+_MAX_SIDE = 1280
+_LOSSLESS_PIXELS = 20_000
+_MAIN_SHARE = 0.02  # of a sample's mistakes; rarer ones do not make it an example of theirs
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What was scored, and how it did."""
+
+    stored: Stored
+    samples: Samples
+    data: str
+    split: str | None
+    scores: dict[str, float]
+    warnings: list[str]
+
+
+def render(subject: Subject, reviewer: Reviewer, findings: Findings) -> str:
+    stored, order = subject.stored, reviewer.classes()
+    indicator = reviewer.metric.main_indicator
+    step = stored.checkpoint.header.get("progress", {}).get("step") if stored.checkpoint else None
+    history = runs.history(stored.path.parent, sys.maxsize) if step is not None else []
+    sections = reviewer.sections(findings.counts)
+    table = classes.class_table(subject.scores, findings.confusions, order, reviewer.unit)
+    cards = [_card(entry, subject.samples, reviewer) for entry in findings.worst]
+    pairs = {pair for card in cards for pair in card["pairs"]}
+    marks = {mark.kind for card in cards for shown in card["pictures"] for mark in shown["marks"]}
+    return _template().render(
+        subject=subject,
+        name=stored.path.resolve().parent.name if history else stored.path.stem,
+        architecture=stored.job.config["Architecture"],
+        step=step,
+        made=f"{datetime.now():%Y-%m-%d %H:%M}, taskkit {version('taskkit')}",
+        indicator=indicator,
+        reviewer=reviewer,
+        findings=findings,
+        curves=charts.curves(history, indicator, step or 0),
+        sweeps=[_sweep(section) for section in sections if isinstance(section, Sweep)],
+        tables=[section for section in (table, *sections) if isinstance(section, Table)],
+        matrix=classes.matrix(findings.confusions, order),
+        mistakes=mistakes(findings.confusions)[:12],
+        cards=cards,
+        ranked=any(not math.isnan(entry.verdict.error) for entry in findings.worst),
+        pairs=pairs,
+        card_classes=classes.ordered([name for pair in pairs for name in pair], order),
+        sort_keys=list(dict.fromkeys(name for card in cards for name in card["numbers"])),
+        mark_kinds=marks,
+        wide=bool(marks) or any(len(card["pictures"]) > 1 for card in cards),
+    )
+
+
+def _card(entry: Kept, samples: Samples, reviewer: Reviewer) -> dict[str, Any]:
+    try:
+        parts = reviewer.show(samples.get(entry.order[1]), entry.case)
+    except SkipSample as error:  # it has changed since it was scored
+        parts = [Text("not shown", error.cause)]
+    facts, wrong = entry.verdict.facts, mistakes(entry.verdict.confusions)
+    texts = {name: Text(name, value) for name, value in facts.items() if isinstance(value, str)}
+    total = sum(count for _, count in wrong)
+    return {
+        "source": entry.case["meta"]["source"],
+        "pictures": [_encoded(part) for part in parts if isinstance(part, Picture)],
+        "texts": (texts | {p.caption: p for p in parts if isinstance(p, Text)}).values(),
+        "numbers": {
+            name: int(value) if isinstance(value, Integral) else float(value)
+            for name, value in facts.items()
+            if not isinstance(value, str) and math.isfinite(value)
+        },
+        "pairs": [pair for pair, count in wrong if count >= _MAIN_SHARE * total or total < 1000],
+        "right": bool(entry.verdict.confusions) and not wrong,
+    }
+
+
+def _encoded(picture: Picture) -> dict[str, Any]:
+    """The picture with a small copy in place of its pixels. Marks keep to the original's size."""
+    image, file = Image.fromarray(np.ascontiguousarray(picture.pixels)), io.BytesIO()
+    size = image.size
+    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    kind = "png" if image.width * image.height <= _LOSSLESS_PIXELS else "jpeg"
+    image.save(file, kind, quality=80)
+    uri = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return vars(picture) | {"pixels": uri, "size": size}
+
+
+def _sweep(sweep: Sweep) -> dict[str, Any]:
+    """Of equal scores, the value nearest to the config's is the best."""
+    scores, current = dict(sorted(sweep.scores.items())), sweep.current
+    names = list(scores[current])
+    best = max(scores, key=lambda value: (scores[value][names[0]], -abs(value - current)))
+    lines = {name: [(value, found[name]) for value, found in scores.items()] for name in names}
+    rules = {"best": best} | ({"now": current} if best != current else {})
+    rows = [[f"{value:g}", *found.values()] for value, found in scores.items()]
+    return vars(sweep) | {
+        "best": best,
+        "name": names[0],
+        "chart": charts.chart(sweep.key, "threshold", lines, rules),
+        "table": Table("", ["threshold", *names], rows),  # type: ignore[arg-type]
+    }
+
+
+def _number(value: Any, digits: int = 3) -> str:
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if not isinstance(value, Real) or not math.isfinite(value):
+        return value if isinstance(value, str) else "–"
+    return f"{value:.{digits}f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.1e}"
+
+
+def _points(points: Any) -> str:
+    return " ".join(f"{x:.6g},{y:.6g}" for x, y in np.round(np.asarray(points, float), 1).tolist())
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": _number,
+        "points": _points,
+        "shown": classes.shown,
+        "token": classes.token,
+    }
+    return environment.get_template("page.html")

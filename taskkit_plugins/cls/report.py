@@ -1,0 +1,27 @@
+"""Classification in a report."""
+
+from collections.abc import Sequence
+
+from taskkit import Case, Picture, Reviewer, Sample, Verdict
+from taskkit_plugins.vision.report import picture_of
+
+
+class ClsReviewer(Reviewer):
+    kept, unit = 120, "images"
+    ranking = "confidence: the surest mistakes, which are often wrong labels, then near misses"
+
+    def classes(self) -> Sequence[str]:
+        return self.shared["class_names"]
+
+    def judge(self, case: Case) -> Verdict:
+        truth, said = self.classes()[case["label"]], case.prediction["label"]
+        confidence = case.prediction["confidence"]
+        return Verdict(
+            -confidence if said == truth else confidence,
+            {"truth": truth, "prediction": said, "confidence": confidence},
+            {(truth, said): 1},
+            {"right": said == truth, "top": case.prediction.get("top", [])},
+        )
+
+    def show(self, sample: Sample, case: Case) -> list[Picture]:
+        return [picture_of(sample)]

@@ -1,0 +1,129 @@
+"""Object detection in a report: what `predict` would show, matched at an IoU of 0.5."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from taskkit import Case, Mark, Picture, Reviewer, Sample, Sweep, Verdict
+from taskkit_plugins.objdet.boxes import areas, iou
+from taskkit_plugins.objdet.labels import Objects
+from taskkit_plugins.vision.report import THRESHOLDS, picture_of
+
+_IOU = 0.5
+
+
+class Outcome(NamedTuple):
+    kind: Literal["right", "missed", "false", "ignored"]
+    box: np.ndarray
+    name: str
+    score: float | None = None
+
+
+def outcomes(truth: Objects, found: dict[str, Any], threshold: float) -> list[Outcome]:
+    """Of each detection above `threshold`, and each object that none matches, by COCO's rules.
+
+    The surest detections choose first, so a higher threshold only cuts the list of them short.
+    """
+    boxes = np.asarray(found["boxes"], float).reshape(-1, 4)
+    overlaps = iou(boxes, truth.boxes)
+    # With a crowd, the overlap is a share of the detection alone.
+    within = overlaps * (areas(boxes)[:, None] + areas(truth.boxes)) / (1 + overlaps)
+    overlaps = np.where(truth.crowd, within / np.maximum(areas(boxes), 1e-9)[:, None], overlaps)
+    names, ignored = np.array(truth.names, object), truth.ignored
+    free, results = np.ones(len(names), bool), []
+    for box, name, score, row in zip(
+        boxes, found["labels"], found["scores"], overlaps, strict=True
+    ):
+        if not score > threshold:
+            continue
+        kind: Literal["right", "false", "ignored"] = "false"
+        if (near := (row >= _IOU) & (names == name) & (free | truth.crowd)).any():
+            best = np.argmax(near * (row + ~ignored))
+            free[best], kind = False, "ignored" if ignored[best] else "right"
+        results.append(Outcome(kind, box, name, float(score)))
+    return results + [
+        Outcome("ignored" if ignored[at] else "missed", truth.boxes[at], names[at])
+        for at in np.flatnonzero(free)
+    ]
+
+
+class BoxReviewer(Reviewer):
+    kept, unit = 36, "objects"
+
+    def __post_init__(self) -> None:
+        self.threshold: float = getattr(self.postprocess, "score_threshold", 0.0)
+        lowest = min(getattr(self.postprocess, "eval_threshold", 0.0), self.threshold)
+        self.tried = sorted({self.threshold, *(value for value in THRESHOLDS if value >= lowest)})
+        self.ranking = (
+            f"the number of missed and false objects, at a score above {self.threshold:g} and an "
+            f"IoU of {_IOU}"
+        )
+
+    def classes(self) -> Sequence[str]:
+        return self.shared["classes"]
+
+    def judge(self, case: Case) -> Verdict:
+        results = self._outcomes(case, self.threshold)
+        right, missed, false = (
+            [result for result in results if result.kind == kind]
+            for kind in ("right", "missed", "false")
+        )
+        # A false detection on a missed object is one mistake: the wrong class.
+        confusions: Counter[Any] = Counter((result.name, result.name) for result in right)
+        unseen = list(missed)
+        for result in false:
+            row = iou(result.box[None], np.reshape([m.box for m in unseen], (-1, 4)))[0]
+            mistaken = unseen.pop(row.argmax()).name if row.max(initial=0) >= _IOU else None
+            confusions[mistaken, result.name] += 1
+        confusions.update((result.name, None) for result in unseen)
+        wrong = len(missed) + len(false)
+        f1 = 2 * len(right) / (2 * len(right) + wrong) if wrong else 1.0
+        return Verdict(
+            wrong,
+            {"found": len(right), "missed": len(missed), "false": len(false), "f1": f1},
+            confusions,
+            {"objects": [result._asdict() for result in results]},
+        )
+
+    def show(self, sample: Sample, case: Case) -> list[Picture]:
+        marks = [
+            Mark(
+                box[[[0, 1], [2, 1], [2, 3], [0, 3]]],
+                kind,
+                name if score is None else f"{name} {score:.2f}",
+            )
+            for kind, box, name, score in self._outcomes(case, self.threshold)
+        ]
+        return [picture_of(sample, sorted(marks, key=lambda mark: mark.kind != "right"))]
+
+    def count(self, case: Case) -> Counter[Any]:
+        counts: Counter[Any] = Counter()
+        for kind, _, _, score in self._outcomes(case, self.tried[0]):
+            counts["objects"] += kind in ("right", "missed")
+            counts.update((value, kind) for value in self.tried if (score or 0) > value)
+        return counts
+
+    def sections(self, counts: Counter[Any]) -> list[Sweep]:
+        if not hasattr(self.postprocess, "score_threshold"):
+            return []
+        scores, objects = {}, counts["objects"]
+        for value in self.tried:
+            right, said = counts[value, "right"], counts[value, "right"] + counts[value, "false"]
+            scores[value] = {
+                "f1": 2 * right / max(objects + said, 1),
+                "precision": right / max(said, 1),
+                "recall": right / max(objects, 1),
+            }
+        note = (
+            f"Over all objects, at an IoU of {_IOU}. This threshold decides what predict shows, "
+            "and the mistakes below. Average precision does not depend on it."
+        )
+        return [Sweep("PostProcess.score_threshold", self.threshold, scores, note)]
+
+    def _outcomes(self, case: Case, threshold: float) -> list[Outcome]:
+        results = outcomes(case["meta"]["objects"], case.prediction, threshold)
+        if getattr(self.metric, "skip_unknown", False):
+            return [r if r.name in self.classes() else r._replace(kind="ignored") for r in results]
+        return results

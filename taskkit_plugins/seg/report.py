@@ -1,0 +1,65 @@
+"""Segmentation in a report."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from taskkit import Case, Picture, Reviewer, Sample, Verdict
+from taskkit_plugins.seg.masks import VOID, colour_of
+from taskkit_plugins.seg.pictures import PALETTE
+from taskkit_plugins.vision.confusion import class_scores, confusion
+from taskkit_plugins.vision.report import picture_of
+
+_MAX_SIDE = 800
+_WRONG = np.array([255, 30, 90], np.uint8)
+_KEYED_SHARE = 0.001
+
+
+class SegReviewer(Reviewer):
+    kept, unit, ranking = 24, "pixels", "the share of wrong pixels. Void pixels are left untinted"
+
+    def classes(self) -> Sequence[str]:
+        return self.shared["classes"]
+
+    def judge(self, case: Case) -> Verdict:
+        names, counted = self.classes(), case["mask"] != VOID
+        matrix = confusion(case["mask"][counted], case.prediction["mask"][counted], len(names))
+        if not matrix.any():
+            return Verdict(np.nan, dict.fromkeys(("miou", "acc"), np.nan))
+        ious, acc = class_scores(matrix)["iou"], matrix.trace() / matrix.sum()
+        return Verdict(
+            1 - acc,
+            {"miou": np.nanmean(ious), "acc": acc},
+            {
+                (names[true], names[said]): int(matrix[true, said])
+                for true, said in np.argwhere(matrix)
+            },
+            {"iou": {name: iou for name, iou in zip(names, ious, strict=True) if iou >= 0}},
+        )
+
+    def show(self, sample: Sample, case: Case) -> list[Picture]:
+        scale = min(1, _MAX_SIDE / max(case["mask"].shape))
+        size = [max(1, round(side * scale)) for side in case["mask"].shape[::-1]]
+        image = cv2.resize(picture_of(sample).pixels, size, interpolation=cv2.INTER_AREA)
+        truth, said = (
+            cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            for mask in (case["mask"], case.prediction["mask"])
+        )
+        grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+
+        def tinted(colours: np.ndarray, where: np.ndarray) -> np.ndarray:
+            return np.where(where[..., None], 0.25 * grey + 0.75 * colours, grey).astype(np.uint8)
+
+        shares = np.bincount(np.append(truth, said), minlength=VOID) / truth.size
+        key = {
+            name: colour_of(PALETTE[index])
+            for index, name in enumerate(self.classes())
+            if shares[index] >= _KEYED_SHARE
+        }
+        return [
+            Picture("image", image),
+            Picture("wrong pixels", tinted(_WRONG, (truth != said) & (truth != VOID))),
+            Picture("truth", tinted(PALETTE[truth], truth != VOID)),
+            Picture("prediction", tinted(PALETTE[said], said != VOID), key=key),
+        ]
