@@ -56,11 +56,14 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     _add_model(evaluate, "a run folder or checkpoint (default: the most recent run)")
     evaluate.add_argument("--data", metavar="DIR", help="score the data set in this folder")
     evaluate.add_argument("--split", metavar="NAME", help="train, val (the default) or test")
+    evaluate.add_argument("--report", metavar="FILE.html", help="write a page of the mistakes")
+    evaluate.add_argument("--details", metavar="FILE.jsonl", help="write a line for each sample")
 
     predict = command("predict", commands.predict, "run a model on files or folders")
     _add_model(predict, "a run folder or checkpoint; leave it out with -c")
     predict.add_argument("inputs", metavar="INPUT", nargs="+", help="files or folders")
     predict.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
+    predict.add_argument("--labels", metavar="DIR", help="write them as a new training set here")
 
     lister = command("list", listing.show, "show the tasks and configs, or a task's components")
     lister.add_argument("task", metavar="TASK", nargs="?")
