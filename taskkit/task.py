@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, TypeVar
@@ -73,6 +73,8 @@ class Layout:
     description: str
     splits: Mapping[str, Node]
     """Keys are `train`, `val` and `test`. A lone set is `train`."""
+    unused: Sequence[str] = ()
+    """A phrase for each group of files that is left out, with the reason."""
 
 
 @dataclass(frozen=True)

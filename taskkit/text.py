@@ -9,6 +9,7 @@ import numpy as np
 
 from taskkit.errors import UserError
 
+MAX_FILE_BYTES = 2 << 30
 MAX_LINE_BYTES = 16 << 20
 _CHUNK = 1 << 24
 _MARKS = {
@@ -21,9 +22,19 @@ _MARKS = {
 _ENCODING_REMEDY = "save it as UTF-8, or name its encoding, as in -o Global.encoding=gbk"
 
 
-def read_text(path: str | Path, encoding: str | None = None, remedy: str = _ENCODING_REMEDY) -> str:
+def read_text(
+    path: str | Path,
+    encoding: str | None = None,
+    remedy: str = _ENCODING_REMEDY,
+    max_bytes: int = MAX_FILE_BYTES,
+) -> str:
     """The file's text with `\\n` line ends. A byte-order mark wins over `encoding`."""
     try:
+        if Path(path).stat().st_size > max_bytes:
+            raise UserError(
+                f"{path}: over the limit of {max_bytes >> 20:,} MB for a file of its kind. "
+                "Check that it is the right file, or divide the data."
+            )
         data = Path(path).read_bytes()
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", error)

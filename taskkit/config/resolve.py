@@ -55,6 +55,8 @@ def find_layout(
     }
     layout = Job(override(config, early)).task.find_data(folder.resolve())
     log.info("Found in %s: %s", data, layout.description)
+    for phrase in layout.unused:
+        log.warning("Not used: %s", phrase)
     return layout, {}
 
 

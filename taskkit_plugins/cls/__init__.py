@@ -16,6 +16,7 @@ from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.task import ImageTask, with_shared
+from taskkit_plugins.vision.text_data import TEXT_DATASETS, TextFormat
 
 log = logging.getLogger("taskkit")
 
@@ -29,13 +30,10 @@ class Classification(ImageTask):
     components = with_shared(
         {
             "dataset": {
+                **TEXT_DATASETS,
                 "ClassFolders": f"{_CLS}.folders:ClassFolders",
-                "LMDBDataSet": f"{_VISION}.lmdb:LMDBDataSet",
-                "QuotedList": f"{_VISION}.text_data:QuotedList",
                 "RotatedText": f"{_CLS}.direction:RotatedText",
                 "SyntheticShapes": f"{_CLS}.shapes:SyntheticShapes",
-                "SyntheticText": f"{_VISION}.synth.text:SyntheticText",
-                "TextCrops": f"{_VISION}.crops:TextCrops",
             },
             "transform": {
                 "BaseDataAugmentation": f"{_CLS}.direction:BaseDataAugmentation",
@@ -60,14 +58,17 @@ class Classification(ImageTask):
     reviewer = ClsReviewer
 
     def __init__(
-        self, label_list: ListedClasses = None, encoding: Shared[str | None] = None
+        self,
+        label_list: ListedClasses = None,
+        label_format: TextFormat | None = None,
+        encoding: Shared[str | None] = None,
     ) -> None:
         super().__init__(encoding)
-        self.listed = listed_classes(label_list)
+        self.listed, self.label_format = listed_classes(label_list), label_format
 
     def find_data(self, folder: Path) -> Layout:
         if is_direction(self.listed):
-            return find_direction_data(folder, self.listed, self.encoding)
+            return find_direction_data(folder, self.listed, self.encoding, self.label_format)
         return find_class_data(folder, self.encoding)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
@@ -76,16 +77,25 @@ class Classification(ImageTask):
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         names = inspection.shared["class_names"]
         self._encoder = ClsLabelEncode(names, self.listed)
-        self._counts = np.zeros(len(names), int)
+        counts = inspection.counts
+        counts.update(dict.fromkeys(names, 0))
         super().check(samples, inspection)
         # Among a handful of samples, such as those checked of generated data, gaps are chance.
-        if inspection.mode == "train" and self._counts.sum() > 32:
-            for index in np.flatnonzero(self._counts == 0):
+        if inspection.mode == "train" and counts.total() > 32:
+            for name in (name for name in names if not counts[name]):
                 cause = "a class has no image among those checked; add some, or it is never learned"
-                inspection.problems.add(cause, names[index])
+                inspection.problems.add(cause, name)
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
-        self._counts[self._encoder.index(sample)] += 1
+        inspection.counts[self._encoder.names[self._encoder.index(sample)]] += 1
+
+    def draw_targets(
+        self, image: np.ndarray, sample: Sample, inspection: Inspection
+    ) -> tuple[np.ndarray, str]:
+        names, shares = inspection.shared["class_names"], sample.get("target")
+        if shares is None:
+            return image, names[sample["label"]]
+        return image, " + ".join(f"{shares[at]:.0%} {names[at]}" for at in np.flatnonzero(shares))
 
     def adapt_weights(
         self,

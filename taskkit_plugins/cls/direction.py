@@ -9,12 +9,12 @@ from pydantic import PositiveInt
 from taskkit import Builder, Kind, Layout, Sample, Shared, UserError
 from taskkit_plugins.cls.folders import find_folders
 from taskkit_plugins.cls.labels import ListedClasses, count_labels, listed_classes
+from taskkit_plugins.vision.find_lists import find_lists
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.layouts import find_lists
 from taskkit_plugins.vision.lists import SimpleDataSet
 from taskkit_plugins.vision.task import source_of
 from taskkit_plugins.vision.text_augment import Chance, RecAug
-from taskkit_plugins.vision.text_data import find_text_data
+from taskkit_plugins.vision.text_data import TextFormat, find_text_data
 from taskkit_plugins.vision.text_resize import RecResizeImg
 
 _ANGLES = ("0", "90", "180", "270")
@@ -25,7 +25,9 @@ def is_direction(classes: list[str]) -> bool:
     return bool(classes) and set(classes) <= set(_ANGLES)
 
 
-def find_direction_data(folder: Path, angles: list[str], encoding: str | None) -> Layout:
+def find_direction_data(
+    folder: Path, angles: list[str], encoding: str | None, label_format: TextFormat | None = None
+) -> Layout:
     """Images that are labelled with angles already; failing that, upright text to turn."""
     if lists := find_lists(folder, "text", encoding):
         node = next(iter(lists.splits.values()))
@@ -38,10 +40,11 @@ def find_direction_data(folder: Path, angles: list[str], encoding: str | None) -
         root = Path(next(iter(folders.splits.values()))["data_dir"])
         if any((root / angle).is_dir() for angle in angles):
             return folders
-    text = find_text_data(folder, encoding)
+    text = find_text_data(folder, encoding, label_format)
     return Layout(
         f"{text.description}; taken as upright text, and turned by {' and '.join(angles)} degrees",
         {split: {"name": "RotatedText", "text": node} for split, node in text.splits.items()},
+        text.unused,
     )
 
 

@@ -3,9 +3,10 @@
 import logging
 from pathlib import Path
 
-from taskkit import Layout, Node, Sample, UserError
-from taskkit_plugins.cls.labels import name_of, shown
-from taskkit_plugins.vision.layouts import assign_splits, find_lists, split_of
+from taskkit import Layout, Node, Sample, UserError, listing
+from taskkit_plugins.vision.find_lists import find_lists
+from taskkit_plugins.vision.labels import class_name
+from taskkit_plugins.vision.layouts import assign_splits, split_of
 from taskkit_plugins.vision.paths import is_image, is_junk, walk
 
 log = logging.getLogger("taskkit")
@@ -34,7 +35,7 @@ class ClassFolders:
         if unused:
             log.warning(
                 f"{self._root}: not used, as they are not images inside a class folder: "
-                f"{shown(unused, 3)}"
+                f"{listing(unused, 3)}"
             )
 
     def __len__(self) -> int:
@@ -46,7 +47,7 @@ class ClassFolders:
         return {"image": self._root / file, "label": file.split("/")[0], "meta": {"source": source}}
 
     def groups(self) -> list[str]:
-        return [name_of(file) for file in self._files]
+        return [class_name(file) for file in self._files]
 
 
 def find_class_data(folder: Path, encoding: str | None) -> Layout:
@@ -79,10 +80,9 @@ def find_folders(folder: Path) -> Layout | None:
         described.append(
             f"{root.relative_to(folder)}/ ({split}, {len(_with_images(root))} classes)"
         )
-    description = f"class folders in {', '.join(described)}"
-    if sources and (unused := [child.name for child in children if child not in sources]):
-        description += f"; not used, as they are no splits with class folders: {shown(unused)}"
-    return Layout(description, splits)
+    spare = [child.name for child in children if sources and child not in sources]
+    unused = [f"no splits with class folders: {listing(spare)}"] if spare else []
+    return Layout(f"class folders in {', '.join(described)}", splits, unused)
 
 
 def _subfolders(folder: Path) -> list[Path]:

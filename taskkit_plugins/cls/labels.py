@@ -2,11 +2,11 @@
 
 import logging
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError
+from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError, listing
+from taskkit_plugins.vision.labels import class_name
 from taskkit_plugins.vision.task import source_of
 
 log = logging.getLogger("taskkit")
@@ -15,19 +15,10 @@ ListedClasses = list[str | int] | None
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 
 
-def name_of(label: object) -> str:
-    """A label as a class name. macOS spells accents in folder names in another Unicode form."""
-    return unicodedata.normalize("NFC", str(label).strip())
-
-
-def shown(names: list[str], most: int = 12) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
 def listed_classes(label_list: ListedClasses) -> list[str]:
-    names = [name_of(label) for label in label_list or []]
+    names = [class_name(label) for label in label_list or []]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise UserError(f"label_list names {shown(repeated)} more than once; keep one of each.")
+        raise UserError(f"label_list names {listing(repeated)} more than once; keep one of each.")
     if len(names) == 1:
         raise UserError("label_list needs two classes or more; set it to null to derive them.")
     return names
@@ -45,7 +36,7 @@ def count_labels(dataset: Dataset, indices: Iterable[int]) -> Counter[str]:
 
 def classes_of(dataset: Dataset) -> list[str]:
     """The dataset's `classes` if it has them, else its labels; numbers sort by value."""
-    names = [name_of(label) for label in getattr(dataset, "classes", [])]
+    names = [class_name(label) for label in getattr(dataset, "classes", [])]
     if not names:
         names = sorted(count_labels(dataset, range(len(dataset))))
         if all(map(_INTEGER.fullmatch, names)):
@@ -53,12 +44,12 @@ def classes_of(dataset: Dataset) -> list[str]:
     if len(names) < 2:
         found = f"only the class {names[0]}" if names else "no labels"
         raise UserError(f"The training data has {found}. A classifier needs two classes or more.")
-    log.info(f"{len(names)} classes: {shown(names)}")
+    log.info(f"{len(names)} classes: {listing(names)}")
     if len(names) > max(20, len(dataset) / 2):
         log.warning("Most classes have a single image. Are these labels really class names?")
     spellings = Counter(map(_loosely, names))
     if alike := [name for name in names if spellings[_loosely(name)] > 1]:
-        log.warning(f"These count as different classes; respell any that are not: {shown(alike)}")
+        log.warning(f"These count as different classes; respell any that are not: {listing(alike)}")
     return names
 
 
@@ -67,7 +58,7 @@ def _loosely(name: str) -> str:
 
 
 def _label_of(sample: Sample) -> str:
-    if sample.get("label") is None or not (name := name_of(sample["label"])):
+    if sample.get("label") is None or not (name := class_name(sample["label"])):
         raise BadSample("the label is empty; give the image a class, or remove it")
     return name
 
@@ -100,7 +91,7 @@ class ClsLabelEncode:
             name = self.numbered[int(name)]
         if name not in self.indices:
             raise BadSample(
-                f"the label is none of the model's classes ({shown(self.names)}); correct it, or "
+                f"the label is none of the model's classes ({listing(self.names)}); correct it, or "
                 "add its class to the training data and to Global.label_list if that is set",
                 repr(name),
             )

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Inspection, Layout, Node, Sample, UserError
+from taskkit import Inspection, Layout, Node, Sample, Shared
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
 from taskkit_plugins.vision.draw import draw_polygons, save_picture
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.layouts import find_lists
 from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.regions import parse_regions
 from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
+from taskkit_plugins.vision.text_data import PAGE_DATASETS, PageFormat, find_pages
 
 _DET = "taskkit_plugins.det"
 _VISION = "taskkit_plugins.vision"
@@ -37,7 +37,7 @@ class TextDetection(ImageTask):
             "loss": {"DBLoss": f"{_DET}.db.loss:DBLoss"},
             "postprocess": {"DBPostProcess": f"{_DET}.db.postprocess:DBPostProcess"},
             "metric": {"DetMetric": f"{_DET}.metric:DetMetric"},
-            "dataset": {"SyntheticPages": f"{_VISION}.synth.pages:SyntheticPages"},
+            "dataset": PAGE_DATASETS,
             "transform": {
                 "DetLabelEncode": f"{_DET}.labels:DetLabelEncode",
                 "DetResizeForTest": f"{_DET}.resize:DetResizeForTest",
@@ -52,15 +52,14 @@ class TextDetection(ImageTask):
     reviewer = DetReviewer
     scores_training_batches = False
 
+    def __init__(
+        self, label_format: PageFormat | None = None, encoding: Shared[str | None] = None
+    ) -> None:
+        super().__init__(encoding)
+        self.label_format = label_format
+
     def find_data(self, folder: Path) -> Layout:
-        layout = find_lists(folder, "regions", self.encoding)
-        if layout is None:
-            raise UserError(
-                f"{folder}: found no text detection labels. Add a list such as train.txt, with a "
-                'line per image: its path, a tab, [{"transcription": "text", "points": [[x, y], '
-                "...]}, ...]."
-            )
-        return layout
+        return find_pages(folder, self.encoding, self.label_format)
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         self._small_text = SmallText(inspection.transforms)

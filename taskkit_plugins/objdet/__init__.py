@@ -9,16 +9,17 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError
+from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError, listing
 from taskkit_plugins.objdet.formats import LabelFormat, find_boxes
 from taskkit_plugins.objdet.formats.voc import write_voc
-from taskkit_plugins.objdet.labels import box_shares, class_name, class_names, read_objects
+from taskkit_plugins.objdet.labels import box_shares, class_names, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.resize import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, fit_anchors
 from taskkit_plugins.objdet.yolo.transfer import carry_head
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.labels import class_name
 from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
 
 log = logging.getLogger("taskkit")
@@ -83,9 +84,8 @@ class ObjectDetection(ImageTask):
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()
         classes = self.classes or class_names(dataset)
-        more = f" and {len(classes) - 12} more" if len(classes) > 12 else ""
         anchors = self.anchors or fit_anchors(box_shares(dataset, classes) * self.image_size)
-        log.info("Classes (%d): %s%s", len(classes), ", ".join(classes[:12]), more)
+        log.info("Classes (%d): %s", len(classes), listing(classes))
         spellings = Counter(name.casefold() for name in classes)
         if alike := [name for name in classes if spellings[name.casefold()] > 1]:
             log.warning("These differ only in case, yet are separate classes: %s", ", ".join(alike))
@@ -102,6 +102,8 @@ class ObjectDetection(ImageTask):
             inspection.problems.add(cause, source, count)
 
         objects = read_objects(sample, size, inspection.shared["classes"], note)
+        inspection.counts.update(dict.fromkeys(inspection.shared["classes"], 0))
+        inspection.counts.update(objects.names)
         boxes = objects.boxes[~objects.ignored] * self.image_size / max(size)
         if tiny := int(((boxes[:, 2:] - boxes[:, :2]).min(axis=1) < _MIN_SIDE).sum()):
             note(
@@ -109,6 +111,16 @@ class ObjectDetection(ImageTask):
                 f"({self.image_size}) and will hardly be found; raise that size",
                 tiny,
             )
+
+    def draw_targets(
+        self, image: np.ndarray, sample: Sample, inspection: Inspection
+    ) -> tuple[np.ndarray, str]:
+        from taskkit_plugins.objdet.draw import draw_boxes
+
+        classes, ignored = inspection.shared["classes"], sample["ignored"]
+        names = np.where(ignored, "ignored", np.take(classes, sample["class_ids"])).tolist()
+        picture = draw_boxes(image, sample["boxes"], names, [None] * len(names))
+        return picture, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def adapt_weights(
         self,

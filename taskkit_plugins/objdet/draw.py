@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from taskkit_plugins.vision.synth.caption import captioned
+from taskkit_plugins.vision.synth.caption import lettering
 
 _MIN_SIDE = 480  # smaller images are enlarged, to leave room for the captions
 
 
 def draw_boxes(
-    image: np.ndarray, boxes: np.ndarray, labels: Sequence[str], scores: Sequence[float]
+    image: np.ndarray, boxes: np.ndarray, labels: Sequence[str], scores: Sequence[float | None]
 ) -> np.ndarray:
     """A copy of the BGR image with each box outlined and captioned in its class's colour."""
     zoom = -(-_MIN_SIDE // max(image.shape[:2]))
@@ -25,7 +25,7 @@ def draw_boxes(
         colour = [round(255 * value) for value in reversed(rgb)]
         left, top, right, bottom = (round(float(edge) * zoom) for edge in box)
         cv2.rectangle(picture, (left, top), (right - 1, bottom - 1), colour, round(2 * unit))
-        ink = np.pad(_lettering(f"{label} {score:.2f}"), 6)
+        ink = np.pad(_lettering(label if score is None else f"{label} {score:.2f}"), 6)
         ink = cv2.resize(ink, None, fx=0.4 * unit, fy=0.4 * unit, interpolation=cv2.INTER_AREA)
         ink = ink[:height, :width, None] / 255
         y, x = max(0, top - len(ink)), min(left, width - ink.shape[1])
@@ -34,6 +34,6 @@ def draw_boxes(
 
 
 def _lettering(text: str) -> np.ndarray:
-    ink = 255 - captioned(np.full((1, 1, 3), 255, np.uint8), text)[..., 0]
+    ink = lettering(text)
     x, y, width, height = cv2.boundingRect(ink)
     return ink[y : y + height, x : x + width]

@@ -1,12 +1,11 @@
 """From the label that a dataset gives to sound boxes.
 
 A raw label is `{"boxes": rows of left, top, right, bottom in pixels, "names": a class each}`.
-It may add the flags `crowd` and `difficult` per box, the `size` (height, width) that its file
-states, and `notes` on what the reader repaired.
+It may add the flags `crowd` and `difficult` per box, and the `size` (height, width) that its
+file states. The sample's `notes` tell what the reader repaired.
 """
 
-import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import numpy as np
 from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError
 from taskkit_plugins.objdet.boxes import areas, clip
 from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.labels import class_name, readable
 
 MAX_BOXES = 10_000
 _SLACK = 1.0  # pixels past an edge that come from rounding, or from counting from 1
@@ -46,7 +46,7 @@ def read_objects(
             note(cause, int(flags.sum()))
         return flags
 
-    for cause in sample["label"].get("notes", ()):
+    for cause in sample.get("notes", ()):
         note(cause, 1)
     if tuple(sample["label"].get("size") or size) != tuple(size):
         note(
@@ -67,11 +67,6 @@ def read_objects(
     for name in sorted(set(names).difference(classes)):
         note(f"an object is of the class {name!r}, which the model lacks", names.count(name))
     return Objects(boxes[kept], names, crowd[kept], difficult[kept])
-
-
-def class_name(written: object) -> str:
-    """One spelling for the names that look the same on screen."""
-    return " ".join(unicodedata.normalize("NFC", str(written)).split())
 
 
 def _as_written(sample: Sample) -> Objects:
@@ -129,7 +124,7 @@ def class_names(dataset: Dataset) -> list[str]:
     if declared := getattr(dataset, "classes", None):
         return list(dict.fromkeys(map(class_name, declared)))
     names: set[str] = set()
-    for sample in _readable(dataset, range(len(dataset))):
+    for sample in readable(dataset, range(len(dataset))):
         with suppress(SkipSample):
             names.update(_as_written(sample).names)
     return sorted(names, key=lambda name: name.zfill(20) if name.isdecimal() else name)
@@ -141,7 +136,7 @@ def box_shares(dataset: Dataset, classes: list[str]) -> np.ndarray:
     order = np.random.default_rng(0).permutation(len(dataset)).tolist()
     shares: list[np.ndarray] = []
     faults: list[SkipSample] = []
-    for sample in _readable(dataset, order, faults):
+    for sample in readable(dataset, order, faults):
         try:
             size = probe(sample["image"])
             objects = read_objects(sample, size, classes, lambda cause, count: None)
@@ -164,15 +159,3 @@ def box_shares(dataset: Dataset, classes: list[str]) -> np.ndarray:
             "inside their images, and that Global.classes, if set, spells their classes."
         )
     return np.concatenate(shares)
-
-
-def _readable(
-    dataset: Dataset, indices: Iterable[int], faults: list[SkipSample] | None = None
-) -> Iterator[Sample]:
-    """The check before training names the others."""
-    for index in indices:
-        try:
-            yield dataset[index]
-        except SkipSample as error:
-            if faults is not None:
-                faults.append(error)

@@ -11,14 +11,14 @@ from pydantic import PositiveInt
 from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared
 from taskkit_plugins.rec.check import LabelCheck
 from taskkit_plugins.rec.derive import DEFAULT_CHARACTERS, aspect_of, carry_rows, characters_of
-from taskkit_plugins.rec.labels import Direction
+from taskkit_plugins.rec.labels import Direction, LabelEncode
 from taskkit_plugins.rec.report import RecReviewer
 from taskkit_plugins.vision.dictionary import read_dictionary
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.task import ImageTask, with_shared
-from taskkit_plugins.vision.text_data import find_text_data
+from taskkit_plugins.vision.text_data import TEXT_DATASETS, TextFormat, find_text_data
 
 log = logging.getLogger("taskkit")
 
@@ -31,13 +31,7 @@ class TextRecognition(ImageTask):
     components = with_shared(
         {
             "architecture": {"Network": f"{_REC}.network:Recogniser"},
-            "dataset": {
-                "LMDBDataSet": f"{_VISION}.lmdb:LMDBDataSet",
-                "QuotedList": f"{_VISION}.text_data:QuotedList",
-                "SyntheticPages": f"{_VISION}.synth.pages:SyntheticPages",
-                "SyntheticText": f"{_VISION}.synth.text:SyntheticText",
-                "TextCrops": f"{_VISION}.crops:TextCrops",
-            },
+            "dataset": TEXT_DATASETS,
             "transform": {
                 "CTCLabelEncode": f"{_REC}.crnn.codec:CTCLabelEncode",
                 "JitterBox": f"{_VISION}.text_augment:JitterBox",
@@ -74,19 +68,20 @@ class TextRecognition(ImageTask):
         text_direction: Direction = "ltr",
         fit_width: bool = False,
         num_heads: PositiveInt = 8,
+        label_format: TextFormat | None = None,
         encoding: Shared[str | None] = None,
     ) -> None:
         """Components read `max_text_length`, `text_direction` and `num_heads` for themselves."""
         super().__init__(encoding)
         self.dictionary, self.use_space_char = character_dict_path, use_space_char
-        self.fit_width = fit_width
+        self.fit_width, self.label_format = fit_width, label_format
 
     def defaults(self, config: Mapping[str, Any]) -> Node:
         is_srn = config["Architecture"].get("algorithm") == "SRN"
         return {"Averaging": {"name": "ModelAverage"}} if is_srn else {}
 
     def find_data(self, folder: Path) -> Layout:
-        return find_text_data(folder, self.encoding)
+        return find_text_data(folder, self.encoding, self.label_format)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         space = [" "] if self.use_space_char else []
@@ -106,6 +101,14 @@ class TextRecognition(ImageTask):
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         LabelCheck(inspection).run(samples)
+
+    def draw_targets(
+        self, image: np.ndarray, sample: Sample, inspection: Inspection
+    ) -> tuple[np.ndarray, str]:
+        """The text that is left after encoding, in the order of the image."""
+        encoder = next(step for step in inspection.transforms if isinstance(step, LabelEncode))
+        ids = sample["label"][: sample["length"]] - encoder.first_character
+        return image, "".join(inspection.shared["characters"][index] for index in ids)
 
     def adapt_weights(
         self,

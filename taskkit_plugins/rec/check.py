@@ -19,6 +19,7 @@ class LabelCheck:
 
     def __init__(self, inspection: Inspection) -> None:
         self.problems, self.training = inspection.problems, inspection.mode == "train"
+        self.counts = inspection.counts
         transforms = inspection.transforms
         self.encoder = next((t for t in transforms if isinstance(t, LabelEncode)), None)
         self.resize = next((t for t in transforms if isinstance(t, RecResizeImg)), None)
@@ -54,6 +55,7 @@ class LabelCheck:
     def _look(self, encoder: LabelEncode, label: str, size: tuple[int, int], source: str) -> None:
         text = label.strip()
         ids, unknown = encoder.encode(text)
+        self.counts["characters"] += len(text)
         widened = bool(self.resize and self.resize.too_wide(size))
         if text != label:
             self.problems.add("a label has spaces at an end; they are removed", source)

@@ -2,31 +2,25 @@
 
 import logging
 import string
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, Sample, SkipSample, UserError
+from taskkit import Dataset, SkipSample, UserError
 from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.labels import readable
 
 log = logging.getLogger("taskkit")
 
 DEFAULT_CHARACTERS = string.digits + string.ascii_lowercase
 
 
-def _readable(dataset: Dataset, step: int = 1) -> Iterator[Sample]:
-    for index in range(0, len(dataset), step):
-        with suppress(SkipSample):  # the check before training reports these
-            yield dataset[index]
-
-
 def characters_of(dataset: Dataset) -> set[str]:
     """Every character of the labels. A generated dataset lists its own."""
     found = set(getattr(dataset, "characters", ()))
     if not found:
-        for sample in _readable(dataset):
+        for sample in readable(dataset, range(len(dataset))):
             found.update(str(sample["label"]).strip())
     if not found:
         raise UserError(
@@ -39,7 +33,7 @@ def characters_of(dataset: Dataset) -> set[str]:
 def aspect_of(dataset: Dataset) -> float:
     """The width over height that nine in ten training images stay within."""
     ratios = []
-    for sample in _readable(dataset, len(dataset) // 500 + 1):
+    for sample in readable(dataset, range(0, len(dataset), len(dataset) // 500 + 1)):
         with suppress(SkipSample):
             height, width = probe(sample["image"])
             ratios.append(width / height)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError
+from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError, listing
 from taskkit_plugins.seg.derive import derive_classes
 from taskkit_plugins.seg.layouts import find_masks
-from taskkit_plugins.seg.masks import VOID, DecodeMask, Value, as_values, listing, read_mask
-from taskkit_plugins.seg.pictures import largest_first, overlay, palette_png
+from taskkit_plugins.seg.masks import VOID, DecodeMask, Value, as_values, read_mask
+from taskkit_plugins.seg.pictures import PALETTE, largest_first, overlay, palette_png
 from taskkit_plugins.seg.prelabels import write_mask
 from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision.draw import save_picture
@@ -44,8 +44,11 @@ class Segmentation(ImageTask):
             "postprocess": {"SegPostProcess": f"{_SEG}.postprocess:SegPostProcess"},
             "metric": {"SegMetric": f"{_SEG}.metric:SegMetric"},
             "dataset": {
-                name: f"{_SEG}.datasets:{name}"
-                for name in ("LabelMe", "MaskFolders", "MaskList", "SyntheticShapes")
+                "LabelMe": f"{_SEG}.labelme:LabelMe",
+                **{
+                    name: f"{_SEG}.datasets:{name}"
+                    for name in ("MaskFolders", "MaskList", "SyntheticShapes")
+                },
             },
             "transform": {
                 "DecodeMask": f"{_SEG}.masks:DecodeMask",
@@ -92,9 +95,21 @@ class Segmentation(ImageTask):
                     targets = decoder.targets(mask, size, sample["meta"])
                 except UserError as error:
                     raise UserError(f"{source}: {error}".removeprefix(f"{mask.name}: ")) from None
+                for index, name in enumerate(inspection.shared["classes"]):
+                    inspection.counts[name] += index in targets
                 empty = ["a mask is all void, so it counts for nothing"] * (set(targets) == {VOID})
                 for cause in [*mask.notes, *empty]:
                     inspection.problems.add(cause, source)
+
+    def draw_targets(
+        self, image: np.ndarray, sample: Sample, inspection: Inspection
+    ) -> tuple[np.ndarray, str]:
+        """Void is white. The caption names the largest classes."""
+        mask, classes = sample["mask"], inspection.shared["classes"]
+        colours = np.where(mask[..., None] == VOID, 255, PALETTE[:, ::-1][mask])
+        shares = np.bincount(mask.ravel(), minlength=len(classes)) / mask.size
+        largest = largest_first(dict(zip(classes, shares, strict=False)))[:2]
+        return (image // 2 + colours // 2).astype(np.uint8), ", ".join(text for _, text in largest)
 
     def adapt_weights(
         self,

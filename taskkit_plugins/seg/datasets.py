@@ -2,22 +2,19 @@
 
 import logging
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from taskkit import Lines, Sample, Shared, UserError
-from taskkit_plugins.seg.labelme import is_labelme, read_labelme
-from taskkit_plugins.seg.legend import Legend, read_legend
-from taskkit_plugins.seg.masks import listing
+from taskkit import Lines, Sample, Shared, UserError, listing
+from taskkit_plugins.seg.legend import Legend, legend_from
 from taskkit_plugins.vision import shapes
 from taskkit_plugins.vision.lists import SimpleDataSet
-from taskkit_plugins.vision.paths import is_image, locate, tidy, walk
+from taskkit_plugins.vision.paths import is_image, locate, stem_of, tidy, walk
 
 log = logging.getLogger("taskkit")
 
@@ -27,10 +24,6 @@ _MASK_TAIL = re.compile(r"[_. -](masks?|labels?|gt|seg|segmentation|anno?|lab|[l
 
 def _paths(given: Paths) -> list[Path]:
     return [Path(path).expanduser() for path in ([given] if isinstance(given, str) else given)]
-
-
-def _legend(labels_file: str | None, encoding: str | None) -> Legend:
-    return read_legend(Path(labels_file).expanduser(), encoding) if labels_file else Legend()
 
 
 def _files_in(folder: Path) -> list[str]:
@@ -51,7 +44,7 @@ class MaskList(SimpleDataSet):
         encoding: Shared[str | None] = None,
     ) -> None:
         super().__init__(data_dir, label_file_list, delimiter, encoding)
-        self.root, self.legend = Path(data_dir).expanduser(), _legend(labels_file, encoding)
+        self.root, self.legend = Path(data_dir).expanduser(), legend_from(labels_file, encoding)
 
     def __getitem__(self, index: int) -> Sample:
         sample = super().__getitem__(index)
@@ -63,10 +56,6 @@ class MaskList(SimpleDataSet):
             )
         sample["meta"]["listed_classes"] = self.legend.names
         return sample | {"label": locate(self.root, name) or self.root / name}
-
-
-def stem_of(name: str) -> str:
-    return unicodedata.normalize("NFC", PurePosixPath(name).stem if is_image(name) else name)
 
 
 def bare(name: str) -> str:
@@ -90,7 +79,7 @@ def divide(names: Iterable[str]) -> tuple[list[str], list[str]]:
 def listed_stems(path: Path, encoding: str | None) -> list[str]:
     """The images that a split's list names, in its first column."""
     cells = (re.split(r"[,;\t]", line.strip())[0] for _, line in Lines(path, encoding))
-    return [stem_of(PurePosixPath(tidy(cell)).name) for cell in cells if cell]
+    return [stem_of(cell) for cell in cells if cell]
 
 
 class MaskFolders:
@@ -107,7 +96,7 @@ class MaskFolders:
     ) -> None:
         if len(_paths(image_dir)) != len(_paths(mask_dir)):
             raise UserError("image_dir and mask_dir need as many folders each.")
-        self.legend = _legend(labels_file, encoding)
+        self.legend = legend_from(labels_file, encoding)
         wanted = set(listed_stems(_paths(stem_list)[0], encoding)) if stem_list else None
         self.pairs: list[tuple[Path, Path]] = []
         for images, masks in zip(_paths(image_dir), _paths(mask_dir), strict=True):
@@ -158,40 +147,6 @@ def _by_stem(
         if wanted is None or stem in wanted:
             found[stem] = folder / name
     return found
-
-
-class LabelMe:
-    """Folders of LabelMe's JSON files. What no shape covers is the class `background`."""
-
-    def __init__(
-        self,
-        data_dir: Paths,
-        labels_file: Shared[str | None] = None,
-        encoding: Shared[str | None] = None,
-    ) -> None:
-        self.legend, self.encoding = _legend(labels_file, encoding), encoding
-        self.files: list[Path] = []
-        for folder in _paths(data_dir):
-            names = _files_in(folder)
-            stems = {stem_of(name) for name in names if is_image(name)}
-            documents = [folder / name for name in names if name.lower().endswith(".json")]
-            found = [path for path in documents if path.stem in stems or is_labelme(path)]
-            if lone := sorted(stems - {path.stem for path in found}):
-                log.warning(
-                    f"{len(lone)} images in {folder} have no LabelMe file, and are left out: "
-                    f"{listing(lone, 3)}."
-                )
-            self.files += found
-
-    def __len__(self) -> int:
-        return len(self.files)
-
-    def __getitem__(self, index: int) -> Sample:
-        image, mask = read_labelme(self.files[index], self.encoding)
-        return {"image": image, "label": mask, "meta": {"source": str(self.files[index])}}
-
-    def groups(self) -> list[str]:
-        return [path.stem for path in self.files]
 
 
 class SyntheticShapes:

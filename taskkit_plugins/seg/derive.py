@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, SkipSample, UserError
+from taskkit import Dataset, SkipSample, UserError, listing
 from taskkit_plugins.seg.labelme import BACKGROUNDS
 from taskkit_plugins.seg.legend import IGNORED, Legend
-from taskkit_plugins.seg.masks import VOID, Value, is_colour, listing, out_of_range, read_mask
+from taskkit_plugins.seg.masks import VOID, Value, is_colour, out_of_range, read_mask
 
 log = logging.getLogger("taskkit")
 

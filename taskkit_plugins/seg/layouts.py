@@ -5,21 +5,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image
 
-from taskkit import BadSample, Layout, Lines, Node, UserError
-from taskkit_plugins.seg.datasets import bare, divide, listed_stems, stem_of
-from taskkit_plugins.seg.labelme import is_labelme
+from taskkit import BadSample, Layout, Lines, Node, UserError, listing
+from taskkit_plugins.seg.datasets import bare, divide, listed_stems
+from taskkit_plugins.seg.labelme import LabelMe
 from taskkit_plugins.seg.legend import find_legend
-from taskkit_plugins.seg.masks import listing
+from taskkit_plugins.vision.find_lists import find_lists
 from taskkit_plugins.vision.images import opened
-from taskkit_plugins.vision.layouts import assign_splits, find_lists, split_of
-from taskkit_plugins.vision.paths import is_image, walk
+from taskkit_plugins.vision.layouts import assign_splits, group_splits, split_of
+from taskkit_plugins.vision.paths import is_image, stem_of, walk
 
-T = TypeVar("T")
 Tree = list[tuple[Path, list[str]]]
 
 _DEPTH = 5
@@ -33,7 +31,11 @@ _CHOOSE = (
 
 def find_masks(folder: Path, labels_file: str | None, encoding: str | None) -> Layout:
     tree = list(walk(folder, _DEPTH))
-    layout = _lists(folder, encoding) or _folders(folder, tree, encoding) or _labelme(folder, tree)
+    layout = (
+        _lists(folder, encoding)
+        or _folders(folder, tree, encoding)
+        or LabelMe.find(folder, encoding)
+    )
     if layout is None:
         raise UserError(
             f"{folder}: found no segmentation labels. Give it a folder of images and a folder of "
@@ -46,6 +48,7 @@ def find_masks(folder: Path, labels_file: str | None, encoding: str | None) -> L
     return Layout(
         f"{layout.description}; class names in {legend.relative_to(folder)}",
         {split: node | {"labels_file": str(legend)} for split, node in layout.splits.items()},
+        layout.unused,
     )
 
 
@@ -60,7 +63,7 @@ def _lists(folder: Path, encoding: str | None) -> Layout | None:
         masks |= any(map(is_image, ends))
         splits[split] = node | {"name": "MaskList", "delimiter": "\t" if "\t" in ends[1] else " "}
     found = layout.description.replace("label lists", "lists of images and masks")
-    return Layout(found, splits) if masks else None
+    return Layout(found, splits, layout.unused) if masks else None
 
 
 class _Pictures:
@@ -117,7 +120,7 @@ def _folders(folder: Path, tree: Tree, encoding: str | None) -> Layout | None:
             "mask_dir": [str(pairs[images].folder) for images in chosen],
         }
 
-    groups, unused = _by_split({im: im.split or masks.split for im, masks in pairs.items()})
+    groups, unused = group_splits({im: im.split or masks.split for im, masks in pairs.items()})
     description = "images and masks paired by name: " + ", ".join(
         f"{listing([f'{im.place} with {pairs[im].place}' for im in group], 2)} ({split})"
         for split, group in groups.items()
@@ -128,10 +131,9 @@ def _folders(folder: Path, tree: Tree, encoding: str | None) -> Layout | None:
             f"{description.removesuffix(' (train)')}, split by {shown}",
             {split: node(pairs) | {"stem_list": str(path)} for split, path in lists.items()},
         )
-    return Layout(
-        description + _not_used([images.place for images in unused]),
-        {split: node(group) for split, group in groups.items()},
-    )
+    spare = listing([images.place for images in unused], 5)
+    splits = {split: node(group) for split, group in groups.items()}
+    return Layout(description, splits, [f"no split is named: {spare}"] if unused else [])
 
 
 def _nearest(folder: Path, masks: _Pictures, candidates: list[_Pictures]) -> _Pictures:
@@ -176,40 +178,3 @@ def _stem_lists(
             f"Add train.txt beside it, or remove it, or set {_CHOOSE}."
         )
     return assign_splits(folder, lists, _CHOOSE)
-
-
-def _labelme(folder: Path, tree: Tree) -> Layout | None:
-    places = [
-        parent.relative_to(folder)
-        for parent, names in tree
-        if any(is_labelme(parent / name) for name in names if name.lower().endswith(".json"))
-    ]
-    if not places:
-        return None
-    groups, unused = _by_split({place: split_of(place) for place in places})
-    shown = [f"{listing(list(map(str, group)), 3)} ({split})" for split, group in groups.items()]
-    return Layout(
-        f"LabelMe files in {', '.join(shown)}{_not_used(unused)}",
-        {
-            split: {"name": "LabelMe", "data_dir": [str(folder / place) for place in group]}
-            for split, group in groups.items()
-        },
-    )
-
-
-def _by_split(named: dict[T, str | None]) -> tuple[dict[str, list[T]], list[T]]:
-    """The folders of each split, and those left over. Unnamed ones train if no others do."""
-    groups: dict[str, list[T]] = {}
-    for item, split in named.items():
-        groups.setdefault(split or "", []).append(item)
-    if len(groups) == 1:
-        return {"train": list(named)}, []
-    unnamed = groups.pop("", [])
-    if unnamed and "train" not in groups:
-        return {"train": unnamed} | groups, []
-    return groups, unnamed
-
-
-def _not_used(places: list[Path]) -> str:
-    names = listing(list(map(str, places)), 5)
-    return f"; not used, as no split is named: {names}" if places else ""

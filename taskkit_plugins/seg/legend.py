@@ -65,6 +65,10 @@ def _lists_images(path: Path, encoding: str | None) -> bool:
     return len(lines) > 0 and any(map(is_image, re.split(r"[\s,;\"]+", lines[len(lines) - 1][1])))
 
 
+def legend_from(labels_file: str | None, encoding: str | None) -> Legend:
+    return read_legend(Path(labels_file).expanduser(), encoding) if labels_file else Legend()
+
+
 def read_legend(path: Path, encoding: str | None = None) -> Legend:
     rows = [(number, line.rstrip(",;:\t ").lstrip(" ")) for number, line in Lines(path, encoding)]
     rows = [(n, line) for n, line in rows if line and line != IGNORED and line[0] != "#"]

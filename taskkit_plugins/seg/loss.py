@@ -9,8 +9,7 @@ import paddle.nn.functional as F
 from paddle import Tensor
 from pydantic import NonNegativeFloat
 
-from taskkit import Batch, Shared, UserError
-from taskkit_plugins.seg.masks import listing
+from taskkit import Batch, Shared, UserError, listing
 
 
 class SegLoss:

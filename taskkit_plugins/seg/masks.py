@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import ImageOps
 
-from taskkit import BadSample, Context, Sample, Shared, UserError
+from taskkit import BadSample, Context, Sample, Shared, UserError, listing
 from taskkit_plugins.vision.images import opened
 
 Value = int | str
@@ -70,11 +70,6 @@ def as_values(given: Sequence[Value] | Value | None) -> list[Value]:
     """A config's value or list of them, spelled as masks give them."""
     values = [] if given is None else [given] if isinstance(given, int | str) else given
     return [str(value).lower() if is_colour(value) else value for value in values]
-
-
-def listing(values: Sequence[Value], most: int = 12) -> str:
-    more = f" and {len(values) - most} more" if len(values) > most else ""
-    return ", ".join(map(str, values[:most])) + more
 
 
 def read_mask(sample: Sample) -> StoredMask:

@@ -38,13 +38,15 @@ class TextCrops:
         for page in range(len(self._pages)):
             self._list(page, problems)
         for line in problems.lines():
-            log.info(f"Cropping {len(self._pages)} pages: {line}")
+            log.warning(f"Cropping {len(self._pages)} pages: {line}")
 
     def _list(self, page: int, problems: Problems) -> None:
         source = ""
         try:
             sample = self._pages[page]
             source = source_of(sample)
+            for cause in sample.get("notes", ()):
+                problems.add(cause, source)
             try:
                 size = probe(sample["image"])
             except BadSample:

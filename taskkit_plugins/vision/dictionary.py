@@ -5,10 +5,12 @@ from pathlib import Path
 
 from taskkit import UserError, read_text
 
+MAX_BYTES = 4 << 20
+
 
 def read_dictionary(path: str | Path, encoding: str | None = None) -> list[str]:
     """One entry per line, in order. Whitespace is an entry, and duplicates keep their index."""
-    lines = read_text(path, encoding).split("\n")
+    lines = read_text(path, encoding, max_bytes=MAX_BYTES).split("\n")
     entries = [line for line in lines if line]
     if not entries:
         raise UserError(f"{path}: this dictionary is empty. List one character per line.")

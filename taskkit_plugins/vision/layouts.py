@@ -1,31 +1,67 @@
-"""Recognising what a `--data` folder holds: label lists by their content, splits by their names."""
+"""What all layouts share: naming splits, finding a label file's images, choosing a format."""
 
-import codecs
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import Literal
+from typing import TypeVar
 
-from taskkit import Layout, Lines, Node, UserError
-from taskkit_plugins.vision.lists import LabelList
-from taskkit_plugins.vision.paths import IMAGE_SUFFIXES, tidy, walk
+from taskkit import Layout, UserError, listing
+from taskkit_plugins.vision.paths import locate, tidy
 
-LabelKind = Literal["regions", "text"]
+T = TypeVar("T")
 
+SAMPLED = 24
+"""How many lines or files a guess about the rest is made from."""
 _SPLIT_WORDS = {
-    "train": re.compile(r"train(ing)?(set|data|list)?"),
-    "val": re.compile(r"(val|valid|validation|dev|eval|evaluation)(set|data|list)?"),
-    "test": re.compile(r"test(ing)?(set|data|list)?"),
+    "train": re.compile(r"train(ing)?(set|data|list|images|labels)?"),
+    "val": re.compile(r"(val|valid|validation|dev|eval|evaluation)(set|data|list|images|labels)?"),
+    "test": re.compile(r"test(ing)?(set|data|list|images|labels)?"),
 }
-_LIST_SUFFIXES = (".txt", ".tsv", ".list", ".lst")
-_SUFFIX = "|".join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))
-_ENTRY = re.compile(rf"\s*([^\t]{{1,1024}}?\.(?:{_SUFFIX})[\"']?)[ \t]+(\S.*)", re.IGNORECASE)
-_REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
-_DEPTH = 3
-_SAMPLED = 24
-_CHOOSE = "label_file_list and data_dir under Train.dataset and Eval.dataset, without --data"
 
 
+@dataclass(frozen=True)
+class Reading(Layout):
+    """A layout in one format. `labelled` counts its images, when formats compete."""
+
+    labelled: Callable[[], int] = int
+
+
+Finder = Callable[[Path, str | None], Reading | None]
+"""Looks in a folder, given `Global.encoding`."""
+
+
+def choose(
+    folder: Path, finders: Mapping[str, Finder], label_format: str | None, encoding: str | None
+) -> Layout | None:
+    """The layout in `label_format`, or else in the format that labels the most images."""
+    found, refusals = {}, []
+    for name, find in finders.items():
+        try:
+            if label_format in (None, name) and (reading := find(folder, encoding)):
+                found[name] = reading
+        except UserError as error:
+            refusals.append(error)
+    if refusals:
+        way = f" To read its other labels, add -o Global.label_format={min(found)}" if found else ""
+        raise UserError(f"{refusals[0]}{way}")
+    if len(found) < 2:
+        return next(iter(found.values()), None)
+    counts = {name: reading.labelled() for name, reading in found.items()}
+    best = [name for name, count in counts.items() if count == max(counts.values())]
+    if len(best) > 1:
+        readings = "".join(f"\n  {name}: {found[name].description}" for name in best)
+        raise UserError(
+            f"{folder}: its {' and '.join(best)} labels cover {counts[best[0]]} images each."
+            f"{readings}\nChoose one, as in -o Global.label_format={best[0]}"
+        )
+    layout = found.pop(best[0])
+    others = f"the {' and '.join(found)} labels cover fewer images; Global.label_format chooses"
+    return replace(layout, unused=[*layout.unused, others])
+
+
+@lru_cache(4096)
 def split_of(path: Path) -> str | None:
     """The split that a relative path names, as in `TrainingSet/gt.txt`; the last name decides."""
     for name in reversed(path.parts):
@@ -36,118 +72,88 @@ def split_of(path: Path) -> str | None:
     return None
 
 
+def group_splits(named: Mapping[T, str | None]) -> tuple[dict[str, list[T]], list[T]]:
+    """For things that cannot overlap, such as images: those of each split, and those left over.
+
+    A lone split is the whole set. Things in no split are trained on, unless others are.
+    """
+    groups: dict[str, list[T]] = {}
+    for item, split in named.items():
+        groups.setdefault(split or "", []).append(item)
+    if len(groups) == 1:
+        return {"train": list(named)}, []
+    unnamed = groups.pop("", [])
+    if unnamed and "train" not in groups:
+        groups["train"], unnamed = unnamed, []
+    return {split: groups[split] for split in _SPLIT_WORDS if split in groups}, unnamed
+
+
 def assign_splits(folder: Path, sources: Sequence[Path], keys: str) -> dict[str, Path]:
-    """Which of the label files or folders is which split. A lone one is the whole set.
+    """For label files, which may overlap: the one of each split. A lone one is the whole set.
 
     Sources that name no split are left out beside a training one. `keys` are the config keys
     that settle a tie.
     """
-    if len(sources) == 1:
-        return {"train": sources[0]}
-    named: dict[str | None, list[Path]] = {}
-    for source in sources:
-        named.setdefault(split_of(source.relative_to(folder)), []).append(source)
-    if "train" not in named and None in named:
+    named = {source: split_of(source.relative_to(folder)) for source in sources}
+    if len(sources) > 1 and "train" not in named.values() and None in named.values():
         raise UserError(
-            f"{folder}: cannot tell which of {_names(folder, sources)} to train on. "
+            f"{folder}: cannot tell which of {within(folder, sources)} to train on. "
             f"Put train, val or test in their names, or set {keys}."
         )
-    splits = {split: named[split] for split in _SPLIT_WORDS if split in named}
-    for split, rivals in splits.items():
+    splits, _ = group_splits(named)
+    for rivals in splits.values():
         if len(rivals) > 1:
             raise UserError(
-                f"{folder}: {_names(folder, rivals)} could each be the {split} split. "
+                f"{folder}: {within(folder, rivals)} could each be the {named[rivals[0]]} split. "
                 f"Keep one of them there, or set {keys}."
             )
     return {split: rivals[0] for split, rivals in splits.items()}
 
 
-def find_lists(folder: Path, kind: LabelKind, encoding: str | None = None) -> Layout | None:
-    """The `path<TAB>label` lists under `folder` whose labels are of `kind`, as SimpleDataSets."""
-    folder = folder.resolve()
-    tree = list(walk(folder, _DEPTH))
-    found = {}
-    for parent, names in tree:
-        for name in names:
-            if name.lower().endswith(_LIST_SUFFIXES) and _kind_of(parent / name) == kind:
-                found[parent / name] = Lines(parent / name, encoding)
-    if not found:
-        return None
-    chosen = assign_splits(folder, list(found), _CHOOSE)
-    folders = [parent for parent, _ in tree]
-    splits: dict[str, Node] = {
-        split: {
-            "name": "SimpleDataSet",
-            "data_dir": str(_root_of(found[path], folder, folders)),
-            "label_file_list": [str(path)],
-        }
-        for split, path in chosen.items()
-    }
-    description = "label lists: " + ", ".join(
-        f"{path.relative_to(folder)} ({split}, {len(found[path])} lines)"
-        for split, path in chosen.items()
-    )
-    if unused := [path for path in found if path not in chosen.values()]:
-        description += f"; not used, as no split is named: {_names(folder, unused)}"
-    return Layout(description, splits)
+def within(folder: Path, paths: Sequence[Path]) -> str:
+    """The first few paths for a message, from `folder` on."""
+    return listing([path.relative_to(folder) for path in paths], 5)
 
 
-def _names(folder: Path, paths: Sequence[Path]) -> str:
-    shown = ", ".join(str(path.relative_to(folder)) for path in paths[:5])
-    return shown + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+def image_root(
+    file: Path,
+    names: Sequence[str],
+    folder: Path,
+    folders: Sequence[Path],
+    find: Callable[[Path, str], Path | None],
+    keys: str,
+) -> Path | None:
+    """Where the paths in a label file start: a folder above it, or else one of `folders`.
 
-
-def _entries(lines: Iterable[str]) -> Iterator[re.Match[str]]:
-    return filter(None, map(_ENTRY.match, lines))
-
-
-def _kind_of(path: Path) -> LabelKind | None:
-    """Judged from the file's beginning, read leniently: a wrong encoding is reported later."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(1 << 16)
-    except OSError as error:
-        raise UserError(
-            f"{path}: cannot read this file ({error.strerror}); fix or remove it."
-        ) from None
-    wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = head.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\0", "")
-    lines = [line for line in re.split(r"[\r\n]+", text) if line.strip()][:_SAMPLED]
-    labels = [entry[2] for entry in _entries(lines)]
-    if not labels or 2 * len(labels) < len(lines):
-        return None
-    regions = sum(bool(_REGIONS.match(label)) for label in labels)
-    return "regions" if 2 * regions >= len(labels) else "text"
-
-
-def _root_of(lines: Lines, folder: Path, folders: list[Path]) -> Path:
-    """The folder from which most of the list's paths lead to files."""
-    picked = (lines[index][1] for index in range(0, len(lines), len(lines) // _SAMPLED + 1))
-    names = [entry[1] for entry in _entries(picked)]
+    `find(root, name)` is how the format looks for an image. None if it finds none anywhere.
+    """
+    names = names[:: len(names) // SAMPLED + 1]
 
     def hits(root: Path) -> int:
-        return sum(LabelList(lines, root).find(name) is not None for name in names)
+        """A path that holds as written counts double."""
+        return sum(2 if locate(root, name) else bool(find(root, name)) for name in names)
 
-    above = [*lines.path.parents[: len(lines.path.relative_to(folder).parts)], folder.parent]
+    above = [*file.parents[: len(file.relative_to(folder).parts)], folder.parent]
     nearest = max(above, key=hits)
-    if not names or hits(nearest) == len(names):
+    if hits(nearest) == 2 * len(names):
         return nearest
     scores = {root: hits(root) for root in folders}
-    best = max(scores.values())
-    if hits(nearest) >= max(best, 1):
-        return nearest
-    if not best:
-        raise UserError(
-            f"{lines.path}: the images that it lists are missing (tried "
-            f"{lines.path.parent / tidy(names[0])}, and the other folders under {folder}). "
-            f"Fix the paths, or set {_CHOOSE}."
-        )
+    best = max(scores.values(), default=0)
+    if hits(nearest) >= best:
+        return nearest if hits(nearest) else None
     rivals = [root for root, score in scores.items() if score == best]
-    split = split_of(lines.path.relative_to(folder))
+    split = split_of(file.relative_to(folder))
     rivals = [root for root in rivals if split_of(root.relative_to(folder)) == split] or rivals
-    if len(rivals) > 1:
+    if len({tuple(find(root, name) for name in names) for root in rivals}) > 1:
         raise UserError(
-            f"{lines.path}: its images could be those in any of {_names(folder, rivals)}. "
-            f"Add the folder to its paths, or set {_CHOOSE}."
+            f"{file}: its images could be those in any of {within(folder, rivals)}. "
+            f"Add the folder to its paths, or set {keys}."
         )
     return rivals[0]
+
+
+def images_missing(file: Path, name: str, folder: Path, keys: str) -> UserError:
+    return UserError(
+        f"{file}: the images that it lists are missing (tried {file.parent / tidy(name)}, and the "
+        f"other folders under {folder}). Fix the paths, or set {keys}."
+    )

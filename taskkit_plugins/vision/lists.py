@@ -9,11 +9,30 @@ from typing import Annotated
 from pydantic import Field
 
 from taskkit import Lines, Sample, Shared, UserError
-from taskkit_plugins.vision.paths import locate, tidy
+from taskkit_plugins.vision.paths import IMAGE_SUFFIXES, locate, tidy
 
+_SUFFIX = "|".join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))
+IMAGE_NAME = rf"[^\t]{{1,1024}}?\.(?:{_SUFFIX})[\"']?"
+WORD_ENTRY = re.compile(rf"\s*(?!{IMAGE_NAME}[ \t])({IMAGE_NAME})[,;](.*)", re.IGNORECASE)
 _MAX_SPACES_IN_PATH = 32
 _QUOTED_CELL = re.compile(r'"([^"]*(?:""[^"]*)*)"')
 _CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
+
+
+def unquoted(cell: str, by_spreadsheet: bool) -> str:
+    """Plain "quotes" belong to a label, unless something shows that a spreadsheet added them."""
+    quoted = _QUOTED_CELL.fullmatch(cell.strip())
+    return (
+        quoted[1].replace('""', '"') if quoted and (by_spreadsheet or '""' in quoted[1]) else cell
+    )
+
+
+def find_listed(list_file: Path, root: Path, name: str) -> Path | None:
+    if (found := locate(root, name)) or list_file.name != "Label.txt":
+        return found
+    # PPOCRLabel keeps Label.txt among the images, and writes their folder's name at the time.
+    folder, _, base = tidy(name).partition("/")
+    return locate(list_file.parent, base) if folder and base and "/" not in base else None
 
 
 class LabelList:
@@ -25,21 +44,15 @@ class LabelList:
         self.delimiter = delimiter
 
     def find(self, name: str) -> Path | None:
-        # PPOCRLabel keeps Label.txt among the images, and writes their folder's name at the time.
-        folder, _, base = tidy(name).partition("/")
-        beside = self.lines.path.name == "Label.txt" and folder and base and "/" not in base
-        found = locate(self.root, name)
-        return locate(self.lines.path.parent, base) if beside and not found else found
+        return find_listed(self.lines.path, self.root, name)
 
     def entry(self, index: int) -> tuple[int, str, str]:
         """The line number, the path as written and the label."""
         number, line = self.lines[index]
         name, label = self._split(line.lstrip(), number)
         label = label.rstrip("\t")  # spreadsheets pad rows with empty cells
-        # Plain "quotes" belong to the label, unless something shows that a spreadsheet added them.
-        cell = _QUOTED_CELL.fullmatch(label.strip())
-        if cell and ('""' in cell[1] or name.startswith('"')):
-            return number, name, cell[1].replace('""', '"')
+        if (bare := unquoted(label, name.startswith('"'))) != label:
+            return number, name, bare
         if "\t" in label:
             raise UserError(
                 f"{self.lines.path}:{number}: this line has more than two columns. "
@@ -73,8 +86,30 @@ class LabelList:
         )
 
 
+class WordList(LabelList):
+    """Lines of `word_1.png, "text"`, with `\\"` for a quote; also as a spreadsheet saves them."""
+
+    def entry(self, index: int) -> tuple[int, str, str]:
+        number, line = self.lines[index]
+        if entry := WORD_ENTRY.match(line):
+            gap = line[entry.end(1)]
+            cell = entry[2].rstrip(gap + " \t")
+            label = cell if cell.startswith(" ") else unquoted(cell, by_spreadsheet=True)
+            if quoted := re.fullmatch(r' +"(.*)"' if label != cell else r' *"(.*)"', label):
+                label = quoted[1]
+            elif label == cell and (gap in cell or cell.lstrip().startswith('"')):
+                entry = None
+        if not entry:
+            raise UserError(
+                f'{self.lines.path}:{number}: write this line as `word.png, "text"`, or remove it.'
+            )
+        return number, entry[1], re.sub(r'\\(["\\])', r"\1", label)
+
+
 class SimpleDataSet:
     """The images of one or more label lists. Labels are passed on as written."""
+
+    list_type = LabelList
 
     def __init__(
         self,
@@ -86,7 +121,8 @@ class SimpleDataSet:
         files = [label_file_list] if isinstance(label_file_list, str) else label_file_list
         root = Path(data_dir).expanduser()
         self._lists = [
-            LabelList(Lines(Path(file).expanduser(), encoding), root, delimiter) for file in files
+            self.list_type(Lines(Path(file).expanduser(), encoding), root, delimiter)
+            for file in files
         ]
         self.part_sizes = [len(part.lines) for part in self._lists]
         self._starts = [0, *accumulate(self.part_sizes)]
@@ -118,3 +154,9 @@ class SimpleDataSet:
             for part in self._lists
             for index in range(len(part.lines))
         ]
+
+
+class QuotedList(SimpleDataSet):
+    """The images of ICDAR's word lists, whose lines are `word_1.png, "text"`."""
+
+    list_type = WordList

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import lmdb
 
-from taskkit import BadSample, Layout, Sample, UserError
-from taskkit_plugins.vision.layouts import split_of
+from taskkit import BadSample, Sample, UserError
+from taskkit_plugins.vision.layouts import Reading, split_of
 from taskkit_plugins.vision.paths import walk
 
 _KEYS = "num-samples, image-000000001, label-000000001 and so on"
@@ -46,7 +46,7 @@ class LMDBDataSet:
             raise BadSample("the label is not UTF-8; write the database again", source) from None
 
 
-def find_databases(folder: Path) -> Layout | None:
+def find_databases(folder: Path) -> Reading | None:
     """A split is a folder that names one, with all the databases under it."""
     folder = folder.resolve()
     databases = _databases(folder)
@@ -68,9 +68,10 @@ def find_databases(folder: Path) -> Layout | None:
             "Move the databases into folders named train, val and test."
         )
     chosen = {str(split): rivals[0] for split, rivals in named.items()}
-    return Layout(
+    return Reading(
         "LMDB: " + ", ".join(f"{path.name} ({split})" for split, path in chosen.items()),
         {split: {"name": "LMDBDataSet", "data_dir": str(path)} for split, path in chosen.items()},
+        labelled=lambda: sum(map(_count, databases)),
     )
 
 

@@ -1,10 +1,13 @@
 """Finding the files that label lists name, however the machine that wrote them spelled paths."""
 
+import codecs
 import os
 import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+
+from taskkit import UserError
 
 IMAGE_SUFFIXES = frozenset(
     [".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm"]
@@ -49,6 +52,25 @@ def tidy(name: str) -> str:
     if len(name) > 1 and name[0] == name[-1] and name[0] in "\"'":
         name = name[1:-1]
     return name.replace("\\", "/")
+
+
+def stem_of(name: str) -> str:
+    """What pairs files: a name without its folders and any image suffix, in one Unicode form."""
+    name = unicodedata.normalize("NFC", tidy(name).rpartition("/")[2])
+    return name.rpartition(".")[0] if is_image(name) else name
+
+
+def head(path: Path, size: int = 4096) -> str:
+    """A file's beginning, to tell its format. A wrong encoding is reported when it is read."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(size)
+    except OSError as error:
+        raise UserError(
+            f"{path}: cannot read this file ({error.strerror}); fix or remove it."
+        ) from None
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\0", "")
 
 
 def locate(root: Path, name: str) -> Path | None:

@@ -40,11 +40,7 @@ def parse_regions(
     try:
         outlines = [entry["points"] for entry in entries]
         texts = [_text(entry["transcription"]) for entry in entries]
-        if len(outlines) > MAX_POLYGONS or max(map(len, outlines), default=0) > MAX_POINTS:
-            raise UserError(
-                f"{source and source + ': '}the label is over the limit of {MAX_POLYGONS} polygons "
-                f"of {MAX_POINTS} points. Cut the image into tiles, or simplify its polygons."
-            )
+        limit_polygons(len(outlines), max(map(len, outlines), default=0), source)
         polygons = stack_polygons(outlines)
     except KeyError as error:
         raise BadSample(f"a region has no {error} key; {_FORM}") from None
@@ -54,6 +50,14 @@ def parse_regions(
         raise BadSample("a region's coordinate is no number of pixels; correct it")
     ignored = np.array([text in DONT_CARE for text in texts], bool)
     return Regions(polygons, texts, ignored | _repair(polygons, size, note))
+
+
+def limit_polygons(count: int, points: int, source: str, max_points: int = MAX_POINTS) -> None:
+    if count > MAX_POLYGONS or points > max_points:
+        raise UserError(
+            f"{source and source + ': '}the label is over the limit of {MAX_POLYGONS} polygons "
+            f"of {max_points} points. Cut the image into tiles, or simplify its polygons."
+        )
 
 
 def _load(label: str) -> list[dict[str, Any]]:

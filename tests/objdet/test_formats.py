@@ -27,7 +27,7 @@ def found(folder="data", **keys):
         split: DATASETS[node["name"]](**{key: node[key] for key in node if key != "name"})
         for split, node in layout.splits.items()
     }
-    return opened, layout.description
+    return opened, "; ".join([layout.description, *layout.unused])
 
 
 def objects_of(sample, notes=None):
@@ -71,7 +71,7 @@ def test_voc_beside_its_images_with_junk_and_an_unlabelled_one(files):
     files.write("LICENSE.txt", "0 0.5 0.5 0.5 0.5")
     files.write("pom.xml", "<project/>")
     assert contents() == {"train": {"é 1.JPG": [CAT], "renamed.png": [DOG]}}
-    assert "not used: 1 images without a label, such as todo.jpg" in found()[1]
+    assert "1 images without a label: todo.jpg" in found()[1]
 
 
 def test_voc_reads_difficult_and_not_an_objects_parts(files):
@@ -208,7 +208,7 @@ def test_gbk_needs_the_encoding_key(files):
 
 def test_a_tie_of_formats_names_the_key_and_more_images_win(files):
     label(files, "xml"), label(files, "json")
-    with pytest.raises(UserError, match="coco and voc .* Global.label_format"):
+    with pytest.raises(UserError, match="(?s)coco and voc .* Global.label_format"):
         found()
     assert isinstance(found(label_format="coco")[0]["train"], COCODataSet)
     files.image("b.jpg")

@@ -14,10 +14,10 @@ from taskkit import BadSample, Context, UserError
 from taskkit_plugins.rec.srn.inputs import SRNRecResizeImg
 from taskkit_plugins.vision import crops
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.lists import SimpleDataSet
+from taskkit_plugins.vision.lists import QuotedList, SimpleDataSet
 from taskkit_plugins.vision.lmdb import LMDBDataSet
 from taskkit_plugins.vision.text_augment import JitterBox, RecAug
-from taskkit_plugins.vision.text_data import QuotedList, find_text_data
+from taskkit_plugins.vision.text_data import find_text_data
 from taskkit_plugins.vision.text_resize import RecResizeImg
 
 WHITE = np.full((8, 20, 3), 255, np.uint8)
@@ -68,7 +68,7 @@ def test_icdar_word_lists_keep_their_quotes_and_commas(tmp_path, encoding):
     lines = ['w.png, "\\"SALE\\""', 'w.png,"No. 5, High St"', 'w.png, "a\\\\b"']
     (tmp_path / "gt.txt").write_bytes("\r\n".join(lines).encode(encoding))
     node = find_text_data(tmp_path).splits["train"]
-    samples = list(QuotedList(node["data_dir"], node["label_file"]))
+    samples = list(QuotedList(node["data_dir"], node["label_file_list"]))
     assert [sample["label"] for sample in samples] == ['"SALE"', "No. 5, High St", "a\\b"]
     assert samples[0]["image"].is_file()
 

@@ -144,7 +144,7 @@ def test_labelme(save, read, caplog):
     expected[7:10, 12] = expected[8, 11:14] = 255
     assert (mask == expected).all()
     assert len(job.train.samples.whole) == 4
-    for phrase in ("has no area", "no LabelMe file", "1 x the file is not in LabelMe's format"):
+    for phrase in ("has no area", "without a label", "1 x the file is not in LabelMe's format"):
         assert phrase in caplog.text
 
     save("c.json", json.dumps(document | {"shapes": [shapes[0] | {"label": None}]}))

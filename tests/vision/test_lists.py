@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskkit import UserError
-from taskkit_plugins.vision.layouts import find_lists, split_of
+from taskkit_plugins.vision.find_lists import find_lists
+from taskkit_plugins.vision.layouts import split_of
 from taskkit_plugins.vision.lists import SimpleDataSet
 
 BOX = '[{"transcription": "a", "points": [[0, 0], [9, 0], [9, 9], [0, 9]]}]'
@@ -155,7 +156,7 @@ def test_lists_are_told_apart_by_content():
     )
     assert found("d") == {"train": ["d/img/a.png"], "val": ["d/img/b.png"]}
     assert found("d", "text") == {"train": ["d/img/a.png"]}
-    assert find_lists(Path("d"), "regions").description.endswith("no split is named: all.txt")
+    assert find_lists(Path("d"), "regions").unused == ["no split is named: all.txt"]
     assert find_lists(Path("d/img"), "regions") is None
 
 

@@ -9,7 +9,7 @@ import shapely
 from PIL import features
 
 from taskkit import UserError
-from taskkit_plugins.vision.layouts import find_lists
+from taskkit_plugins.vision.find_lists import find_lists
 from taskkit_plugins.vision.synth.command import synth
 from taskkit_plugins.vision.synth.fonts import load_fonts
 from taskkit_plugins.vision.synth.pages import SyntheticPages

@@ -6,14 +6,18 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from taskkit import BadSample, Layout, Node, Sample, Shared, UserError, read_text
-from taskkit_plugins.objdet.labels import class_name
-from taskkit_plugins.vision.layouts import assign_splits, split_of
-from taskkit_plugins.vision.paths import is_image, locate, tidy, walk
+from taskkit import BadSample, Node, Sample, Shared, UserError, read_text
+from taskkit_plugins.vision.labels import class_name
+from taskkit_plugins.vision.layouts import (
+    Reading,
+    assign_splits,
+    image_root,
+    images_missing,
+    within,
+)
+from taskkit_plugins.vision.paths import locate, tidy, walk
 
-MAX_BYTES = 2 << 30
 _DEPTH = 4
-_SAMPLED = 24
 _CHOOSE = "annotation_file and image_dir of a COCODataSet in Train.dataset and Eval.dataset"
 
 
@@ -92,9 +96,6 @@ class COCODataSet:
 
 
 def _load(path: Path, encoding: str | None) -> Node:
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path}: over the limit of {MAX_BYTES >> 30} GB. Use a part of it.")
-
     def without_masks(entry: Node) -> Node:  # they are most of a file's memory
         entry.pop("segmentation", None)
         return entry
@@ -131,8 +132,8 @@ def _find(root: Path, name: str) -> Path | None:
     return locate(root, name) or locate(root, f"/{name}")  # as if from another machine: by its tail
 
 
-def find_coco(folder: Path, encoding: str | None) -> tuple[Layout, int] | None:
-    """The layout of the COCO files under `folder`, and how many images they list."""
+def find_coco(folder: Path, encoding: str | None) -> Reading | None:
+    """The layout of the COCO files under `folder`."""
     tree = list(walk(folder, _DEPTH))
     files = [
         parent / name
@@ -146,28 +147,28 @@ def find_coco(folder: Path, encoding: str | None) -> tuple[Layout, int] | None:
     files = [file for file in files if not any(_mentions(file, key) for key in others)] or files
     if not files:
         return None
-    holders = [parent for parent, names in tree if any(map(is_image, names))]
-    roots = [parent for parent, _ in tree if any(at.is_relative_to(parent) for at in holders)]
-    splits, parts, total = {}, {}, 0
-    for split, file in (chosen := assign_splits(folder, files, _CHOOSE)).items():
+    folders = [parent for parent, _ in tree]
+    chosen = assign_splits(folder, files, _CHOOSE)
+    splits, counts, missing = {}, {}, []
+    for split, file in chosen.items():
         names = COCODataSet(str(file), str(folder), encoding).groups()
-        if root := _root_of(file, names, folder, roots):
-            splits[split] = {
-                "name": "COCODataSet",
-                "annotation_file": str(file),
-                "image_dir": str(root),
-            }
-            parts[file], total = f"{split}, {len(names)} images", total + len(names)
+        if root := image_root(file, names, folder, folders, _find, _CHOOSE):
+            node = {"name": "COCODataSet", "annotation_file": str(file), "image_dir": str(root)}
+            splits[split], counts[split] = node, len(names)
+        else:
+            missing.append(file)
     if not splits:
-        raise UserError(
-            f"{file}: the images that it lists are missing (tried {file.parent / names[0]}, and "
-            f"the other folders under {folder}). Fix the paths, or set {_CHOOSE}."
-        )
-    for file in files:
-        reason = "its images are missing" if file in chosen.values() else "it names no split"
-        parts.setdefault(file, f"not used, as {reason}")
-    listed = ", ".join(f"{file.relative_to(folder)} ({part})" for file, part in parts.items())
-    return Layout(f"COCO JSON: {listed}", splits), total
+        raise images_missing(file, names[0], folder, _CHOOSE)
+    described = ", ".join(
+        f"{chosen[split].relative_to(folder)} ({split}, {count} images)"
+        for split, count in counts.items()
+    )
+    spare = {
+        "their images are missing": missing,
+        "no split is named": [file for file in files if file not in chosen.values()],
+    }
+    unused = [f"{why}: {within(folder, paths)}" for why, paths in spare.items() if paths]
+    return Reading(f"COCO JSON: {described}", splits, unused, lambda: sum(counts.values()))
 
 
 def _mentions(path: Path, *keys: str) -> bool:
@@ -178,29 +179,3 @@ def _mentions(path: Path, *keys: str) -> bool:
             return all(data.find(f'"{key}"'.encode(codec)) >= 0 for key in keys)
     except (OSError, ValueError):
         return False
-
-
-def _root_of(file: Path, names: list[str], folder: Path, roots: list[Path]) -> Path | None:
-    """The folder that holds most of the named images; of several, the one that suits the file."""
-    picked = names[:: len(names) // _SAMPLED + 1]
-    split = split_of(file.relative_to(folder))
-
-    def merit(root: Path) -> tuple[int, int, bool, bool]:
-        return (
-            sum(_find(root, name) is not None for name in picked),
-            sum(locate(root, name) is not None for name in picked),
-            split_of(root.relative_to(folder)) == split,
-            root == file.parent,
-        )
-
-    merits = {root: merit(root) for root in roots}
-    best = max(merits.values(), default=(0,))
-    if not best[0]:
-        return None if names else file.parent
-    first, *rivals = (root for root in roots if merits[root] == best)
-    if rivals and _find(first, picked[0]) != _find(rivals[0], picked[0]):
-        raise UserError(
-            f"{file}: its images could be those in {first} or in {rivals[0]}. "
-            f"Keep one of them there, or set {_CHOOSE}."
-        )
-    return first

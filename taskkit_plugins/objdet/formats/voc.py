@@ -6,8 +6,8 @@ from typing import Any
 from xml.etree import ElementTree
 
 from taskkit import BadSample, Sample
-from taskkit_plugins.objdet.formats.paired import PairedDataSet
 from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.paired import PairedDataSet
 from taskkit_plugins.vision.prelabels import copy_image
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
@@ -16,13 +16,13 @@ _EDGES = ("xmin", "ymin", "xmax", "ymax")
 class VOCDataSet(PairedDataSet):
     """Images with a VOC XML file each. Coordinates are taken as written."""
 
-    title, suffix, unlabelled_is_empty = "VOC XML", ".xml", False
+    title, suffixes = "VOC XML", (".xml",)
 
     @staticmethod
     def recognises(head: str) -> bool:
         return bool(re.search(r"<(\w+:)?annotation[\s/>]", head))
 
-    def parse(self, text: str, source: str, image: Path) -> dict[str, Any]:
+    def parse(self, text: str, source: str, image: Path | None) -> Sample:
         if "<!ENTITY" in text:
             raise BadSample(
                 "the XML file defines entities, which are not read; remove them", source
@@ -46,7 +46,7 @@ class VOCDataSet(PairedDataSet):
         sides = [_text(root, "size", side) for side in ("height", "width")]
         if all(re.fullmatch(r"[1-9]\d{0,8}", side) for side in sides):
             label["size"] = tuple(map(int, sides))
-        return label
+        return {"label": label}
 
 
 def _text(element: ElementTree.Element, *path: str) -> str:

@@ -3,14 +3,13 @@
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
 
-from taskkit import BadSample, Lines, UserError, read_text
-from taskkit_plugins.objdet.formats.paired import PairedDataSet
+from taskkit import BadSample, Lines, Sample, UserError, read_text
 from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.paired import PairedDataSet
 from taskkit_plugins.vision.paths import walk
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -27,7 +26,7 @@ class YOLODataSet(PairedDataSet):
     under `data_dir`. Without one, the numbers are the names.
     """
 
-    title, suffix, unlabelled_is_empty = "YOLO text", ".txt", True
+    title, suffixes, unlabelled_is_empty = "YOLO text", (".txt",), True
 
     @staticmethod
     def recognises(head: str) -> bool:
@@ -69,7 +68,8 @@ class YOLODataSet(PairedDataSet):
         names = self._names[1] if self._names else {}
         return [names[number] for number in sorted(names)]
 
-    def parse(self, text: str, source: str, image: Path) -> dict[str, Any]:
+    def parse(self, text: str, source: str, image: Path | None) -> Sample:
+        assert image
         boxes, names, notes = [], [], []
         for number, line in enumerate(text.split("\n"), 1):
             if not (line := line.strip()) or line.startswith("#"):
@@ -90,7 +90,7 @@ class YOLODataSet(PairedDataSet):
             names.append(self._name(int(float(fields[0])), place))
         height, width = probe(image)
         corners = np.reshape(boxes, (-1, 4)) * [width, height, width, height]
-        return {"boxes": corners, "names": names, "notes": notes}
+        return {"label": {"boxes": corners, "names": names}, "notes": notes}
 
     def _name(self, number: int, place: str) -> str:
         if not self._names:

@@ -1,18 +1,19 @@
 """Which label file belongs to which image, and which of them a split's list names."""
 
 import re
-import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 from taskkit import Lines, UserError
-from taskkit_plugins.vision.layouts import assign_splits, split_of
-from taskkit_plugins.vision.paths import is_image, tidy, walk
+from taskkit_plugins.vision.layouts import SAMPLED, assign_splits, split_of
+from taskkit_plugins.vision.paths import head, is_image, stem_of, tidy, walk
 
-_SAMPLED = 24
 _NOT_PHOTOS = re.compile(r"segment|mask|label|annot|visuali|preview", re.IGNORECASE)
+_TRUTH = re.compile(r"^gt[_-]|[_.-]gt$", re.IGNORECASE)
 _FILENAME = re.compile(r"<filename>([^<]+)<")
 
 
@@ -35,36 +36,49 @@ class Pair(NamedTuple):
 
 def pair_files(
     root: Path,
-    suffix: str,
+    suffixes: tuple[str, ...],
     recognises: Callable[[str], bool],
     image_dir: str = "",
     label_dir: str = "",
-) -> list[Pair]:
-    """Each label file with its image, then the other images in those images' folders."""
+) -> tuple[list[Pair], list[Path]]:
+    """Each label file with its image, then the other images in those images' folders.
+
+    Also the folders of labels that are passed over, as another labels their images and more.
+    """
     images = [path for path in _files(root, image_dir) if is_image(path)]
     by_stem: dict[str, list[Path]] = {}
     for image in images:
-        by_stem.setdefault(_stem(image.name), []).append(image)
+        by_stem.setdefault(stem_of(image.name), []).append(image)
     folders: dict[Path, list[Path]] = {}
     for path in _files(root, label_dir):
-        if path.suffix.lower() == suffix:
+        if path.suffix.lower() in suffixes:
             folders.setdefault(path.parent, []).append(path)
 
-    pairs, recognised = [], False
-    for files in folders.values():  # each is judged from a few of its files that are not empty
-        named = [file for file in files if _stem(file.stem) in by_stem] or files
-        heads = list(islice(filter(str.strip, (_head(root / file) for file in named)), _SAMPLED))
+    def namesakes(name: str) -> list[Path]:
+        return by_stem.get(stem_of(name)) or by_stem.get(stem_of(_TRUTH.sub("", name)), [])
+
+    found: dict[Path, list[Pair]] = {}
+    recognised = False
+    for folder, files in folders.items():  # each is judged from a few files that are not empty
+        named = [file for file in files if namesakes(file.stem)] or files
+        heads = list(islice(filter(str.strip, (head(root / file) for file in named)), SAMPLED))
         if heads and not any(map(recognises, heads)):
             continue
         recognised |= bool(heads)
+        pairs = found[folder] = []
         for file in files:
-            if found := by_stem.get(_stem(file.stem)):
-                pairs.append(Pair(_closest(root, file, found), file))
-            elif recognises(head := _head(root / file)):
-                found = by_stem.get(_stem(name[1])) if (name := _FILENAME.search(head)) else None
-                pairs.append(Pair(_closest(root, file, found) if found else None, file))
+            if candidates := namesakes(file.stem):
+                pairs.append(Pair(_closest(root, file, candidates), file))
+            elif recognises(beginning := head(root / file)):
+                name = _FILENAME.search(beginning)
+                pairs.append(Pair(_closest(root, file, namesakes(name[1]) if name else []), file))
     if not recognised:
-        return []
+        return [], []
+    covered = {at: {pair.image for pair in pairs if pair.image} for at, pairs in found.items()}
+    times = Counter(image for labelled in covered.values() for image in labelled)
+    rivals = [at for at in found if any(times[image] > 1 for image in covered[at])]
+    outdone = [at for at in rivals if any(covered[at] < covered[other] for other in rivals)]
+    pairs = [pair for at in found if at not in outdone for pair in found[at]]
     taken: dict[Path, Path | None] = {}
     for photo, label in pairs:
         if photo and taken.setdefault(photo, label) != label:
@@ -73,26 +87,44 @@ def pair_files(
                 "Remove one, or set label_dir in Train.dataset, without --data."
             )
     used = {image.parent for image in taken}
-    return pairs + [Pair(at, None) for at in images if at.parent in used and at not in taken]
+    rest = [Pair(at, None) for at in images if at.parent in used and at not in taken]
+    return pairs + rest, outdone
 
 
-def _closest(root: Path, label: Path, images: list[Path]) -> Path:
-    def merit(image: Path) -> tuple[bool, bool, bool, int]:
+def _closest(root: Path, label: Path, images: list[Path]) -> Path | None:
+    """Sets often number each split from 1, so an image of another split is never the one."""
+    split = split_of(label.parent)
+
+    def merit(image: Path) -> tuple[bool, bool, bool, bool, int]:
         shared = set(image.parent.parts) & set(label.parent.parts)
         return (
             image.name == label.stem,
             image.parent == label.parent,
+            split_of(image.parent) == split,
             not _NOT_PHOTOS.search("/".join(set(image.parent.parts) - shared)),
             len(shared),
         )
 
-    best, *rest = sorted(images, key=merit, reverse=True) if len(images) > 1 else images
-    if rest and merit(best) == merit(rest[0]):
+    images = [image for image in images if not _in_other_splits(image.parent, label.parent)]
+    if len(images) < 2:
+        return next(iter(images), None)
+    best, second, *_ = sorted(images, key=merit, reverse=True)
+    if merit(best) == merit(second):
         raise UserError(
-            f"{root / label} could label {best} or {rest[0]}. "
+            f"{root / label} could label {best} or {second}. "
             "Remove one, or set image_dir in Train.dataset, without --data."
         )
     return best
+
+
+@lru_cache(4096)
+def _in_other_splits(first: Path, second: Path) -> bool:
+    """Judged by the names that the two folders do not share."""
+    splits = {
+        split_of(Path(*(part for part in one.parts if part not in other.parts)))
+        for one, other in ((first, second), (second, first))
+    }
+    return len(splits - {None}) == 2
 
 
 def listed(pairs: list[Pair], lines: Lines) -> list[Pair]:
@@ -100,7 +132,7 @@ def listed(pairs: list[Pair], lines: Lines) -> list[Pair]:
     by_name, chosen = _by_name(pairs), []
     for number, line in lines:
         name = _entry(line)
-        found = by_name.get(_stem(name), [Pair(None, Path(f"{lines.path.name}:{number}"))])
+        found = by_name.get(stem_of(name), [Pair(None, Path(f"{lines.path.name}:{number}"))])
         folders = {*Path(name).parent.parts, *lines.path.parent.parts}
         shared = [len(folders.intersection(pair.path.parent.parts)) for pair in found]
         if shared.count(max(shared)) > 1:
@@ -119,8 +151,8 @@ def image_sets(root: Path, pairs: list[Pair], keys: str) -> dict[str, Path]:
         if path.suffix.lower() != ".txt" or path in labels:
             continue
         if split_of(Path(path.name)) or path.stem.lower() == "trainval":
-            lines = list(filter(str.strip, _head(root / path).splitlines()))[:_SAMPLED]
-            if any(_stem(_entry(line)) in by_name for line in lines):
+            lines = list(filter(str.strip, head(root / path).splitlines()))[:SAMPLED]
+            if any(stem_of(_entry(line)) in by_name for line in lines):
                 lists.append(root / path)
     # VOC has further lists for its other challenges.
     lists = [path for path in lists if path.parent.name == "Main"] or lists
@@ -138,27 +170,10 @@ def _files(root: Path, inner: str = "") -> Iterator[Path]:
         yield from (here / name for name in names)
 
 
-def _stem(name: str) -> str:
-    """A file's name without its folders and any image suffix."""
-    name = unicodedata.normalize("NFC", tidy(name).rpartition("/")[2])
-    return name.rpartition(".")[0] if is_image(name) else name
-
-
-def _head(path: Path) -> str:
-    """The beginning of a file, read leniently: a wrong encoding is reported later."""
-    try:
-        with path.open("rb") as file:
-            head = file.read(4096)
-    except OSError:
-        return ""
-    wide = head.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return head.decode("utf-16" if wide else "utf-8-sig", "ignore").replace("\0", "")
-
-
 def _by_name(pairs: list[Pair]) -> dict[str, list[Pair]]:
     found: dict[str, list[Pair]] = {}
     for pair in pairs:
-        for name in {_stem(pair.label.stem) if pair.label else None, _stem(pair.path.name)}:
+        for name in {stem_of(pair.label.stem) if pair.label else None, stem_of(pair.path.name)}:
             if name:
                 found.setdefault(name, []).append(pair)
     return found

@@ -1,13 +1,13 @@
 """Data sets with a label file per image, paired by name wherever each of the two is kept."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from taskkit import BadSample, Layout, Lines, Node, Sample, Shared, UserError, read_text
-from taskkit_plugins.objdet.formats.pairs import Pair, image_sets, listed, pair_files
-from taskkit_plugins.vision.layouts import assign_splits, split_of
+from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, listing, read_text
+from taskkit_plugins.vision.layouts import Reading, group_splits, split_of
+from taskkit_plugins.vision.pairs import Pair, image_sets, listed, pair_files
 
-MAX_LABEL_BYTES = 16 << 20
+SplitName = Literal["train", "val", "test"]
 
 
 class PairedDataSet:
@@ -15,36 +15,38 @@ class PairedDataSet:
     that the file `image_set` lists. `image_dir` and `label_dir` narrow the search within it."""
 
     title: ClassVar[str]
-    suffix: ClassVar[str]
-    unlabelled_is_empty: ClassVar[bool]
+    suffixes: ClassVar[tuple[str, ...]]
+    max_bytes: ClassVar[int] = 16 << 20
+    unlabelled_is_empty: ClassVar[bool] = False
     """Whether the format leaves out the label file of an image without objects."""
+    names_its_image: ClassVar[bool] = False
+    """Whether `parse` can do without an image of the label file's name."""
 
     def __init__(
         self,
         data_dir: str,
-        split: Literal["train", "val", "test"] | None = None,
+        split: SplitName | None = None,
         image_set: str | None = None,
         image_dir: str = "",
         label_dir: str = "",
         encoding: Shared[str | None] = None,
     ) -> None:
         self.root, self.encoding = Path(data_dir).expanduser(), encoding
-        pairs = pair_files(self.root, self.suffix, self.recognises, image_dir, label_dir)
+        pairs, _ = pair_files(self.root, self.suffixes, self.recognises, image_dir, label_dir)
         if not pairs:
-            raise UserError(f"{self.root / label_dir}: has no {self.title} labels; check the path.")
+            raise UserError(f"{self.root / label_dir}: holds no {self.title}; check the path.")
         if image_set:
             self.pairs = listed(pairs, Lines(self.root / image_set, encoding))
         else:
-            self.pairs = [
-                p for p in self._usable(pairs) if not split or split == split_of(p.folder)
-            ]
+            self.pairs = self._by_split(pairs).get(split, []) if split else self._usable(pairs)
 
     @staticmethod
     def recognises(head: str) -> bool:
         """Whether a file that begins like this is in the format."""
         raise NotImplementedError
 
-    def parse(self, text: str, source: str, image: Path) -> dict[str, Any]:
+    def parse(self, text: str, source: str, image: Path | None) -> Sample:
+        """The sample's `label`, and perhaps `notes` on what was repaired."""
         raise NotImplementedError
 
     def __len__(self) -> int:
@@ -52,25 +54,18 @@ class PairedDataSet:
 
     def __getitem__(self, index: int) -> Sample:
         image, file = self.pairs[index]
-        source = (file or image or Path()).as_posix()
-        if image is None:
+        source, path = (file or image or Path()).as_posix(), image and self.root / image
+        if not path and not (self.names_its_image and (self.root / source).is_file()):
             raise BadSample("no image of this name is in the data folder; add it", source)
         if file:
-            label = self.parse(self._text(self.root / file), source, self.root / image)
+            text = read_text(self.root / file, self.encoding, max_bytes=self.max_bytes)
+            fields = self.parse(text, source, path)
         elif self.unlabelled_is_empty:
             note = "an image has no label file, and is taken to hold no objects"
-            label = {"boxes": [], "names": [], "notes": [note]}
+            fields = self.parse("", source, path) | {"notes": [note]}
         else:
-            raise BadSample(f"a listed image has no {self.suffix} file; add it", source)
-        return {"image": self.root / image, "label": label, "meta": {"source": source}}
-
-    def _text(self, file: Path) -> str:
-        if file.is_file() and file.stat().st_size > MAX_LABEL_BYTES:
-            raise UserError(
-                f"{file}: over the limit of {MAX_LABEL_BYTES >> 20} MB for the labels of one "
-                "image. Cut the image into tiles."
-            )
-        return read_text(file, self.encoding)
+            raise BadSample(f"a listed image has no {self.suffixes[0]} file; add it", source)
+        return {"image": path, "meta": {"source": source}} | fields
 
     def groups(self) -> list[str]:
         return [pair.path.as_posix() for pair in self.pairs]
@@ -80,9 +75,14 @@ class PairedDataSet:
         return [pair for pair in pairs if pair.label or cls.unlabelled_is_empty]
 
     @classmethod
-    def find(cls, folder: Path, encoding: str | None) -> tuple[Layout, int] | None:
-        """The layout of this format's files under `folder`, and how many images they label."""
-        if not (pairs := pair_files(folder, cls.suffix, cls.recognises)):
+    def _by_split(cls, pairs: list[Pair]) -> dict[str, list[Pair]]:
+        return group_splits({pair: split_of(pair.folder) for pair in cls._usable(pairs)})[0]
+
+    @classmethod
+    def find(cls, folder: Path, encoding: str | None) -> Reading | None:
+        """The layout of this format's files under `folder`."""
+        pairs, outdone = pair_files(folder, cls.suffixes, cls.recognises)
+        if not pairs:
             return None
         choices = cls._splits(folder, pairs, encoding)
         description = f"{cls.title}: " + ", ".join(
@@ -93,12 +93,16 @@ class PairedDataSet:
         used = {pair for _, group in choices.values() for pair in group}
         spare = [pair for pair in pairs if pair not in used]
         unlabelled = [] if cls.unlabelled_is_empty else [pair for pair in spare if not pair.label]
-        for reason, rest in ("in no split", cls._usable(spare)), ("without a label", unlabelled):
-            if rest:
-                description += f"; not used: {len(rest)} images {reason}, such as {rest[0].path}"
+        rests = {"in no split": cls._usable(spare), "without a label": unlabelled}
+        unused = [
+            f"{len(rest)} images {why}: {listing([pair.path for pair in rest], 3)}"
+            for why, rest in rests.items()
+            if rest
+        ]
+        unused += [f"other labels cover more of the same images: {at}" for at in outdone]
         base = {"name": cls.__name__, "data_dir": str(folder)}
         splits = {split: base | node for split, (node, _) in choices.items()}
-        return Layout(description, splits), sum(all(pair) for pair in pairs)
+        return Reading(description, splits, unused, lambda: sum(all(pair) for pair in pairs))
 
     @classmethod
     def _splits(
@@ -114,12 +118,6 @@ class PairedDataSet:
                 )
                 for split, path in lists.items()
             }
-        groups: dict[str | None, list[Pair]] = {}
-        for pair in cls._usable(pairs):
-            groups.setdefault(split_of(pair.folder), []).append(pair)
-        if len(groups) == 1:
-            return {"train": ({}, cls._usable(pairs))}
-        places = [folder / group[0].folder for group in groups.values()]
-        return {
-            name: ({"split": name}, groups[name]) for name in assign_splits(folder, places, keys)
-        }
+        groups = cls._by_split(pairs)
+        whole = len(groups.get("train", ())) == len(cls._usable(pairs))
+        return {name: ({} if whole else {"split": name}, group) for name, group in groups.items()}

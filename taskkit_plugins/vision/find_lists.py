@@ -1,0 +1,95 @@
+"""Recognising label lists in a `--data` folder, by their content."""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from taskkit import Lines, Node
+from taskkit_plugins.vision.layouts import (
+    SAMPLED,
+    Reading,
+    assign_splits,
+    image_root,
+    images_missing,
+    split_of,
+    within,
+)
+from taskkit_plugins.vision.lists import IMAGE_NAME, WORD_ENTRY, find_listed
+from taskkit_plugins.vision.paths import head, tidy, walk
+
+LabelKind = Literal["regions", "text", "words"]
+"""After a tab, a detection label or any other; `words` is ICDAR's `word_1.png, "text"`."""
+
+_SUFFIXES = (".txt", ".tsv", ".csv", ".list", ".lst")
+_ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
+_REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
+_COORDINATES = re.compile(r"(\s*-?\d+\s*,){3,}\s*-?\d+\s*")
+_DEPTH = 3
+_CHOOSE = "label_file_list and data_dir under Train.dataset and Eval.dataset, without --data"
+
+
+def find_lists(folder: Path, kind: LabelKind, encoding: str | None = None) -> Reading | None:
+    """The lists under `folder` whose labels are of `kind`."""
+    folder = folder.resolve()
+    tree = list(walk(folder, _DEPTH))
+    files = (at / name for at, names in tree for name in names if name.lower().endswith(_SUFFIXES))
+    found = {path: Lines(path, encoding) for path in files if _kind_of(path) == kind}
+    if not found:
+        return None
+    parts = _parts_of_others(folder, found, kind)
+    chosen = assign_splits(folder, [path for path in found if path not in parts], _CHOOSE)
+    splits: dict[str, Node] = {}
+    for split, path in chosen.items():
+        lines = found[path]
+        names = _names(kind, (lines[at] for at in range(0, len(lines), len(lines) // SAMPLED + 1)))
+        folders, find = [at for at, _ in tree], partial(find_listed, path)
+        if not (root := image_root(path, names, folder, folders, find, _CHOOSE)):
+            raise images_missing(path, names[0], folder, _CHOOSE)
+        name = "QuotedList" if kind == "words" else "SimpleDataSet"
+        splits[split] = {"name": name, "data_dir": str(root), "label_file_list": [str(path)]}
+    described = ", ".join(
+        f"{path.relative_to(folder)} ({split}, {len(found[path])} lines)"
+        for split, path in chosen.items()
+    )
+    spare = {
+        "another list labels all of their images, and more": parts,
+        "no split is named": [path for path in found if path not in [*chosen.values(), *parts]],
+    }
+    return Reading(
+        f"{'ICDAR word' if kind == 'words' else 'label'} lists: {described}",
+        splits,
+        [f"{why}: {within(folder, paths)}" for why, paths in spare.items() if paths],
+        lambda: sum(len(set(_names(kind, found[path]))) for path in chosen.values()),
+    )
+
+
+def _parts_of_others(folder: Path, found: dict[Path, Lines], kind: LabelKind) -> list[Path]:
+    """The lists, such as excerpts, that lose to a fuller one beside them for the same split."""
+    places = {path: (path.parent, split_of(path.relative_to(folder))) for path in found}
+    rivals = [path for path in found if list(places.values()).count(places[path]) > 1]
+    images = {path: set(map(tidy, _names(kind, found[path]))) for path in rivals}
+    return [
+        path
+        for path in rivals
+        if any(places[path] == places[other] and images[path] < images[other] for other in rivals)
+    ]
+
+
+def _names(kind: LabelKind, lines: Iterable[tuple[int, str]]) -> list[str]:
+    form = WORD_ENTRY if kind == "words" else _ENTRY
+    return [entry[1] for _, line in lines if (entry := form.match(line))]
+
+
+def _kind_of(path: Path) -> LabelKind | None:
+    lines = [line for line in re.split(r"[\r\n]+", head(path, 1 << 16)) if line.strip()][:SAMPLED]
+    words = [entry[2] for entry in map(WORD_ENTRY.match, lines) if entry]
+    if words and 2 * len(words) >= len(lines):
+        # ICDAR's word sets come with a second list, of each word's place on its page.
+        return None if all(map(_COORDINATES.fullmatch, words)) else "words"
+    labels = [entry[2] for entry in map(_ENTRY.match, lines) if entry]
+    if not labels or 2 * len(labels) < len(lines):
+        return None
+    regions = sum(bool(_REGIONS.match(label)) for label in labels)
+    return "regions" if 2 * regions >= len(labels) else "text"

@@ -1,0 +1,66 @@
+"""ICDAR's detection labels: a text file per image, with four corners and a text on each line."""
+
+import re
+from pathlib import Path
+
+from taskkit import BadSample, Sample
+from taskkit_plugins.vision.lists import unquoted
+from taskkit_plugins.vision.paired import PairedDataSet
+from taskkit_plugins.vision.regions import limit_polygons
+
+_NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,3})?"
+_CELL = rf' {{0,9}}"?{_NUMBER}"? {{0,9}}'
+_LINE = re.compile(
+    rf"(?P<corners>{_CELL}(?P<gap>[,;\t])(?:{_CELL}(?P=gap)){{6}}{_CELL})(?:(?P=gap)(?P<text>.*))?",
+    re.ASCII,
+)
+_MORE_POINTS = re.compile(rf"(?:{_CELL}[,;\t]){{4}}", re.ASCII)
+_HEADING = re.compile(r'"?x_?[01]"? *[,;\t] *"?y_?[01]|sep=.$', re.IGNORECASE)
+_SCRIPT = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),")
+
+
+class ICDARDataSet(PairedDataSet):
+    """Images with a `.txt` or `.csv` file each, of lines `x1,y1,x2,y2,x3,y3,x4,y4,text`."""
+
+    title, suffixes = "ICDAR files", (".txt", ".csv")
+
+    @staticmethod
+    def recognises(head: str) -> bool:
+        return any(_LINE.fullmatch(line.strip()) for line in head.splitlines())
+
+    def parse(self, text: str, source: str, image: Path | None) -> Sample:
+        limit_polygons(len(re.findall(r"(?m)^[^\d\n]{0,12}\d", text)), 4, source)
+        rows: list[re.Match[str]] = []
+        for number, line in enumerate(text.split("\n"), 1):
+            if not line.strip(",; \t\xa0") or (not rows and _HEADING.match(line.strip())):
+                continue
+            row, place = _LINE.fullmatch(line.lstrip()), f"{source}:{number}"
+            if not row:
+                cause = "a line is not `x1,y1,x2,y2,x3,y3,x4,y4,text`; correct or remove it"
+                raise BadSample(cause, place)
+            if _MORE_POINTS.match(row["text"] or ""):
+                cause = "a line has over four corners; give such polygons in a label list"
+                raise BadSample(cause, place)
+            rows.append(row)
+        texts, notes = _texts(rows, source.lower().endswith(".csv"))
+        label = []
+        for row, words in zip(rows, texts, strict=True):
+            numbers = [float(cell.strip('" ')) for cell in row["corners"].split(row["gap"])]
+            points = [numbers[at : at + 2] for at in range(0, 8, 2)]
+            label.append({"transcription": words, "points": points})
+        return {"label": label, "notes": notes}
+
+
+def _texts(rows: list[re.Match[str]], is_csv: bool) -> tuple[list[str], list[str]]:
+    """A text is the rest of its line, commas and quotes included, unless the file shows more."""
+    texts, notes = [(row["text"] or "").strip() for row in rows], []
+    gap = rows[0]["gap"] if rows else ","
+    padded = sum(text.endswith(gap) for text in texts)
+    if 2 <= padded < len(texts) and len({text.count(gap) for text in texts}) == 1:
+        texts = [text.rstrip(gap) for text in texts]
+        notes.append("a spreadsheet padded the lines to one width; the empty cells are removed")
+    if texts and all(map(_SCRIPT.match, texts)):
+        texts = [text.partition(",")[2] for text in texts]
+        notes.append("each text follows the name of its script, as in MLT; the names are removed")
+    by_spreadsheet = is_csv or any('"' in row["corners"] for row in rows)
+    return [unquoted(text, by_spreadsheet) for text in texts], notes
