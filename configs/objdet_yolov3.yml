@@ -22,7 +22,7 @@ Optimizer:
 
 Averaging: {name: EMA, decay: 0.995}
 
-PostProcess: {name: NMS, score_threshold: 0.3, nms_threshold: 0.5}
+PostProcess: {name: NMS, score_threshold: 0.4, nms_threshold: 0.5}
 
 Metric: {name: COCOMetric, main_indicator: map50}
 

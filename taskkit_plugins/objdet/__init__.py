@@ -31,8 +31,8 @@ _MIN_SIDE = 4
 
 
 class ObjectDetection(ImageTask):
-    """A prediction is `{"boxes", "scores", "labels"}`, the surest first. A box is left, top,
-    right and bottom in the image's own pixels."""
+    """A prediction is `{"boxes", "scores", "labels", "class_ids"}`, the surest first. A box is
+    left, top, right and bottom in the image's own pixels."""
 
     components = with_shared(
         {
@@ -119,7 +119,7 @@ class ObjectDetection(ImageTask):
 
         classes, ignored = inspection.shared["classes"], sample["ignored"]
         names = np.where(ignored, "ignored", np.take(classes, sample["class_ids"])).tolist()
-        picture = draw_boxes(image, sample["boxes"], names, [None] * len(names))
+        picture = draw_boxes(image, sample["boxes"], sample["class_ids"], names)
         return picture, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def adapt_weights(
@@ -142,8 +142,9 @@ class ObjectDetection(ImageTask):
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
         from taskkit_plugins.objdet.draw import draw_boxes
 
-        boxes, labels, scores = (prediction[key] for key in ("boxes", "labels", "scores"))
-        save_picture(draw_boxes(decode(sample["image"]), boxes, labels, scores), stem)
+        captions = list(map("{} {:.2f}".format, prediction["labels"], prediction["scores"]))
+        image, boxes = decode(sample["image"]), prediction["boxes"]
+        save_picture(draw_boxes(image, boxes, prediction["class_ids"], captions), stem)
 
     def write_label(
         self,

@@ -24,7 +24,7 @@ class NMS:
         self,
         classes: Shared[list[str]],
         category_ids: Shared[list[int | str] | None] = None,
-        score_threshold: _Share = 0.3,
+        score_threshold: _Share = 0.4,
         eval_threshold: _Share = 0.005,
         nms_threshold: _Share = 0.5,
         nms_top_k: PositiveInt = 5000,
@@ -61,6 +61,7 @@ class NMS:
             "boxes": boxes[rows].round(2),
             "scores": scores[rows, classes],
             "labels": [self.classes[index] for index in classes],
+            "class_ids": classes,
         }
         if self.category_ids:
             found["category_ids"] = [self.category_ids[index] for index in classes]

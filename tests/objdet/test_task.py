@@ -54,7 +54,7 @@ def test_predict_finds_an_object_in_the_images_own_pixels_and_draws_it(trained, 
     cv2.imwrite("wide.png", image)
     assert main(["predict", str(trained.folder), "wide.png", "--json", "--draw", "out"]) == 0
     (found,) = json.loads(capsys.readouterr().out)
-    assert found["labels"][0] == "circle" and min(found["scores"]) > 0.3
+    assert found["labels"][0] == "circle" and min(found["scores"]) > 0.4
     assert iou(np.array(found["boxes"][:1]), np.array([[230, 50, 370, 190]])) > 0.5
     picture = cv2.imread("out/wide.png")
     assert (picture != cv2.resize(image, picture.shape[1::-1], interpolation=0)).any()
