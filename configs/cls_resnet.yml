@@ -1,8 +1,8 @@
 # A ResNet-18 image classifier. Alone it trains on generated shapes; with --data, it fine-tunes
 # ImageNet weights on your images.
 Global:
-  max_steps: 60
-  eval_batch_step: 30
+  max_steps: 40
+  eval_batch_step: 20
   image_size: 32
 
 Architecture:
@@ -56,11 +56,13 @@ Eval:
 
 WithData:
   Global:
-    epoch_num: 4
+    epoch_num: 5
     eval_batch_epoch: 1
     image_size: 128
   Architecture:
     Backbone: {pretrained: hf://timm/resnet18.a1_in1k, frozen_stages: 2}
   Optimizer:
-    lr_scale: {head: 5}
+    # These weights are large and their features small, so both rates are higher than usual.
+    lr: {learning_rate: 0.002}
+    lr_scale: {head: 10}
   PostProcess: {topk: 5}

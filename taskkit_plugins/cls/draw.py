@@ -3,22 +3,16 @@
 import cv2
 import numpy as np
 
-from taskkit_plugins.vision.synth.caption import captioned
+from taskkit_plugins.vision.synth.caption import lettering
 
-_SIDE, _MARGIN = 448, 6
+_SIDE, _MARGIN = 448, 8
 
 
 def labelled(image: np.ndarray, text: str) -> np.ndarray:
     """The image at a size that suits the lettering, whether a thumbnail or a full photo."""
-    lettering = captioned(np.full((1, 1, 3), 255, np.uint8), text)
-    first_ink = int(np.argmax(lettering.min((1, 2)) < 255))
-    scale = _SIDE / max(image.shape[:2])
-    size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
-    parts = (
-        cv2.resize(image, size, interpolation=cv2.INTER_AREA),
-        lettering[first_ink - _MARGIN :],
-    )
-    width = max(part.shape[1] for part in parts)
-    return np.vstack(
-        [np.pad(p, [(0, 0), (0, width - p.shape[1]), (0, 0)], constant_values=255) for p in parts]
-    )
+    ink = np.pad(lettering(text), _MARGIN)
+    height, width = (max(1, side * _SIDE // max(image.shape[:2])) for side in image.shape[:2])
+    picture = np.full((height + len(ink), max(width, ink.shape[1]), 3), 255, np.uint8)
+    picture[:height, :width] = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    picture[height:, : ink.shape[1]] = 255 - ink[..., None]
+    return picture

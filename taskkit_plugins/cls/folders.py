@@ -4,13 +4,14 @@ import logging
 from pathlib import Path
 
 from taskkit import Layout, Node, Sample, UserError, listing
-from taskkit_plugins.vision.find_lists import find_lists
+from taskkit_plugins.vision.find_lists import find_lists, near_miss
 from taskkit_plugins.vision.labels import class_name
 from taskkit_plugins.vision.layouts import assign_splits, split_of
 from taskkit_plugins.vision.paths import is_image, is_junk, walk
 
 log = logging.getLogger("taskkit")
 
+_TABLES = (".csv", ".json", ".tsv", ".txt", ".xlsx")
 _KEYS = "Train.dataset and Eval.dataset to {name: ClassFolders, data_dir}, without --data"
 
 
@@ -56,6 +57,7 @@ def find_class_data(folder: Path, encoding: str | None) -> Layout:
         raise UserError(
             f"{folder}: found no classes. Put the images in a folder per class (cat/1.jpg, or "
             "train/cat/1.jpg), or add a list such as train.txt with lines of `path label`."
+            + near_miss(folder)
         )
     return layout
 

@@ -43,7 +43,10 @@ def classes_of(dataset: Dataset) -> list[str]:
             names.sort(key=int)
     if len(names) < 2:
         found = f"only the class {names[0]}" if names else "no labels"
-        raise UserError(f"The training data has {found}. A classifier needs two classes or more.")
+        raise UserError(
+            f"The training data has {found}. A classifier needs two classes or more: "
+            "a folder for each, or a list with lines of `path label`."
+        )
     log.info(f"{len(names)} classes: {listing(names)}")
     if len(names) > max(20, len(dataset) / 2):
         log.warning("Most classes have a single image. Are these labels really class names?")

@@ -1,0 +1,128 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from taskkit import BadSample, UserError
+from taskkit_plugins.cls import Classification
+from taskkit_plugins.cls.direction import RotatedText
+from taskkit_plugins.cls.folders import ClassFolders
+from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
+from taskkit_plugins.vision.lists import SimpleDataSet
+
+
+def read(folder, **settings):
+    """Each split's labels."""
+    found = {}
+    for split, node in Classification(**settings).find_data(folder.resolve()).splits.items():
+        kind = {"ClassFolders": ClassFolders, "SimpleDataSet": SimpleDataSet}[node.pop("name")]
+        found[split] = [sample["label"] for sample in kind(**node)]
+    return found
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ("cat/1.png dog/1.JPG dog/old/2.png", {"train": ["cat", "dog", "dog"]}),
+        ("pets/cat/1.png pets/dog/1.png", {"train": ["cat", "dog"]}),
+        (
+            "cat/1.png __MACOSX/cat/1.png cat/.ipynb_checkpoints/1.png cat/._1.png",
+            {"train": ["cat"]},
+        ),
+        ("car/1.png train/1.png train/old/2.png", {"train": ["car", "train", "train"]}),
+        (
+            "Training/a/1.png Training/b/1.png valid/b/2.png test/a/3.png",
+            {"train": ["a", "b"], "val": ["b"], "test": ["a"]},
+        ),
+        (
+            "x_train/x_train/a/1.png x_train/x_train/b/1.png x_test/x_test/a/1.png x_pred/1.png",
+            {"train": ["a", "b"], "test": ["a"]},
+        ),
+        ("train/a/1.png train/b/1.png test/1.png", {"train": ["a", "b"]}),
+    ],
+)
+def test_class_folders(files, expected, write_images):
+    assert read(write_images(*files.split())) == expected
+
+
+@pytest.mark.parametrize("files", ["1.png 2.png", "train/1.png val/1.png"])
+def test_unlabelled_images_are_refused(files, write_images):
+    with pytest.raises(UserError, match="found no classes"):
+        read(write_images(*files.split()))
+
+
+def test_what_is_left_out_is_named(write_images, caplog):
+    folder = write_images("train/a/1.png", "train/a/2.heic", "train/3.png", "train/b/1.png")
+    write_images("test/1.png", "val/a/1.png")
+    (folder / "train/a/Thumbs.db").touch()
+    assert "class folders: test" in Classification().find_data(folder).unused[0]
+    assert len(ClassFolders("data/train")) == 2
+    assert "a/2.heic, 3.png" in caplog.text and "Thumbs" not in caplog.text
+
+
+def test_lists_outrank_folders(write_images):
+    folder = write_images("x/my cat (2).png", "y/b.png")
+    (folder / "train.txt").write_bytes(b"\xef\xbb\xbfx/my cat (2).png 1\r\n\r\ny\\b.png new york")
+    assert read(folder) == {"train": ["1", "new york"]}
+
+
+def labelled(*labels):
+    return [{"label": label} for label in labels]
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["3", "1", "2 ", "1"], ["1", "2", "3"]),
+        ([90, np.int64(5), "10", 1], ["1", "5", "10", "90"]),
+        (["no", "010", "yes", ""], ["010", "no", "yes"]),
+        (["caf\u00e9", "cafe\u0301", "tea"], ["caf\u00e9", "tea"]),
+    ],
+)
+def test_classes_are_derived(labels, classes):
+    assert classes_of(labelled(*labels)) == classes
+
+
+def test_one_class_is_refused_and_near_spellings_are_named(caplog):
+    with pytest.raises(UserError, match="only the class cat"):
+        classes_of(labelled("cat", "cat"))
+    classes_of(labelled("cat", "Cat", "dog", "1", "01"))
+    assert "are not: 01, 1, Cat, cat" in caplog.text
+
+
+def test_label_list_orders_and_names_the_ids():
+    names = Classification(["dog", "cat"]).derive(list)["class_names"]
+    encode = ClsLabelEncode(names, names)
+    assert [encode.index(sample) for sample in labelled("cat", "dog", "1", 0)] == [1, 0, 1, 0]
+    with pytest.raises(UserError, match="from 0 to 1"):
+        encode.index({"label": "2"})
+    with pytest.raises(BadSample, match="dog, cat"):
+        encode.index({"label": "cow"})
+    with pytest.raises(BadSample):  # an id names nothing without the list
+        ClsLabelEncode(names).index({"label": "1"})
+    with pytest.raises(UserError, match="more than once"):
+        Classification(["a", "b", "a"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "dataset"),
+    [("0 180 0", "SimpleDataSet"), ("0 1 1", "SimpleDataSet"), ("Total 0 due", "RotatedText")],
+)
+def test_only_words_are_turned(labels, dataset, write_images):
+    folder = write_images("a.png")
+    Path(folder, "gt.txt").write_text("".join(f"a.png\t{label}\n" for label in labels.split()))
+    assert Classification(["0", "180"]).find_data(folder).splits["train"]["name"] == dataset
+
+
+def test_folders_of_angles_are_not_turned(write_images):
+    folder = write_images("0/a.png", "180/a.png")
+    assert read(folder, label_list=[0, 180]) == {"train": ["0", "180"]}
+
+
+def test_every_turn_of_an_image_is_in_its_group():
+    image = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
+    turned = RotatedText(lambda: [{"image": image, "label": "word"}] * 2, ["0", "180", "90"])
+    assert [sample["label"] for sample in turned] == ["0", "180", "90"] * 2
+    assert (turned[0]["image"] == image).all() and (turned[1]["image"] == image[::-1, ::-1]).all()
+    assert (turned[2]["image"][0, 0] == image[0, -1]).all()
+    assert turned.groups() == ["0"] * 3 + ["1"] * 3
