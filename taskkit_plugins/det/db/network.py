@@ -36,8 +36,8 @@ class DBFPN(nn.Layer):
     def forward(self, maps: list[Tensor]) -> Tensor:
         merged = None
         parts = []
-        for level, x in zip(_LEVELS[::-1], maps[::-1], strict=True):
-            x = getattr(self, f"in{level}_conv")(x)
+        for level in _LEVELS[::-1]:  # to_static rejects zip(strict=True)
+            x = getattr(self, f"in{level}_conv")(maps[level - _LEVELS[0]])
             merged = x if merged is None else x + fast.upsample(merged, x.shape[2:])
             part = getattr(self, f"p{level}_conv")(merged)
             parts.append(part if level == 2 else fast.upsample(part, maps[0].shape[2:]))
