@@ -3,6 +3,7 @@
 # numba infers the types in compiled code.
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
+from ctypes import POINTER, c_float, cast
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,9 @@ def _sums(a: Tensor, b: Tensor | None = None, divisor: int = 1) -> Tensor:
 def add_up(parts: Tensor) -> Tensor:
     """The sum over the first axis."""
     result = empty(parts.shape[1:])
-    np.add.reduce(np.from_dlpack(parts), out=np.from_dlpack(result))
+    # Older NumPy makes what it gets through DLPack read-only.
+    target = np.ctypeslib.as_array(cast(result.data_ptr(), POINTER(c_float)), tuple(result.shape))
+    np.add.reduce(np.from_dlpack(parts), out=target)
     return result
 
 
