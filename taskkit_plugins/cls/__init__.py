@@ -76,7 +76,7 @@ class Classification(ImageTask):
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         names = inspection.shared["class_names"]
-        self._encoder = ClsLabelEncode(names, self.listed)
+        self._encoder = ClsLabelEncode(names, [*self.listed])
         counts = inspection.counts
         counts.update(dict.fromkeys(names, 0))
         super().check(samples, inspection)

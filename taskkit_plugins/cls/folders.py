@@ -84,6 +84,9 @@ def find_folders(folder: Path) -> Layout | None:
         )
     spare = [child.name for child in children if sources and child not in sources]
     unused = [f"no splits with class folders: {listing(spare)}"] if spare else []
+    beside = (name for _, names in walk(top, depth=0) for name in names)
+    if tables := [name for name in beside if name.lower().endswith(_TABLES)]:
+        unused.append(f"no lists with lines of `path label`: {listing(tables)}")
     return Layout(f"class folders in {', '.join(described)}", splits, unused)
 
 

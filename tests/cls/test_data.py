@@ -55,7 +55,9 @@ def test_what_is_left_out_is_named(write_images, caplog):
     folder = write_images("train/a/1.png", "train/a/2.heic", "train/3.png", "train/b/1.png")
     write_images("test/1.png", "val/a/1.png")
     (folder / "train/a/Thumbs.db").touch()
-    assert "class folders: test" in Classification().find_data(folder).unused[0]
+    (folder / "labels.csv").write_text("train/a/1.png,dog\n")
+    folders, tables = Classification().find_data(folder).unused
+    assert "class folders: test" in folders and "labels.csv" in tables
     assert len(ClassFolders("data/train")) == 2
     assert "a/2.heic, 3.png" in caplog.text and "Thumbs" not in caplog.text
 
