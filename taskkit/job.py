@@ -44,7 +44,7 @@ class Split:
     def samples(self) -> Samples:
         section = self.dataset
         datasets = [self.source()(), *(build() for build in section.mix)]
-        return Samples(self.name, datasets, section.ratio_list, section.holdout)
+        return Samples(self.name, datasets, section.ratio_list, section.holdout, section.limit)
 
     def pipeline(self, mode: Mode) -> Pipeline:
         def built(builders: list[Any]) -> list[Any]:

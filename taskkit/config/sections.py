@@ -88,5 +88,6 @@ class DatasetSection:
 
     transforms: Annotated[list[Builder], Kind("transform")] = field(default_factory=list)
     holdout: Literal["train", "val"] | None = None
+    limit: PositiveInt | None = None
     mix: Annotated[list[Builder], Kind("dataset")] = field(default_factory=list)
     ratio_list: list[NonNegativeFloat] | NonNegativeFloat | None = None

@@ -28,6 +28,7 @@ class Samples:
         datasets: Sequence[Dataset],
         ratios: list[float] | float | None = None,
         holdout: str | None = None,
+        limit: int | None = None,
     ) -> None:
         self.datasets = list(datasets)
         self.whole = datasets[0]
@@ -38,6 +39,9 @@ class Samples:
         if holdout:
             wanted = self._held_out(name) == (holdout == "val")
             self.parts[: len(sizes)] = [part[wanted[part]] for part in self.parts[: len(sizes)]]
+        if limit and limit < len(self):
+            kept = self.indices()[np.arange(limit) * len(self) // limit]
+            self.parts = [np.intersect1d(part, kept) for part in self.parts]
 
         if not isinstance(ratios, list):
             ratios = [1.0 if ratios is None else ratios] * len(self.parts)

@@ -63,6 +63,12 @@ def test_a_held_out_tenth_keeps_groups_together_in_any_order(groups):
     assert set(side(groups[::-1], "val")) == set(val)
 
 
+def test_a_limit_takes_evenly_spaced_samples(train):
+    assert Samples("Train", [range(8), range(4)], limit=4).indices().tolist() == [0, 3, 6, 9]
+    run = train("Train.dataset.limit=16", "Eval.dataset.limit=3")
+    assert (run.step, run.scores["samples"]) == (8, 3)
+
+
 def test_mixed_data_sets_the_epoch(train):
     mix = ["Train.dataset.mix=[{name: Points, count: 16}]", "Train.dataset.ratio_list=[0.4, 2]"]
     assert train(*mix).step == 4 * (16 + 32) // 8
