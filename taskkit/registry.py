@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -30,15 +30,15 @@ _CORE = {
 
 @dataclass(frozen=True)
 class Entry:
-    target: str
+    target: str | Callable[..., Any]
     package: str
 
     def load(self) -> Any:
+        if callable(self.target):
+            return self.target
         try:
             return resolve_name(self.target)
-        except UserError:
-            raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise UserError(
                 f"{self.target}, from {self.package}, failed to load "
                 f"({type(error).__name__}: {error}). Repair or reinstall it."
@@ -75,6 +75,8 @@ class Registry:
         self.name, self.package = name, entry.package
         self.importable: Collection[str] | None = None
         """The `module:attr` names that may be imported. None allows any."""
+        self.borrowed: dict[str, str] = {}
+        """The package of each `kind.name` in use that is neither the core's nor the task's."""
         self.task: type[Task] = entry.load()
         if not (isinstance(self.task, type) and issubclass(self.task, Task)):
             raise UserError(f"{entry.target}, from {entry.package}, must subclass taskkit.Task.")
@@ -82,6 +84,11 @@ class Registry:
             raise UserError(
                 f"{entry.package} is written for plugin contract {self.task.contract}, and this "
                 f"taskkit has contract {CONTRACT}. Upgrade whichever is older."
+            )
+        if not _well_formed(self.task):
+            raise UserError(
+                f"{entry.target}, from {entry.package}: `components` must map kind -> name -> "
+                "component, and `configs` must be a folder's path."
             )
         self.table: dict[str, dict[str, list[Entry]]] = {}
         for package, table in (("taskkit", _CORE), (entry.package, self.task.components)):
@@ -107,8 +114,13 @@ class Registry:
             hint = near(name, known)
             if not hint.startswith("known"):
                 hint += f" (known: {', '.join(sorted(known))})"
+            if package := self.borrowed.get(f"{kind}.{name}"):
+                hint = f"the model took it from a plugin. Install the package {package}."
             raise UserError(f"the {self.name} task has no {kind} named {name}; {hint}")
-        return sole(known[name], f"The {kind} {name}").load()
+        entry = sole(known[name], f"The {kind} {name}")
+        if entry.package not in ("taskkit", self.package):
+            self.borrowed[f"{kind}.{name}"] = entry.package
+        return entry.load()
 
     def _import(self, target: str) -> Callable[..., Any]:
         if self.importable is not None and target not in self.importable:
@@ -121,14 +133,42 @@ class Registry:
         return Entry(target, "the config").load()
 
 
-def bundled_configs() -> dict[str, Path]:
-    """The configs that tasks ship, by the name that `-c` takes."""
-    found: dict[str, Path] = {}
+def _well_formed(task: type[Task]) -> bool:
+    kinds = task.components.values() if isinstance(task.components, Mapping) else [None]
+    tables = all(isinstance(names, Mapping) for names in kinds)
+    return tables and isinstance(task.configs, str | Path | None)
+
+
+def _configs() -> tuple[dict[str, dict[Path, str]], list[str]]:
+    """Each bundled name's files with their packages, and the errors of tasks that do not load."""
+    found: dict[str, dict[Path, str]] = {}
+    errors = []
     for name in installed("tasks"):
         try:
-            folder = Registry(name).task.configs
-        except UserError:  # a broken plugin fails only the runs that select it
+            registry = Registry(name)
+        except UserError as error:  # a broken plugin fails only the runs that select it
+            errors.append(str(error))
             continue
+        folder = registry.task.configs
         for path in sorted(Path(folder).rglob("*.yml")) if folder else ():
-            found.setdefault(path.relative_to(folder or "").as_posix(), path)
-    return found
+            found.setdefault(path.relative_to(folder or "").as_posix(), {})[path] = registry.package
+    return found, errors
+
+
+def bundled_configs() -> dict[str, Path]:
+    """The configs that tasks ship, by the name that `-c` takes."""
+    return {name: next(iter(files)) for name, files in _configs()[0].items()}
+
+
+def bundled_config(name: str) -> Path:
+    found, errors = _configs()
+    files = found.get(name) or found.get(f"{name}.yml")
+    if not files:
+        broken = "".join(f"\nIt may belong to a task that does not load: {e}" for e in errors)
+        raise UserError(
+            f"{name} is neither a file nor a bundled config; {near(name, found)}{broken}"
+        )
+    if len(files) > 1:
+        owners = " and ".join(f"{package} ({path})" for path, package in files.items())
+        raise UserError(f"{name} is bundled by both {owners}. Give the path of one.")
+    return next(iter(files))

@@ -35,7 +35,15 @@ def parameters(factory: Callable[..., Any]) -> dict[str, Parameter]:
     function = factory.__init__ if inspect.isclass(factory) else factory
     if function is object.__init__:
         return {}
-    hints = get_type_hints(function, include_extras=True)
+    if not callable(factory):
+        raise UserError(f"{factory!r:.60} is no class or function, so it cannot be a component.")
+    try:
+        hints = get_type_hints(function, include_extras=True)
+    except NameError as error:
+        raise UserError(
+            f"the annotations of {factory.__module__}.{factory.__name__} cannot be read ({error}); "
+            "import what they name outside `if TYPE_CHECKING`."
+        ) from None
     members = getattr(factory, "__dataclass_fields__", {}).values()
     made = {m.name: m.default_factory for m in members if m.default_factory is not MISSING}
     found = {}

@@ -132,5 +132,6 @@ def _job_of(
     if not allow_imports:  # what the user's own config or -o names is trusted
         text = json.dumps([given, dict(overrides)], default=str)
         job.registry.importable = re.findall(r'"([\w.]+:[\w.]+)"', text)
+    job.registry.borrowed.update(header.get("borrowed", {}))
     job.derived.update(header["derived"])
     return job

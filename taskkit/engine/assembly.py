@@ -93,6 +93,7 @@ def _header(job: Job, origin: dict[str, Any], batch_size: int) -> dict[str, Any]
     return {
         "taskkit": version("taskkit"),
         "package": job.registry.package,
+        "borrowed": job.registry.borrowed,
         "config": job.config,
         "origin": origin,
         "derived": job.derived,
