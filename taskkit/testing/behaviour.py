@@ -1,0 +1,228 @@
+"""The properties that show only when a config runs."""
+
+import os
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from taskkit import api
+from taskkit.data.batches import EvalBatches
+from taskkit.data.pipeline import collate
+from taskkit.engine import checkpoint as checkpoints
+from taskkit.engine import device, runs, weights
+from taskkit.engine.evaluation import Scorer, add, outputs_for
+from taskkit.errors import SkipSample
+from taskkit.task import Batch, Context, Sample
+from taskkit.testing.compare import Violation, difference
+from taskkit.testing.trial import OVERFIT_SHARE, Trial
+
+Shard = tuple[list[Any], Batch]
+"""Predictions, and the batch that they are for."""
+
+
+def overfit(trial: Trial) -> None:
+    if not trial.fit.reached:
+        losses = trial.fit.losses
+        raise Violation(
+            f"In {len(losses)} steps on one batch the loss went from {losses[0]:.4g} to "
+            f"{losses[-1]:.4g}, not to {OVERFIT_SHARE:.0%} of its start. Check that gradients "
+            "reach the weights, that the network sees its input, and the learning rate."
+        )
+
+
+def sharding(trial: Trial) -> None:
+    whole, alone = _predicted(trial, len(trial.eval.samples)), _predicted(trial, 1)
+    if all(len(predictions) == 1 for predictions, _ in whole):  # no two samples share a shape
+        whole, alone = [_rows(shard, [0, 0]) for shard in whole], alone * 2
+    singles = [_rows(shard, [row]) for shard in whole for row in range(len(shard[0]))]
+    expected = _measured(trial, whole)
+    for shards, how in ((singles, "one by one"), (singles[::-1], "in reverse order")):
+        if found := difference(expected, _measured(trial, shards), 1e-5):
+            raise Violation(
+                f"The same predictions measure differently together and {how}: {found}. "
+                "Return counts and totals from `measure`, and divide only in `summarize`."
+            )
+    # Looser, since a network's rounding depends on the batch size.
+    found = difference(expected["scores"], _measured(trial, alone)["scores"], 1e-3)
+    ours, theirs = _outputs(trial, whole), _outputs(trial, alone)
+    for key in ours:  # a few samples' scores are too coarse to show a small effect
+        if key in theirs and ours[key].shape == theirs[key].shape:
+            found = found or difference(ours[key], theirs[key], 1e-3, key)
+    if found:
+        raise Violation(
+            f"Results depend on the batch size: {found}. Check that padding is masked, and "
+            "that nothing is random or shared between samples in evaluation."
+        )
+
+
+def _outputs(trial: Trial, shards: list[Shard]) -> dict[str, np.ndarray]:
+    """Each sample's row of each output, unless another sample has the same source."""
+    rows: dict[str, list[np.ndarray]] = {}
+    for _, batch in shards:
+        for name, output in device.infer(trial.fit.model, batch).items():
+            if isinstance(output, np.ndarray) and output.shape[:1] == (len(batch["meta"]),):
+                for meta, row in zip(batch["meta"], output, strict=True):
+                    rows.setdefault(f"{name} of {meta['source']}", []).append(row)
+    return {key: found[0] for key, found in rows.items() if len(found) == 1}
+
+
+def _predicted(trial: Trial, batch_size: int) -> list[Shard]:
+    inputs = trial.fit.model.inputs
+    load = EvalBatches(trial.eval.samples, trial.eval.pipeline("eval"), batch_size, inputs)
+    batches = [batch for number in range(len(load)) for batch in load(number)[0]]
+    if not batches:
+        raise Violation("None of the evaluation samples that were tried is usable.")
+    return [(_predictions(trial, batch), batch) for batch in batches]
+
+
+def _predictions(trial: Trial, batch: Batch) -> list[Any]:
+    postprocess, network = trial.job.build("PostProcess"), partial(device.infer, trial.fit.model)
+    return postprocess(outputs_for(postprocess, network, batch), batch)
+
+
+def _rows(shard: Shard, rows: list[int]) -> Shard:
+    def take(values: Any) -> Any:
+        return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
+
+    return take(shard[0]), {key: take(values) for key, values in shard[1].items()}
+
+
+def _measured(trial: Trial, shards: Iterable[Shard]) -> dict[str, Any]:
+    """As if each shard were measured in a process of its own, and summarised in yet another."""
+    sums: dict[str, Any] = {}
+    for shard in shards:
+        measured = trial.job.build("Metric").measure(*deepcopy(shard))
+        add(sums, pickle.loads(pickle.dumps(measured)))
+    # The order of a list is free; what it holds shows in the scores.
+    numbers = {key: value for key, value in sums.items() if not isinstance(value, list)}
+    return {"sums": deepcopy(numbers), "scores": Scorer(trial.job).summarize(sums)}
+
+
+class _Interruption(Exception):
+    def on_log(self, record: dict[str, Any]) -> None:
+        if record["step"] == 3:  # one step after a save
+            raise self
+
+
+def resume(trial: Trial) -> None:
+    expected = load_file(trial.unbroken / runs.LATEST)
+    with suppress(_Interruption):
+        trial.train("resumed", stop=_Interruption())
+    resumed = trial.train("resumed", workers=1, resume=True)
+    if found := difference(expected, load_file(resumed / runs.LATEST)):
+        raise Violation(
+            f"A run that was resumed, with a data worker, ends unlike an unbroken one: {found}. "
+            "Take randomness from ctx.rng or Paddle, and keep state only in the network's "
+            "parameters and buffers."
+        )
+
+
+def checkpoint(trial: Trial) -> None:
+    model = trial.fit.model
+    header = checkpoints.Checkpoint(trial.unbroken / runs.LATEST).header
+    elsewhere = trial.folder / "elsewhere"
+    elsewhere.mkdir()
+    path = elsewhere / runs.BEST
+    header |= {"config": _moved(header["config"], elsewhere), "resumable": False}
+    checkpoints.save(path, header, {"model": weights.read(model)})
+
+    batches, samples = [], []
+    for index in trial.eval.samples.indices():
+        with suppress(SkipSample):
+            sample = trial.eval.samples.get(index)
+            batches.append(_batch_of(trial, sample))
+            samples.append(sample)
+    if not samples:
+        raise Violation("None of the evaluation samples that were tried is usable.")
+    labels = _labels(trial, samples)
+    with _working_in(elsewhere):
+        predictor = api.load(path, allow_imports=True)
+        for sample, batch in zip(samples, batches, strict=True):
+            (expected,) = _predictions(trial, batch)
+            try:
+                # In a dataset, samples do not pass through `read_inputs`.
+                (result,) = predictor.predict(_Lone(sample, labels))
+            except Exception as error:
+                raise Violation(
+                    f"predict fails on a sample without its labels ({', '.join(labels)}): "
+                    f"{error.__cause__ or error!r}. Set skip_in_prediction on the transforms that "
+                    "read them, and keep what else the post-processor needs in `meta`."
+                ) from error
+            result = {key: value for key, value in result.items() if key != "input"}
+            found = difference(expected, result, 1e-5) or difference(
+                device.infer(model, batch), device.infer(predictor.model, batch), 1e-5
+            )
+            if found:
+                raise Violation(
+                    f"The loaded model predicts unlike the one that was saved: {found}. Keep the "
+                    "network's state in parameters and buffers, and the rest in `Task.derive`."
+                )
+            predictor.task.describe(result)
+            predictor.task.to_json(result)
+
+
+class _Lone:
+    """A dataset of one sample, less its labels."""
+
+    def __init__(self, sample: Sample, labels: list[str]) -> None:
+        self._sample = {key: value for key, value in sample.items() if key not in labels}
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, index: int) -> Sample:
+        return self._sample
+
+
+def _batch_of(trial: Trial, sample: Sample) -> Batch:
+    pipeline, ctx = trial.eval.pipeline("predict"), Context(np.random.default_rng(0), "predict")
+    copy = sample | {"meta": dict(sample["meta"])}
+    return collate(pipeline.finish([pipeline.run(copy, ctx)], ctx))
+
+
+def _labels(trial: Trial, samples: list[Sample]) -> list[str]:
+    """The fields that differ between samples, and yet leave the network's inputs as they are."""
+
+    def inputs(sample: Sample) -> list[Any]:
+        batch = _batch_of(trial, sample)
+        return [batch.get(name) for name in trial.fit.model.inputs]
+
+    first, labels = samples[0], []
+    for key in sorted(first.keys() - {"meta"}):
+        others = [s[key] for s in samples if key in s and difference(s[key], first[key])]
+        with suppress(Exception):  # a field that must match another one is no mere label
+            swapped = (inputs(first | {key: value}) for value in others)
+            if others and not any(difference(inputs(first), found) for found in swapped):
+                labels.append(key)
+    return labels
+
+
+def _moved(node: Any, folder: Path) -> Any:
+    """The config as on another machine, where its absolute paths lead nowhere."""
+    if isinstance(node, dict):
+        return {key: _moved(value, folder) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_moved(value, folder) for value in node]
+    if isinstance(node, str) and (path := Path(node)).is_absolute() and path.name:
+        return str(folder / "missing" / path.name) if os.access(path, os.F_OK) else node
+    return node
+
+
+@contextmanager
+def _working_in(folder: Path) -> Iterator[None]:
+    before = Path.cwd()
+    os.chdir(folder)
+    try:
+        yield
+    finally:
+        os.chdir(before)
+
+
+CHECKS = (overfit, sharding, resume, checkpoint)
