@@ -63,7 +63,7 @@ def class_table(
     if len(names) < 2 and not any("/" in key for key in scores):
         return None
     rows = [[shown(name), *(column.get(name) for column in columns.values())] for name in names]
-    return Table("By class", ["class", *columns], rows)  # type: ignore[arg-type]
+    return Table("By class", ["class", *columns], rows)
 
 
 def matrix(confusions: Mapping[Pair, int], order: Sequence[str]) -> Matrix | None:

@@ -4,6 +4,7 @@ import base64
 import io
 import math
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
@@ -23,9 +24,9 @@ from taskkit.report import charts, classes
 from taskkit.report.findings import Findings, Kept, mistakes
 from taskkit.report.review import Picture, Reviewer, Sweep, Table, Text
 
-_MAX_SIDE = 1280
 _LOSSLESS_PIXELS = 20_000
-_MAIN_SHARE = 0.02  # of a sample's mistakes; rarer ones do not make it an example of theirs
+# A sample with very many mistakes, such as pixels, is an example only of its commoner ones.
+_MANY, _MAIN_SHARE = 1000, 0.02
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ def render(subject: Subject, reviewer: Reviewer, findings: Findings) -> str:
     stored, order = subject.stored, reviewer.classes()
     indicator = reviewer.metric.main_indicator
     step = stored.checkpoint.header.get("progress", {}).get("step") if stored.checkpoint else None
-    history = runs.history(stored.path.parent, sys.maxsize) if step is not None else []
+    curves = []
+    with suppress(OSError, LookupError, TypeError, UnicodeError):  # another program's file
+        if step is not None:
+            curves = charts.curves(runs.history(stored.path.parent, sys.maxsize), indicator, step)
     sections = reviewer.sections(findings.counts)
     table = classes.class_table(subject.scores, findings.confusions, order, reviewer.unit)
     cards = [_card(entry, subject.samples, reviewer) for entry in findings.worst]
@@ -52,14 +56,14 @@ def render(subject: Subject, reviewer: Reviewer, findings: Findings) -> str:
     marks = {mark.kind for card in cards for shown in card["pictures"] for mark in shown["marks"]}
     return _template().render(
         subject=subject,
-        name=stored.path.resolve().parent.name if history else stored.path.stem,
+        name=stored.path.resolve().parent.name if curves else stored.path.stem,
         architecture=stored.job.config["Architecture"],
         step=step,
         made=f"{datetime.now():%Y-%m-%d %H:%M}, taskkit {version('taskkit')}",
         indicator=indicator,
         reviewer=reviewer,
         findings=findings,
-        curves=charts.curves(history, indicator, step or 0),
+        curves=curves,
         sweeps=[_sweep(section) for section in sections if isinstance(section, Sweep)],
         tables=[section for section in (table, *sections) if isinstance(section, Table)],
         matrix=classes.matrix(findings.confusions, order),
@@ -70,7 +74,7 @@ def render(subject: Subject, reviewer: Reviewer, findings: Findings) -> str:
         card_classes=classes.ordered([name for pair in pairs for name in pair], order),
         sort_keys=list(dict.fromkeys(name for card in cards for name in card["numbers"])),
         mark_kinds=marks,
-        wide=bool(marks) or any(len(card["pictures"]) > 1 for card in cards),
+        wide=bool(marks) or any(map(_is_wide, cards)),
     )
 
 
@@ -84,23 +88,27 @@ def _card(entry: Kept, samples: Samples, reviewer: Reviewer) -> dict[str, Any]:
     total = sum(count for _, count in wrong)
     return {
         "source": entry.case["meta"]["source"],
-        "pictures": [_encoded(part) for part in parts if isinstance(part, Picture)],
+        "pictures": [_encoded(part, reviewer.side) for part in parts if isinstance(part, Picture)],
         "texts": (texts | {p.caption: p for p in parts if isinstance(p, Text)}).values(),
         "numbers": {
             name: int(value) if isinstance(value, Integral) else float(value)
             for name, value in facts.items()
             if not isinstance(value, str) and math.isfinite(value)
         },
-        "pairs": [pair for pair, count in wrong if count >= _MAIN_SHARE * total or total < 1000],
+        "pairs": [pair for pair, count in wrong if count >= _MAIN_SHARE * total or total < _MANY],
         "right": bool(entry.verdict.confusions) and not wrong,
     }
 
 
-def _encoded(picture: Picture) -> dict[str, Any]:
+def _is_wide(card: dict[str, Any]) -> bool:
+    return len(card["pictures"]) > 1 or any(len(text.text) > 120 for text in card["texts"])
+
+
+def _encoded(picture: Picture, side: int) -> dict[str, Any]:
     """The picture with a small copy in place of its pixels. Marks keep to the original's size."""
     image, file = Image.fromarray(np.ascontiguousarray(picture.pixels)), io.BytesIO()
     size = image.size
-    image.thumbnail((_MAX_SIDE, _MAX_SIDE))
+    image.thumbnail((side, side))
     kind = "png" if image.width * image.height <= _LOSSLESS_PIXELS else "jpeg"
     image.save(file, kind, quality=80)
     uri = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
@@ -128,7 +136,8 @@ def _number(value: Any, digits: int = 3) -> str:
         return f"{value:,}"
     if not isinstance(value, Real) or not math.isfinite(value):
         return value if isinstance(value, str) else "–"
-    return f"{value:.{digits}f}" if not value or 1e-3 <= abs(value) < 1e6 else f"{value:.1e}"
+    size = abs(float(value))
+    return f"{value:.{digits}f}" if not size or 0.1**digits <= size < 1e6 else f"{value:.1e}"
 
 
 def _points(points: Any) -> str:

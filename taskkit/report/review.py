@@ -56,7 +56,8 @@ class Mark:
     """A polygon over a picture, in its pixels."""
 
     points: Any
-    kind: Literal["right", "missed", "false", "ignored"]
+    kind: Literal["right", "missed", "false", "ignored", "label"]
+    """A `label` is the truth that a `right` prediction matches."""
     text: str = ""
 
 
@@ -113,6 +114,8 @@ class Reviewer:
 
     kept = 60
     """How many of the worst samples the page holds."""
+    side = 1280
+    """Pictures are shrunk to this many pixels."""
     unit = "samples"
     """What `Verdict.confusions` counts."""
     ranking = "the main score of each sample alone"
@@ -129,9 +132,14 @@ class Reviewer:
         """Called for every sample."""
         scores: dict[str, float] = {}
         # A correlation, say, is undefined for one sample.
-        with suppress(ArithmeticError, LookupError, ValueError), warnings.catch_warnings():
+        with (
+            suppress(ArithmeticError, LookupError, ValueError, UserError),
+            warnings.catch_warnings(),
+        ):
             warnings.simplefilter("ignore")
-            alone = self.metric.summarize(self.metric.measure([case.prediction], case.batch))
+            sums = self.metric.measure([case.prediction], case.batch)
+            # With nothing to find and nothing found, an F1 of 0 would rank it the worst.
+            alone = self.metric.summarize(sums) if any(map(_counts, sums.values())) else {}
             scores = {name: float(value) for name, value in alone.items() if "/" not in name}
         score = scores.get(self.metric.main_indicator, math.nan)
         return Verdict(
@@ -166,6 +174,10 @@ class Reviewer:
                 with suppress(OSError), Image.open(path) as file:  # it may write other files too
                     pictures.append(Picture(path.stem, np.asarray(file.convert("RGB"))))
         return pictures
+
+
+def _counts(value: Any) -> bool:
+    return bool(value.any() if hasattr(value, "any") else value)
 
 
 def _brief(value: Any, most: int = 400) -> str:

@@ -7,7 +7,7 @@ from taskkit_plugins.vision.report import picture_of
 
 
 class ClsReviewer(Reviewer):
-    kept, unit = 120, "images"
+    kept, side, unit = 120, 480, "images"
     ranking = "confidence: the surest mistakes, which are often wrong labels, then near misses"
 
     def classes(self) -> Sequence[str]:

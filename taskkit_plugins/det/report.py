@@ -102,16 +102,16 @@ class DetReviewer(Reviewer):
         return ignored, *self.rules.match(case["polys"], ignored, case.prediction["boxes"])
 
     def _marks(self, case: Case) -> list[Mark]:
-        """The detections, and the regions that none of them matches."""
         ignored, pairs, dropped = self._match(case)
         right = set(pairs.values())
         return [
             Mark(box, "right" if at in right else "ignored" if dropped[at] else "false")
             for at, box in enumerate(case.prediction["boxes"])
         ] + [
-            Mark(corners(region), "ignored" if ignored[at] else "missed")
+            Mark(
+                corners(region), "label" if at in pairs else "ignored" if ignored[at] else "missed"
+            )
             for at, region in enumerate(case["polys"])
-            if at not in pairs
         ]
 
 

@@ -15,14 +15,14 @@ _IOU = 0.5
 
 
 class Outcome(NamedTuple):
-    kind: Literal["right", "missed", "false", "ignored"]
+    kind: Literal["right", "missed", "false", "ignored", "label"]
     box: np.ndarray
     name: str
     score: float | None = None
 
 
 def outcomes(truth: Objects, found: dict[str, Any], threshold: float) -> list[Outcome]:
-    """Of each detection above `threshold`, and each object that none matches, by COCO's rules.
+    """Of each detection above `threshold`, and of each object, by COCO's rules.
 
     The surest detections choose first, so a higher threshold only cuts the list of them short.
     """
@@ -44,8 +44,8 @@ def outcomes(truth: Objects, found: dict[str, Any], threshold: float) -> list[Ou
             free[best], kind = False, "ignored" if ignored[best] else "right"
         results.append(Outcome(kind, box, name, float(score)))
     return results + [
-        Outcome("ignored" if ignored[at] else "missed", truth.boxes[at], names[at])
-        for at in np.flatnonzero(free)
+        Outcome("ignored" if ignored[at] else "missed" if free[at] else "label", box, names[at])
+        for at, box in enumerate(truth.boxes)
     ]
 
 
@@ -84,7 +84,7 @@ class BoxReviewer(Reviewer):
             wrong,
             {"found": len(right), "missed": len(missed), "false": len(false), "f1": f1},
             confusions,
-            {"objects": [result._asdict() for result in results]},
+            {"objects": [result._asdict() for result in results if result.kind != "label"]},
         )
 
     def show(self, sample: Sample, case: Case) -> list[Picture]:
@@ -92,7 +92,7 @@ class BoxReviewer(Reviewer):
             Mark(
                 box[[[0, 1], [2, 1], [2, 3], [0, 3]]],
                 kind,
-                name if score is None else f"{name} {score:.2f}",
+                "" if kind == "label" else name if score is None else f"{name} {score:.2f}",
             )
             for kind, box, name, score in self._outcomes(case, self.threshold)
         ]

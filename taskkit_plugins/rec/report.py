@@ -23,8 +23,9 @@ class RecReviewer(Reviewer):
         truth, said = case["meta"]["text"], case.prediction["text"]
         ours, theirs = (truth, said) if self.strict else (normalise(truth), normalise(said))
         confusions: Counter[tuple[str | None, str | None]] = Counter()
-        for _, start, end, their_start, their_end in Levenshtein.opcodes(ours, theirs):
-            confusions.update(zip_longest(ours[start:end], theirs[their_start:their_end]))
+        for run in Levenshtein.opcodes(ours, theirs):
+            old, new = ours[run.src_start : run.src_end], theirs[run.dest_start : run.dest_end]
+            confusions.update(zip_longest(old, new))
         edits, confidence = Levenshtein.distance(ours, theirs), case.prediction["confidence"]
         return Verdict(
             edits + confidence / 2 if edits else -confidence,

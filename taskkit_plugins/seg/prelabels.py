@@ -16,7 +16,9 @@ from taskkit_plugins.vision.prelabels import add_to_list
 def write_mask(
     sample: Sample, mask: np.ndarray, folder: Path, name: str, derived: Mapping[str, Any]
 ) -> None:
-    names, values = derived["classes"], derived["mask_values"]
+    # A labels file's reader takes punctuation at a line's ends for a separator or a comment.
+    names = [n if n == n.strip(",;:#") else f'"{n}"' for n in derived["classes"]]
+    values = derived["mask_values"]
     if all(map(is_colour, values)):
         colours = np.array([list(bytes.fromhex(value[1:])) for value in values], np.uint8)
         image = Image.fromarray(colours[mask])

@@ -11,13 +11,13 @@ from taskkit_plugins.seg.pictures import PALETTE
 from taskkit_plugins.vision.confusion import class_scores, confusion
 from taskkit_plugins.vision.report import picture_of
 
-_MAX_SIDE = 800
 _WRONG = np.array([255, 30, 90], np.uint8)
 _KEYED_SHARE = 0.001
 
 
 class SegReviewer(Reviewer):
-    kept, unit, ranking = 24, "pixels", "the share of wrong pixels. Void pixels are left untinted"
+    kept, side, unit = 24, 800, "pixels"
+    ranking = "the share of wrong pixels. Void pixels are left untinted"
 
     def classes(self) -> Sequence[str]:
         return self.shared["classes"]
@@ -39,9 +39,10 @@ class SegReviewer(Reviewer):
         )
 
     def show(self, sample: Sample, case: Case) -> list[Picture]:
-        scale = min(1, _MAX_SIDE / max(case["mask"].shape))
+        scale = min(1, self.side / max(case["mask"].shape))
         size = [max(1, round(side * scale)) for side in case["mask"].shape[::-1]]
-        image = cv2.resize(picture_of(sample).pixels, size, interpolation=cv2.INTER_AREA)
+        whole = picture_of(sample)
+        image = cv2.resize(whole.pixels, size, interpolation=cv2.INTER_AREA)
         truth, said = (
             cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
             for mask in (case["mask"], case.prediction["mask"])
@@ -58,7 +59,7 @@ class SegReviewer(Reviewer):
             if shares[index] >= _KEYED_SHARE
         }
         return [
-            Picture("image", image),
+            Picture(whole.caption or "image", image),
             Picture("wrong pixels", tinted(_WRONG, (truth != said) & (truth != VOID))),
             Picture("truth", tinted(PALETTE[truth], truth != VOID)),
             Picture("prediction", tinted(PALETTE[said], said != VOID), key=key),

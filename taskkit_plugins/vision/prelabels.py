@@ -26,7 +26,8 @@ def copy_image(sample: Sample, folder: Path, name: str) -> str:
 def add_to_list(sample: Sample, label: str, folder: Path, name: str) -> None:
     """Copy the image, and add its line to `train.txt`."""
     cells = [copy_image(sample, folder, name), label]
-    if "\t" in label or label.strip().startswith('"') and '""' in label:  # else it is misread
+    # Bare, these would read as no label, a third column, or a spreadsheet's quoting.
+    if not label.strip() or "\t" in label or label.strip().startswith('"') and '""' in label:
         cells = ['"' + cell.replace('"', '""') + '"' for cell in cells]
     with (folder / "train.txt").open("a", encoding="utf-8", newline="\n") as file:
         file.write("\t".join(cells) + "\n")

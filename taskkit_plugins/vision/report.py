@@ -1,6 +1,7 @@
 """What the reports of image tasks share."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from taskkit import Mark, Picture, Sample
 from taskkit_plugins.vision.images import decode
@@ -9,5 +10,7 @@ THRESHOLDS = [step / 20 for step in range(1, 20)]
 
 
 def picture_of(sample: Sample, marks: Sequence[Mark] = ()) -> Picture:
-    """The untransformed image."""
-    return Picture("image", decode(sample["image"])[..., ::-1], marks)
+    """The untransformed image, under its file's name unless the sample's source has that."""
+    image = sample["image"]
+    named = isinstance(image, Path) and image.stem not in sample["meta"]["source"]
+    return Picture(image.name if named else "", decode(image)[..., ::-1], marks)
