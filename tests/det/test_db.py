@@ -11,8 +11,6 @@ from taskkit_plugins.det.db.network import DBFPN, DBHead
 from taskkit_plugins.vision.backbones.mobilenet import DetMobileNetV3
 from taskkit_plugins.vision.network import Network
 
-pytest_plugins = ["tests.records"]
-
 
 def test_the_stock_network_matches_its_record(matches_record):
     model = Network(partial(DetMobileNetV3, model_name="large", scale=0.5), DBHead, DBFPN)
