@@ -3,6 +3,7 @@
 import codecs
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -56,11 +57,34 @@ def read_text(
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")
 
 
-class Lines:
-    """The non-blank lines of a file, held compactly: `lines[i]` is `(line number, text)`."""
+def _too_long(path: Path, line: int) -> UserError:
+    return UserError(
+        f"{path}:{line}: this line is over the limit of {MAX_LINE_BYTES >> 20} MB. "
+        "Check that the file has one entry per line."
+    )
 
-    def __init__(self, path: str | Path, encoding: str | None = None) -> None:
+
+def _refuse_endless_lines(path: Path) -> None:
+    """Before the whole file is in memory. `read_text` reports what is wrong otherwise."""
+    with suppress(OSError, ValueError):
+        if MAX_LINE_BYTES < path.stat().st_size <= MAX_FILE_BYTES:
+            with path.open("rb") as file:
+                line = 1
+                while len(block := file.read(MAX_LINE_BYTES + 1)) > MAX_LINE_BYTES:
+                    if b"\n" not in block and b"\r" not in block:
+                        raise _too_long(path, line)
+                    line += block.count(b"\n")
+
+
+class Lines:
+    """The non-blank lines of a file, held compactly: `lines[i]` is `(line number, text)`.
+
+    A line of nothing but spaces and `separators`, as in a spreadsheet's empty row, is blank.
+    """
+
+    def __init__(self, path: str | Path, encoding: str | None = None, separators: str = "") -> None:
         self.path = Path(path)
+        _refuse_endless_lines(self.path)
         # Arrays only, which worker processes share instead of copying.
         raw = self._data = np.frombuffer(f"{read_text(path, encoding)}\n".encode(), np.uint8)
         chunks = range(0, len(raw), _CHUNK)
@@ -68,13 +92,13 @@ class Lines:
         self._starts = np.concatenate([[0], ends + 1])
         lengths = ends - self._starts[:-1]
         if lengths.max() > MAX_LINE_BYTES:
-            raise UserError(
-                f"{path}:{lengths.argmax() + 1}: this line is over the limit of "
-                f"{MAX_LINE_BYTES >> 20} MB. Check that the file has one entry per line."
-            )
+            raise _too_long(self.path, lengths.argmax() + 1)
         filled = lengths > 0
-        for row in np.flatnonzero(filled & (raw[self._starts[:-1]] <= 32)):
-            filled[row] = bool(self._row(int(row)).strip())
+        first = raw[self._starts[:-1]]
+        for row in np.flatnonzero(
+            filled & ((first <= 32) | np.isin(first, [*separators.encode()]))
+        ):
+            filled[row] = bool(self._row(int(row)).strip().strip(separators))
         self._rows = np.flatnonzero(filled)
 
     def _row(self, row: int) -> str:

@@ -109,10 +109,13 @@ class _Tally:
         named = self.problems.everywhere
         merged = Problems()
         merged.merge(self.problems)
-        for tally, explains in (self.repaired, set.issuperset), (self.skipped, set.__eq__):
+        for tally, explains, fate in (
+            (self.repaired, set.issuperset, ""),
+            (self.skipped, set.__eq__, "; the sample is left out"),
+        ):
             for cause, places in tally.everywhere.items():
                 if cause not in named and not any(explains(at, places) for at in named.values()):
-                    merged.causes[cause] = tally.causes[cause]
+                    merged.causes[cause + fate] = tally.causes[cause]
         return merged
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from taskkit.cli import commands, listing
+from taskkit.cli import check, commands, listing, new_plugin
 from taskkit.errors import UserError
 from taskkit.logs import log_to_stderr, printable
 from taskkit.registry import installed, sole
@@ -52,6 +52,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     train.add_argument("--data", metavar="DIR", help="train on the data set in this folder")
     train.add_argument("--resume", action="store_true", help="continue the config's newest run")
 
+    checker = command("check", check.check, "test data against a config, without training")
+    _add_config(checker, "a config file, or the name of a bundled one", required=True)
+    checker.add_argument("--data", metavar="DIR", help="check the data set in this folder")
+
     evaluate = command("eval", commands.evaluate, "score a model")
     _add_model(evaluate, "a run folder or checkpoint (default: the most recent run)")
     evaluate.add_argument("--data", metavar="DIR", help="score the data set in this folder")
@@ -68,7 +72,10 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     lister = command("list", listing.show, "show the tasks and configs, or a task's components")
     lister.add_argument("task", metavar="TASK", nargs="?")
 
-    for subparser in (evaluate, predict, lister):
+    plugin = command("new-plugin", new_plugin.create, "write a package that holds a new task")
+    plugin.add_argument("name", metavar="NAME", help="of the task, and of the folder to create")
+
+    for subparser in (checker, evaluate, predict, lister):
         subparser.add_argument("--json", action="store_true", help="print one JSON document")
 
     for subparser in (train, evaluate):

@@ -9,7 +9,7 @@ from typing import Any
 
 from taskkit.config import yaml_io
 from taskkit.errors import UserError, near
-from taskkit.registry import bundled_configs
+from taskkit.registry import bundled_config
 from taskkit.task import Node
 from taskkit.text import read_text
 
@@ -32,14 +32,12 @@ def _locate(name: str, folder: Path, referrer: Path | None = None) -> Path:
     path = folder / Path(name).expanduser()
     if path.is_file() and path.resolve() != referrer:
         return path
-    bundled = bundled_configs()
-    for candidate in (name, f"{name}.yml"):
-        if candidate in bundled:
-            return bundled[candidate]
-    if path.is_file():
-        return path
-    where = f"{referrer}: _base_: " if referrer else ""
-    raise UserError(f"{where}{name} is neither a file nor a bundled config; {near(name, bundled)}")
+    try:
+        return bundled_config(name)
+    except UserError as error:
+        if path.is_file():
+            return path
+        raise UserError(f"{referrer}: _base_: {error}" if referrer else str(error)) from None
 
 
 def _read(path: Path, chain: tuple[Path, ...]) -> Node:
@@ -47,7 +45,9 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Node:
     if path in chain:
         cycle = " -> ".join(str(link) for link in (*chain, path))
         raise UserError(f"_base_ forms a cycle: {cycle}. Remove one of these links.")
-    config = yaml_io.parse(read_text(path, remedy="save it as UTF-8"), str(path))
+    config = yaml_io.parse(
+        read_text(path, remedy="save it as UTF-8", max_bytes=yaml_io.MAX_BYTES), str(path)
+    )
     if not isinstance(config, dict):
         raise UserError(f"{path}: not a config; expected sections such as Global and Architecture.")
     return _with_bases(config, path.parent, (*chain, path))

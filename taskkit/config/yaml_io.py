@@ -7,7 +7,7 @@ import yaml
 
 from taskkit.errors import UserError
 
-MAX_BYTES = 4 << 20
+MAX_BYTES = 1 << 20
 MAX_NODES = 1_000_000
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {

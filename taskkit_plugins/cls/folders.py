@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from taskkit import Layout, Node, Sample, UserError, listing
-from taskkit_plugins.vision.find_lists import find_lists, near_miss
+from taskkit_plugins.vision.find_lists import find_lists, near_miss, spaced
 from taskkit_plugins.vision.labels import class_name
 from taskkit_plugins.vision.layouts import assign_splits, split_of
 from taskkit_plugins.vision.paths import is_image, is_junk, walk
@@ -52,7 +52,8 @@ class ClassFolders:
 
 
 def find_class_data(folder: Path, encoding: str | None) -> Layout:
-    layout = find_lists(folder, "text", encoding) or find_folders(folder)
+    lists = find_lists(folder, "text", encoding)
+    layout = spaced(lists, encoding) if lists else find_folders(folder)
     if layout is None:
         raise UserError(
             f"{folder}: found no classes. Put the images in a folder per class (cat/1.jpg, or "

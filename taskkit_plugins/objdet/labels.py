@@ -69,6 +69,11 @@ def read_objects(
     return Objects(boxes[kept], names, crowd[kept], difficult[kept])
 
 
+def limit_boxes(count: int, source: str) -> None:
+    if count > MAX_BOXES:
+        raise UserError(f"{source}: over the limit of {MAX_BOXES} boxes. Cut the image into tiles.")
+
+
 def _as_written(sample: Sample) -> Objects:
     label = sample.get("label")
     if not (isinstance(label, Mapping) and "boxes" in label and "names" in label):
@@ -77,9 +82,7 @@ def _as_written(sample: Sample) -> Objects:
             '"names": [...]}. Use VOCDataSet, COCODataSet or YOLODataSet, or return that.'
         )
     names = [class_name(name) for name in label["names"]]
-    if len(names) > MAX_BOXES:
-        source = sample.get("meta", {}).get("source", "An image")
-        raise UserError(f"{source}: over the limit of {MAX_BOXES} boxes. Cut the image into tiles.")
+    limit_boxes(len(names), sample.get("meta", {}).get("source", "An image"))
     try:
         boxes = np.array(label["boxes"], np.float64).reshape(len(names), 4)
         crowd, difficult = (

@@ -13,7 +13,7 @@ from taskkit import BadSample, Layout, Lines, Node, UserError, listing
 from taskkit_plugins.seg.datasets import bare, divide, listed_stems
 from taskkit_plugins.seg.labelme import LabelMe
 from taskkit_plugins.seg.legend import find_legend
-from taskkit_plugins.vision.find_lists import find_lists
+from taskkit_plugins.vision.find_lists import find_lists, near_miss, spaced
 from taskkit_plugins.vision.images import opened
 from taskkit_plugins.vision.layouts import assign_splits, group_splits, split_of
 from taskkit_plugins.vision.paths import is_image, stem_of, walk
@@ -40,7 +40,7 @@ def find_masks(folder: Path, labels_file: str | None, encoding: str | None) -> L
         raise UserError(
             f"{folder}: found no segmentation labels. Give it a folder of images and a folder of "
             "PNG masks with the same names, or a list such as train.txt with lines "
-            "`images/a.jpg masks/a.png`, or LabelMe's JSON files."
+            "`images/a.jpg masks/a.png`, or LabelMe's JSON files." + near_miss(folder)
         )
     legend = None if labels_file else find_legend(folder, encoding)
     if legend is None:
@@ -57,11 +57,11 @@ def _lists(folder: Path, encoding: str | None) -> Layout | None:
     if layout is None:
         return None
     splits, masks = {}, False
-    for split, node in layout.splits.items():
+    for split, node in spaced(layout, encoding).splits.items():
         lines = Lines(node["label_file_list"][0], encoding)
         ends = [lines[at][1].strip().rstrip("\"'") for at in (0, len(lines) - 1)]
         masks |= any(map(is_image, ends))
-        splits[split] = node | {"name": "MaskList", "delimiter": "\t" if "\t" in ends[1] else " "}
+        splits[split] = node | {"name": "MaskList"}
     found = layout.description.replace("label lists", "lists of images and masks")
     return Layout(found, splits, layout.unused) if masks else None
 

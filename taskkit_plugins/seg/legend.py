@@ -33,7 +33,7 @@ _HEADINGS = {
     "g": "g|green",
     "b": "b|blue",
 }
-_MAX_LINE = 200
+_MAX_LINE, _MAX_ROWS = 200, 1000
 IGNORED = "__ignore__"
 
 
@@ -74,6 +74,8 @@ def read_legend(path: Path, encoding: str | None = None) -> Legend:
     rows = [(n, line) for n, line in rows if line and line != IGNORED and line[0] != "#"]
     if not rows:
         raise UserError(f"{path} names no classes. Write one name on each line, or remove it.")
+    if len(rows) > _MAX_ROWS:
+        raise UserError(f"{path}: over the limit of {_MAX_ROWS} lines; list each class once.")
     for number, line in rows:
         if len(line) > _MAX_LINE:
             raise UserError(f"{path}:{number}: too long for a class name. Write one on each line.")

@@ -1,12 +1,13 @@
 """Recognising label lists in a `--data` folder, by their content."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from taskkit import Lines, Node
+from taskkit import Layout, Lines, Node
 from taskkit_plugins.vision.layouts import (
     SAMPLED,
     Reading,
@@ -16,8 +17,8 @@ from taskkit_plugins.vision.layouts import (
     split_of,
     within,
 )
-from taskkit_plugins.vision.lists import IMAGE_NAME, WORD_ENTRY, find_listed
-from taskkit_plugins.vision.paths import head, tidy, walk
+from taskkit_plugins.vision.lists import WORD_ENTRY, find_listed
+from taskkit_plugins.vision.paths import IMAGE_NAME, head, names_an_image, tidy, walk
 
 LabelKind = Literal["regions", "text", "words"]
 """After a tab, a detection label or any other; `words` is ICDAR's `word_1.png, "text"`."""
@@ -25,7 +26,6 @@ LabelKind = Literal["regions", "text", "words"]
 _SUFFIXES = (".txt", ".tsv", ".csv", ".list", ".lst")
 _ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
 _REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
-_COORDINATES = re.compile(r"(\s*-?\d+\s*,){3,}\s*-?\d+\s*")
 _DEPTH = 3
 _CHOOSE = "label_file_list and data_dir under Train.dataset and Eval.dataset, without --data"
 
@@ -34,8 +34,7 @@ def find_lists(folder: Path, kind: LabelKind, encoding: str | None = None) -> Re
     """The lists under `folder` whose labels are of `kind`."""
     folder = folder.resolve()
     tree = list(walk(folder, _DEPTH))
-    files = (at / name for at, names in tree for name in names if name.lower().endswith(_SUFFIXES))
-    found = {path: Lines(path, encoding) for path in files if _kind_of(path) == kind}
+    found = {path: Lines(path, encoding) for path in _candidates(tree) if _kind_of(path) == kind}
     if not found:
         return None
     parts = _parts_of_others(folder, found, kind)
@@ -65,6 +64,28 @@ def find_lists(folder: Path, kind: LabelKind, encoding: str | None = None) -> Re
     )
 
 
+def spaced(layout: Layout, encoding: str | None) -> Layout:
+    """For lists whose usual form has a space for the tab, so that a missing image's line splits."""
+    splits = {}
+    for split, node in layout.splits.items():
+        lines = Lines(node["label_file_list"][0], encoding)
+        tabs = "\t" in lines[len(lines) - 1][1].strip()
+        splits[split] = node | {"delimiter": "\t" if tabs else " "}
+    return replace(layout, splits=splits)
+
+
+def near_miss(folder: Path) -> str:
+    """The end of a message that no labels were found: a list that is in some other form."""
+    for path in _candidates(walk(folder, _DEPTH)):
+        if line := next(filter(names_an_image, head(path).splitlines()), None):
+            return f"\n{path} names images, but in another form: {line[:120]!r}"
+    return ""
+
+
+def _candidates(tree: Iterable[tuple[Path, list[str]]]) -> Iterator[Path]:
+    return (at / name for at, names in tree for name in names if name.lower().endswith(_SUFFIXES))
+
+
 def _parts_of_others(folder: Path, found: dict[Path, Lines], kind: LabelKind) -> list[Path]:
     """The lists, such as excerpts, that lose to a fuller one beside them for the same split."""
     places = {path: (path.parent, split_of(path.relative_to(folder))) for path in found}
@@ -82,12 +103,19 @@ def _names(kind: LabelKind, lines: Iterable[tuple[int, str]]) -> list[str]:
     return [entry[1] for _, line in lines if (entry := form.match(line))]
 
 
+def _is_one_cell(entry: re.Match[str]) -> bool:
+    gap = entry.string[entry.end(1)]
+    cell = entry[2].strip().rstrip(gap)
+    return gap not in cell or cell[0] == cell[-1] == '"'
+
+
 def _kind_of(path: Path) -> LabelKind | None:
     lines = [line for line in re.split(r"[\r\n]+", head(path, 1 << 16)) if line.strip()][:SAMPLED]
-    words = [entry[2] for entry in map(WORD_ENTRY.match, lines) if entry]
+    words = [entry for entry in map(WORD_ENTRY.match, lines) if entry]
     if words and 2 * len(words) >= len(lines):
-        # ICDAR's word sets come with a second list, of each word's place on its page.
-        return None if all(map(_COORDINATES.fullmatch, words)) else "words"
+        # Other tables, such as ICDAR's list of each word's place on its page, have more columns.
+        cells = sum(map(_is_one_cell, words))
+        return "words" if 2 * cells > len(words) else None
     labels = [entry[2] for entry in map(_ENTRY.match, lines) if entry]
     if not labels or 2 * len(labels) < len(lines):
         return None

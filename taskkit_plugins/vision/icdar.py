@@ -56,7 +56,8 @@ def _texts(rows: list[re.Match[str]], is_csv: bool) -> tuple[list[str], list[str
     texts, notes = [(row["text"] or "").strip() for row in rows], []
     gap = rows[0]["gap"] if rows else ","
     padded = sum(text.endswith(gap) for text in texts)
-    if 2 <= padded < len(texts) and len({text.count(gap) for text in texts}) == 1:
+    even = len({text.count(gap) for text in texts}) == 1
+    if padded >= 2 and even and (is_csv or len(texts) > 2):
         texts = [text.rstrip(gap) for text in texts]
         notes.append("a spreadsheet padded the lines to one width; the empty cells are removed")
     if texts and all(map(_SCRIPT.match, texts)):

@@ -1,5 +1,6 @@
 """Label lists: a line per image, with its path, a tab and its label."""
 
+import logging
 import re
 from bisect import bisect_right
 from itertools import accumulate, islice
@@ -9,12 +10,12 @@ from typing import Annotated
 from pydantic import Field
 
 from taskkit import Lines, Sample, Shared, UserError
-from taskkit_plugins.vision.paths import IMAGE_SUFFIXES, locate, tidy
+from taskkit_plugins.vision.paths import IMAGE_NAME, locate, names_an_image, tidy
 
-_SUFFIX = "|".join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))
-IMAGE_NAME = rf"[^\t]{{1,1024}}?\.(?:{_SUFFIX})[\"']?"
+log = logging.getLogger("taskkit")
+
 WORD_ENTRY = re.compile(rf"\s*(?!{IMAGE_NAME}[ \t])({IMAGE_NAME})[,;](.*)", re.IGNORECASE)
-_MAX_SPACES_IN_PATH = 32
+_MAX_SPACES_IN_PATH, _MAX_HEADINGS = 32, 6
 _QUOTED_CELL = re.compile(r'"([^"]*(?:""[^"]*)*)"')
 _CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
 
@@ -42,13 +43,26 @@ class LabelList:
         self.lines = lines
         self.root = root
         self.delimiter = delimiter
+        self.headings = self._count_headings()
+
+    def _count_headings(self) -> int:
+        """The title and column names that spreadsheets put above the first image."""
+        top = [line[:2048] for _, line in islice(self.lines, _MAX_HEADINGS + 1)]
+        count = next((at for at, line in enumerate(top) if names_an_image(line)), 0)
+        if not count or any(self.find(line.split(self.delimiter)[0]) for line in top[:count]):
+            return 0
+        log.warning(f"{self.lines.path}: taken for headings, and passed over: {top[:count]!r:.200}")
+        return count
+
+    def __len__(self) -> int:
+        return len(self.lines) - self.headings
 
     def find(self, name: str) -> Path | None:
         return find_listed(self.lines.path, self.root, name)
 
     def entry(self, index: int) -> tuple[int, str, str]:
         """The line number, the path as written and the label."""
-        number, line = self.lines[index]
+        number, line = self.lines[index + self.headings]
         name, label = self._split(line.lstrip(), number)
         label = label.rstrip("\t")  # spreadsheets pad rows with empty cells
         if (bare := unquoted(label, name.startswith('"'))) != label:
@@ -90,7 +104,7 @@ class WordList(LabelList):
     """Lines of `word_1.png, "text"`, with `\\"` for a quote; also as a spreadsheet saves them."""
 
     def entry(self, index: int) -> tuple[int, str, str]:
-        number, line = self.lines[index]
+        number, line = self.lines[index + self.headings]
         if entry := WORD_ENTRY.match(line):
             gap = line[entry.end(1)]
             cell = entry[2].rstrip(gap + " \t")
@@ -109,7 +123,7 @@ class WordList(LabelList):
 class SimpleDataSet:
     """The images of one or more label lists. Labels are passed on as written."""
 
-    list_type = LabelList
+    list_type, separators = LabelList, ""
 
     def __init__(
         self,
@@ -121,10 +135,12 @@ class SimpleDataSet:
         files = [label_file_list] if isinstance(label_file_list, str) else label_file_list
         root = Path(data_dir).expanduser()
         self._lists = [
-            self.list_type(Lines(Path(file).expanduser(), encoding), root, delimiter)
+            self.list_type(
+                Lines(Path(file).expanduser(), encoding, self.separators), root, delimiter
+            )
             for file in files
         ]
-        self.part_sizes = [len(part.lines) for part in self._lists]
+        self.part_sizes = [len(part) for part in self._lists]
         self._starts = [0, *accumulate(self.part_sizes)]
         names = [Path(file).name for file in files]
         self._names = names if len(set(names)) == len(names) else files
@@ -152,11 +168,11 @@ class SimpleDataSet:
         return [
             _CROP_NUMBER.sub("", tidy(part.entry(index)[1]))
             for part in self._lists
-            for index in range(len(part.lines))
+            for index in range(len(part))
         ]
 
 
 class QuotedList(SimpleDataSet):
     """The images of ICDAR's word lists, whose lines are `word_1.png, "text"`."""
 
-    list_type = WordList
+    list_type, separators = WordList, ",;"

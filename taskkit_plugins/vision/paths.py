@@ -13,6 +13,10 @@ IMAGE_SUFFIXES = frozenset(
     [".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm"]
     + [".tif", ".tiff", ".webp"]
 )
+_SUFFIX = "|".join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))
+IMAGE_NAME = rf"[^\t]{{1,1024}}?\.(?:{_SUFFIX})[\"']?"
+"""A pattern for an image's path at the start of a list's line."""
+_NAMES_IMAGE = re.compile(rf"\.(?:{_SUFFIX})\b", re.IGNORECASE)
 _JUNK = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "filestate.txt"}
 _NOTICE = re.compile(r"(licen[cs]e|readme|copying|notice)(\.(txt|md|rst))?$")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
@@ -26,6 +30,10 @@ def is_junk(name: str) -> bool:
 
 def is_image(name: str | Path) -> bool:
     return Path(name).suffix.lower() in IMAGE_SUFFIXES
+
+
+def names_an_image(line: str) -> bool:
+    return bool(_NAMES_IMAGE.search(line))
 
 
 def walk(folder: Path, depth: int | None = None) -> Iterator[tuple[Path, list[str]]]:

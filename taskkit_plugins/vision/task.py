@@ -60,6 +60,8 @@ class ImageTask(Task):
     ) -> Path | None:
         from taskkit_plugins.vision.sheet import contact_sheet, visible
 
+        if not all(isinstance(sample.get("image"), np.ndarray) for sample in samples):
+            return None
         entries = []
         for sample in samples:
             image = visible(sample["image"], inspection.transforms)

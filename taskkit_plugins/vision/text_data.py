@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from taskkit import Layout, UserError
-from taskkit_plugins.vision.find_lists import find_lists
+from taskkit_plugins.vision.find_lists import find_lists, near_miss
 from taskkit_plugins.vision.icdar import ICDARDataSet
 from taskkit_plugins.vision.labelme import LabelMeText
 from taskkit_plugins.vision.layouts import Finder, choose
@@ -48,6 +48,7 @@ def find_pages(
         f"{folder}: found no {label_format or 'text detection'} labels. Expected a list with lines "
         'of `path<TAB>[{"transcription": "text", "points": [[x, y], ...]}, ...]`, a .txt or .csv '
         "file per image with lines of `x1,y1,x2,y2,x3,y3,x4,y4,text`, or LabelMe's JSON files."
+        + near_miss(folder)
     )
 
 
@@ -65,4 +66,5 @@ def find_text_data(
         f"{folder}: found no {label_format or 'text'} labels. Expected a list with lines of "
         '`path<TAB>text` or `word_1.png, "text"`, an LMDB database, or a text detection set. For '
         "a list with another separator, set Train.dataset to a SimpleDataSet with that delimiter."
+        + near_miss(folder)
     )

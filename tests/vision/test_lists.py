@@ -120,7 +120,8 @@ def test_parts_sources_and_groups():
 def test_any_list_is_read_or_refused(pieces):
     with contextlib.suppress(UserError):
         rows = read("".join(pieces), ["a.png"])
-        assert len(rows) == sum(bool(line.strip()) for line in "".join(pieces).split("\n"))
+        lines = [line for line in "".join(pieces).split("\n") if line.strip()]
+        assert sum("a.png" in line for line in lines) <= len(rows) <= len(lines)
     with contextlib.suppress(UserError):
         find_lists(Path(), "text")
 

@@ -15,7 +15,7 @@ from taskkit_plugins.vision.layouts import (
     images_missing,
     within,
 )
-from taskkit_plugins.vision.paths import locate, tidy, walk
+from taskkit_plugins.vision.paths import head, locate, tidy, walk
 
 _DEPTH = 4
 _CHOOSE = "annotation_file and image_dir of a COCODataSet in Train.dataset and Eval.dataset"
@@ -177,5 +177,5 @@ def _mentions(path: Path, *keys: str) -> bool:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             codec = "utf-16-le" if b"\0" in data[:4] else "utf-8"
             return all(data.find(f'"{key}"'.encode(codec)) >= 0 for key in keys)
-    except (OSError, ValueError):
-        return False
+    except (OSError, ValueError):  # empty, or too large to map
+        return any(f'"{key}"' in head(path) for key in keys)

@@ -8,6 +8,7 @@ import numpy as np
 import yaml
 
 from taskkit import BadSample, Lines, Sample, UserError, read_text
+from taskkit_plugins.objdet.labels import limit_boxes
 from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.paired import PairedDataSet
 from taskkit_plugins.vision.paths import walk
@@ -40,7 +41,7 @@ class YOLODataSet(PairedDataSet):
             for file in files
             if file.suffix.lower() in (".yaml", ".yml") and (names := self._yaml_names(file))
         } or {
-            file: {number - 1: line.strip() for number, line in Lines(file, self.encoding)}
+            file: dict(enumerate(line.strip() for _, line in Lines(file, self.encoding)))
             for file in files
             if _NAME_LISTS.fullmatch(file.name)
         }
@@ -51,7 +52,7 @@ class YOLODataSet(PairedDataSet):
         return first
 
     def _yaml_names(self, file: Path) -> dict[int, str]:
-        text = read_text(file, self.encoding)
+        text = read_text(file, self.encoding, max_bytes=1 << 20)
         if not re.search(r"^\s*[\"']?names[\"']?\s*:", text, re.MULTILINE):
             return {}
         try:  # this loader leaves names such as `no` and `010` as text
@@ -74,6 +75,7 @@ class YOLODataSet(PairedDataSet):
         for number, line in enumerate(text.split("\n"), 1):
             if not (line := line.strip()) or line.startswith("#"):
                 continue
+            limit_boxes(len(boxes) + 1, source)
             place, fields = f"{source}:{number}", line.split()
             if len(fields) % 2 == 0 or not _LINE.fullmatch(line):
                 cause = "a line is not `class x y width height`, with spaces and decimal points"

@@ -1,0 +1,151 @@
+"""ICDAR, LabelMe and word lists, as their sets are downloaded and as spreadsheets save them."""
+
+import base64
+import json
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from taskkit import BadSample, UserError
+from taskkit_plugins.vision.icdar import ICDARDataSet
+from taskkit_plugins.vision.labelme import LabelMeText
+from taskkit_plugins.vision.lists import QuotedList, SimpleDataSet
+from taskkit_plugins.vision.text_data import find_pages, find_text_data
+
+CORNERS, QUAD = "1,2,9,2,9,7,1,7", [[1, 2], [9, 2], [9, 7], [1, 7]]
+PNG = cv2.imencode(".png", np.zeros((8, 10), np.uint8))[1].tobytes()
+DATASETS = {kind.__name__: kind for kind in (ICDARDataSet, LabelMeText, QuotedList, SimpleDataSet)}
+
+
+def write(files):
+    for name, content in files.items():
+        path = Path("data", name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(PNG if content is None else content.encode())
+
+
+def opened(layout):
+    return {
+        split: list(DATASETS[node["name"]](**{k: v for k, v in node.items() if k != "name"}))
+        for split, node in layout.splits.items()
+    }
+
+
+def pages(**keys):
+    """split -> image -> its first text."""
+    root = Path("data").resolve()
+    return {
+        split: {str(s["image"].relative_to(root)): s["label"][0]["transcription"] for s in samples}
+        for split, samples in opened(find_pages(root, **keys)).items()
+    }
+
+
+@pytest.mark.parametrize(
+    ("image", "label", "train", "other", "split"),
+    [
+        ("{}/1.jpg", "{}/1.txt", "TrainingSet", "validation", "val"),
+        ("ch4_{}_images/img_1.jpg", "Challenge4_{}_GT/gt_img_1.txt", "training", "test", "test"),
+        ("set/{}/img/1.JPG", "set/{}/box/1.csv", "training_data", "testing_data", "test"),
+        ("{}/images/1.png", "{}/gt_1.txt", "train", "val", "val"),
+        ("images/{}/1.png", "gts/{}/1.png.txt", "train", "val", "val"),
+    ],
+)
+def test_icdar_sets_as_downloaded(image, label, train, other, split):
+    for name in train, other:
+        write({image.format(name): None, label.format(name): f"{CORNERS},{name}"})
+    assert pages() == {"train": {image.format(train): train}, split: {image.format(other): other}}
+
+
+def test_a_lone_folder_is_the_whole_set_and_other_text_files_are_no_labels():
+    write({"test/img/1.jpg": None, "test/box/1.txt": f"{CORNERS},a", "test/key/1.txt": '{"a": 1}'})
+    assert pages() == {"train": {"test/img/1.jpg": "a"}}
+
+
+def test_a_label_never_takes_the_image_of_another_split():
+    write({"train_gt/gt_1.txt": f"{CORNERS},a", "test_images/1.jpg": None})
+    with pytest.raises(BadSample, match="gt_1.txt: no image"):
+        pages()
+
+
+def test_the_reading_that_labels_every_image_wins_and_a_tie_names_both():
+    write({"img/1.jpg": None, "img/2.jpg": None, "draft/1.txt": f"{CORNERS},old"})
+    write({"gt/1.txt": f"{CORNERS},a", "gt/2.txt": f"{CORNERS},b", "some.txt": "img/1.jpg\t[]"})
+    assert pages() == {"train": {"img/1.jpg": "a", "img/2.jpg": "b"}}
+    draft, lists = find_pages(Path("data").resolve()).unused
+    assert "draft" in draft and "regions" in lists
+
+    write({"all.txt": "img/1.jpg\t[]\nimg/2.jpg\t[]"})
+    with pytest.raises(UserError, match=r"(?s)all\.txt.*ICDAR files.*Global\.label_format"):
+        pages()
+    assert len(pages(label_format="icdar")["train"]) == 2
+    assert "some.txt" in find_pages(Path("data").resolve(), label_format="regions").unused[0]
+    write({"draft/2.txt": f"{CORNERS},old"})
+    with pytest.raises(UserError, match="draft/1.txt and gt/1.txt .*label_dir"):
+        pages(label_format="icdar")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "texts"),
+    [
+        ("a.txt", "@,No. 5, High St,", ["No. 5, High St,"]),
+        ("a.txt", '@,"SALE"\n@,1,000\n@,,\n@,\n@', ['"SALE"', "1,000", ",", "", ""]),
+        ("a.csv", 'x1,y1,x2,y2,x3,y3,x4,y4,text\n@,"a, b"\n,,,\n@,"""c"""', ["a, b", '"c"']),
+        ("a.csv", "@,a,,\n@,b,c,d\n@,###,,", ["a", "b,c,d", "###"]),
+        ("a.csv", "@,a,\n@,###,", ["a", "###"]),
+        ("a.csv", "1;2;9;2;9;7;1;7;a,b", ["a,b"]),
+        ("a.txt", "1.0, 2, 9, 2, 9, 7, 1, 7, a", ["a"]),
+        ("a.txt", "@,Latin,a\n@,None,###", ["a", "###"]),
+        ("a.txt", "", []),
+    ],
+)
+def test_icdar_texts(name, content, texts):
+    write({"a.png": None, name: content.replace("@", CORNERS), "b.png": None, "b.txt": CORNERS})
+    label = ICDARDataSet("data")[0]["label"]
+    assert label == [{"transcription": text, "points": QUAD} for text in texts]
+
+
+@pytest.mark.parametrize("line", ["1,2,9,7,word", f"{CORNERS},3,4,5,6,word", "a title"])
+def test_another_kind_of_line_is_named(line):
+    write({"a.png": None, "a.txt": f"{CORNERS},a\n{line}"})
+    with pytest.raises(BadSample, match="a.txt:2"):
+        ICDARDataSet("data")[0]
+
+
+def test_labelme_shapes_become_regions():
+    shapes = [
+        {"label": "box", "shape_type": "rectangle", "points": [[9, 7], [1, 2]]},
+        {"label": "###", "points": QUAD[:3]},
+        {"label": "mark", "shape_type": "line", "points": QUAD[:2]},
+    ]
+    write({"a.json": json.dumps({"shapes": shapes, "imageData": base64.b64encode(PNG).decode()})})
+    [sample] = opened(find_pages(Path("data").resolve()))["train"]
+    assert sample["image"] == PNG and "no area" in sample["notes"][0]
+    assert [(r["transcription"], r["points"]) for r in sample["label"]] == [
+        ("box", QUAD),
+        ("###", QUAD[:3]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ('w.png, "\\"SALE\\""', '"SALE"'),
+        ('w.png," ""a, b""",,', "a, b"),
+        ('w.png,"""SALE"""', '"SALE"'),
+        ("filename,words\nw.png,new york", "new york"),
+        ("Title\t\nfile\ttext\nw.png\tnew york\nw.png\tnew york", "new york"),
+        ("w.png;a,b\n;\nw.png;a,b", "a,b"),
+    ],
+)
+def test_word_lists_beside_their_coordinates(content, text):
+    write({"words/w.png": None, "gt.txt": content, "coords.txt": f"w.png,{CORNERS}"})
+    samples = opened(find_text_data(Path("data").resolve()))["train"]
+    assert {sample["label"] for sample in samples} == {text}
+
+
+def test_a_list_in_another_form_is_shown():
+    write({"w.png": None, "gt.txt": "word\tw.png"})
+    with pytest.raises(UserError, match=r"gt.txt names images, but in another form: 'word\\tw"):
+        find_text_data(Path("data").resolve())
