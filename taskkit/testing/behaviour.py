@@ -105,18 +105,8 @@ def _measured(trial: Trial, shards: Iterable[Shard]) -> dict[str, Any]:
     return {"sums": deepcopy(numbers), "scores": Scorer(trial.job).summarize(sums)}
 
 
-class _Interruption(Exception):
-    def on_log(self, record: dict[str, Any]) -> None:
-        if record["step"] == 3:  # one step after a save
-            raise self
-
-
 def resume(trial: Trial) -> None:
-    expected = load_file(trial.unbroken / runs.LATEST)
-    with suppress(_Interruption):
-        trial.train("resumed", stop=_Interruption())
-    resumed = trial.train("resumed", workers=1, resume=True)
-    if found := difference(expected, load_file(resumed / runs.LATEST)):
+    if found := difference(load_file(trial.unbroken), load_file(trial.resumed)):
         raise Violation(
             f"A run that was resumed, with a data worker, ends unlike an unbroken one: {found}. "
             "Take randomness from ctx.rng or Paddle, and keep state only in the network's "
@@ -126,7 +116,7 @@ def resume(trial: Trial) -> None:
 
 def checkpoint(trial: Trial) -> None:
     model = trial.fit.model
-    header = checkpoints.Checkpoint(trial.unbroken / runs.LATEST).header
+    header = checkpoints.Checkpoint(trial.unbroken).header
     elsewhere = trial.folder / "elsewhere"
     elsewhere.mkdir()
     path = elsewhere / runs.BEST

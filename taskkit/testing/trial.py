@@ -1,5 +1,6 @@
 """One config, shrunk to a few samples and steps, and the results that several checks share."""
 
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from taskkit.config.layers import ConfigLike, override, read_config
 from taskkit.config.resolve import resolve
 from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
-from taskkit.engine import device
+from taskkit.engine import device, runs
 from taskkit.job import Job, Split, section
 from taskkit.task import Node
 from taskkit.testing.compare import Violation
@@ -45,6 +46,19 @@ class Fit:
         return first - last > (1 - OVERFIT_SHARE) * abs(first)
 
 
+@dataclass
+class _Copier:
+    """Keeps what a kill in the step after a save would leave."""
+
+    source: Path
+    target: Path
+
+    def on_log(self, record: dict[str, Any]) -> None:
+        if record["step"] == 3:
+            self.target.mkdir(exist_ok=True)
+            shutil.copy(self.source / runs.LATEST, self.target)
+
+
 class Trial:
     def __init__(
         self, task: str, config: ConfigLike, overrides: Mapping[str, Any], folder: Path
@@ -75,14 +89,19 @@ class Trial:
         assert self.job.eval
         return self.job.eval
 
-    def train(self, name: str, workers: int = 0, resume: bool = False, stop: Any = None) -> Path:
-        """A short run, through the public interface."""
-        changes = {"Global.save_model_dir": self.folder / name, "Train.loader.num_workers": workers}
-        return api.train(self.config, None, changes, resume, [stop] if stop else []).folder
-
     @cached_property
     def unbroken(self) -> Path:
-        return self.train("unbroken")
+        """The last checkpoint of a short run, made through the public interface."""
+        changes = {"Global.save_model_dir": self.folder / "unbroken"}
+        copier = _Copier(self.folder / "unbroken", self.folder / "resumed")
+        return api.train(self.config, None, changes, callbacks=[copier]).folder / runs.LATEST
+
+    @cached_property
+    def resumed(self) -> Path:
+        """The same, for a run that continues from the middle of that one, with a data worker."""
+        _ = self.unbroken
+        changes = {"Global.save_model_dir": self.folder / "resumed", "Train.loader.num_workers": 1}
+        return api.train(self.config, None, changes, resume=True).folder / runs.LATEST
 
     @cached_property
     def fit(self) -> Fit:
