@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+EXAMPLES := $(wildcard examples/*)
 
 .PHONY: demo test lint
 
@@ -13,7 +14,7 @@ demo: $(VENV)/installed
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: $(VENV)/installed
+lint: $(VENV)/examples
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,4 +23,9 @@ lint: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[cpu,dev]"
+	touch $@
+
+# Built and installed as a user would, so that a file missing from a wheel fails the tests.
+$(VENV)/examples: $(VENV)/installed $(shell find $(EXAMPLES) -name '*.py' -o -name '*.yml' -o -name '*.toml')
+	$(BIN)/python -m pip install --quiet $(addprefix ./,$(EXAMPLES))
 	touch $@
