@@ -1,0 +1,132 @@
+"""`taskkit new-plugin`, by way of the tutorial in docs/plugins.md."""
+
+import importlib
+import json
+import re
+import runpy
+import shlex
+import shutil
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from taskkit.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+class Reader:
+    """Does what the tutorial says. pip is real, but works offline and in a prefix of its own."""
+
+    def __init__(self, capsys):
+        self.capsys, self.printed, self.prefix = capsys, {}, Path("prefix").resolve()
+
+    def follow(self, language, text):
+        first, _, rest = text.partition("\n")
+        path = Path(first.removeprefix("# "))
+        if language == "sh":
+            for line in text.splitlines():
+                program, *arguments = shlex.split(line)
+                self.forget_modules()
+                getattr(self, program)(*arguments)
+                self.printed.setdefault(line, []).append(self.capsys.readouterr())
+        elif language == "diff":
+            lines = rest.splitlines(keepends=True)
+            old, new = ("".join(x[1:] for x in lines if x[0] != sign) for sign in "+-")
+            assert path.read_text().count(old) == 1
+            path.write_text(path.read_text().replace(old, new))
+        else:
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(text)
+
+    def forget_modules(self):
+        """Commands run in this process, where Paddle is loaded, but must see files afresh."""
+        importlib.invalidate_caches()
+        for name in [n for n in sys.modules if n.startswith(("taskkit_otter", "smooth"))]:
+            del sys.modules[name]
+
+    def taskkit(self, *arguments):
+        assert main(arguments) == 0
+
+    def pip(self, command, *arguments):
+        options = ["--quiet", "--no-index", "--no-build-isolation"]
+        if command == "install":
+            options += ["--prefix", self.prefix]
+        subprocess.run([sys.executable, "-m", "pip", command, *options, *arguments], check=True)
+        (packages,) = self.prefix.glob("**/site-packages")
+        if any(argument.endswith(".whl") for argument in arguments):
+            shutil.rmtree("otter")  # so that only the wheel can serve
+        site.addsitedir(str(packages))
+
+    def python(self, script):
+        runpy.run_path(script)
+
+    def mv(self, source, target):
+        shutil.move(source, target)
+
+    def pytest(self, folder):
+        (file,) = Path(folder).glob("tests/test_*.py")
+        tests = runpy.run_path(str(file))
+        tests["test_it_keeps_the_contract"]()
+        tests["test_it_learns"](Path("learned"))
+
+
+def test_the_tutorial_works_from_nothing_to_a_wheel(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    tutorial = (ROOT / "docs/plugins.md").read_text().split("\n# Reference\n")[0]
+    reader = Reader(capsys)
+    for language, text in re.findall(r"^```(\w*)\n(.*?)^```$", tutorial, re.S | re.M):
+        if language:
+            reader.follow(language, text)
+    reader.forget_modules()
+
+    generated, own = reader.printed["taskkit eval"]
+    assert "held out" in own.err
+    for printed, samples in ((generated, 500), (own, 50)):
+        scores = dict(line.split() for line in printed.out.splitlines())
+        assert float(scores["acc"]) > 0.9 and int(scores["samples"]) == samples
+    (predicted,) = reader.printed["taskkit predict output/otter 0.1,0.5"]
+    assert predicted.out == "0.1,0.5\tlabel: 0\n"
+    assert "Spiral [taskkit-otter] count, arms=3" in reader.printed["taskkit list otter"][0].out
+    last = Path("output/otter-5/metrics.jsonl").read_text().splitlines()[-1]
+    assert json.loads(last)["acc"] > 0.9
+
+
+def test_a_name_of_several_words_gives_a_short_task_of_that_name():
+    assert main(["new-plugin", "sea-otter"]) == 0
+    source = Path("sea-otter/taskkit_sea_otter/__init__.py")
+    assert len(source.read_text().splitlines()) < 100
+    task = runpy.run_path(str(source))["SeaOtterTask"]
+    assert 'model_type: "sea-otter"' in (task.configs / "sea-otter.yml").read_text()
+    entry_point = 'sea-otter = "taskkit_sea_otter:SeaOtterTask"'
+    assert entry_point in Path("sea-otter/pyproject.toml").read_text()
+
+
+def test_no_package_asks_an_index_for_taskkit():
+    main(["new-plugin", "otter"])
+    projects = [Path("otter/pyproject.toml"), *ROOT.glob("examples/*/pyproject.toml")]
+    assert len(projects) > 1
+    for project in projects:
+        lists = re.findall(
+            r"^(?:dependencies|requires) = \[.*?\]$", project.read_text(), re.S | re.M
+        )
+        assert len(lists) == 2 and "taskkit" not in "".join(lists)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        *((name, "cannot name a task") for name in ("../up", "Otter", "2d", "a b", "a_", "")),
+        ("det", "taskkit already has a task 'det'"),
+        ("plugins", "taskkit's own module"),
+        ("taken", "File exists"),
+    ],
+)
+def test_refusals_write_nothing(name, message, capsys):
+    Path("taken").mkdir()
+    assert main(["new-plugin", name]) == 2
+    assert message in capsys.readouterr().err
+    assert list(Path().rglob("*")) == [Path("taken")]
