@@ -129,7 +129,10 @@ class Task:
         """Look quickly through untransformed samples, before the first step."""
 
     def fingerprint(self, sample: Sample) -> bytes | None:
-        """Equal for untransformed samples that must not be in two splits; None if unknown."""
+        """Equal for samples that must not be in two splits; None if unknown.
+
+        The sample is untransformed, but for a first transform that sets `decodes = True`.
+        """
         content = {key: value for key, value in sample.items() if key != "meta"}
         try:
             return hashlib.sha1(pickle.dumps(content)).digest()

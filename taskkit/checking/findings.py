@@ -2,7 +2,7 @@
 
 import logging
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -99,7 +99,7 @@ class Findings:
 
     def _table(self) -> Iterator[str]:
         names = list(dict.fromkeys(name for counts in self.counts.values() for name in counts))
-        rows = [
+        rows: list[tuple[str, Mapping[str, object]]] = [
             ("", {split: split for split in self.samples}),
             ("samples", self.samples),
             *([("left out", self.left_out)] if any(self.left_out.values()) else []),

@@ -59,8 +59,11 @@ class Reader:
         try:
             sample = self.samples.get(index)
             outcome.source = sample["meta"]["source"]
-            self.pipeline.run(dict(sample), ctx, draw if ctx.mode == "train" else None)
-            outcome.fingerprint = self.fingerprint(sample)
+            decoding = sum(getattr(step, "decodes", 0) for step in self.pipeline.transforms[:1])
+            sample = self.pipeline.run(sample, ctx, stop=decoding)
+            fingerprint = self.fingerprint(sample)
+            self.pipeline.run(sample, ctx, draw if ctx.mode == "train" else None, start=decoding)
+            outcome.fingerprint = fingerprint
         except (SkipSample, UserError) as error:
             outcome.error = error.with_traceback(None)
         outcome.notes = ctx.problems if ctx.problems.causes else None

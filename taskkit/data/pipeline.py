@@ -43,10 +43,11 @@ class Pipeline:
         ctx: Context,
         draw: Callable[[], Sample] | None = None,
         stop: int | None = None,
+        start: int = 0,
     ) -> Sample:
-        """Apply the transforms before `stop`. `draw` gives the raw samples for `ctx.other`."""
+        """Apply the transforms from `start` to `stop`. `draw` gives `ctx.other` raw samples."""
         ctx.source = sample["meta"]["source"]
-        for position, step in enumerate(self._steps[:stop]):
+        for position, step in enumerate(self._steps[start:stop], start):
             ctx.other = lambda at=position: self._other(ctx, draw, at)  # type: ignore[misc]
             try:
                 sample = step(sample, ctx)

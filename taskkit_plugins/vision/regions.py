@@ -41,7 +41,8 @@ def parse_regions(
         outlines = [entry["points"] for entry in entries]
         texts = [_text(entry["transcription"]) for entry in entries]
         limit_polygons(len(outlines), max(map(len, outlines), default=0), source)
-        polygons = stack_polygons(outlines)
+        with np.errstate(over="ignore"):  # infinities are refused below
+            polygons = stack_polygons(outlines)
     except KeyError as error:
         raise BadSample(f"a region has no {error} key; {_FORM}") from None
     except (TypeError, ValueError, OverflowError):

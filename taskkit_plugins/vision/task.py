@@ -53,7 +53,9 @@ class ImageTask(Task):
 
     def fingerprint(self, sample: Sample) -> bytes | None:
         """Of the pixels, so that a copy counts whatever its name, lossless format or label."""
-        return hashlib.sha1(np.ascontiguousarray(decode(sample["image"])).data).digest()
+        image = sample["image"]
+        pixels = image if isinstance(image, np.ndarray) else decode(image)
+        return hashlib.sha1(np.ascontiguousarray(pixels).data).digest()
 
     def draw_samples(
         self, samples: list[Sample], inspection: Inspection, stem: Path

@@ -18,6 +18,8 @@ class DecodeImage:
     cut from a few large pages.
     """
 
+    decodes = True
+
     def __init__(
         self,
         img_mode: Literal["BGR", "RGB", "GRAY"] = "RGB",

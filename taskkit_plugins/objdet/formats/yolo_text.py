@@ -71,7 +71,8 @@ class YOLODataSet(PairedDataSet):
 
     def parse(self, text: str, source: str, image: Path | None) -> Sample:
         assert image
-        boxes, names, notes = [], [], []
+        boxes: list[list[float]] = []
+        names, notes = [], []
         for number, line in enumerate(text.split("\n"), 1):
             if not (line := line.strip()) or line.startswith("#"):
                 continue
