@@ -63,7 +63,9 @@ class Reader:
             sample = self.pipeline.run(sample, ctx, stop=decoding)
             fingerprint = self.fingerprint(sample)
             self.pipeline.run(sample, ctx, draw if ctx.mode == "train" else None, start=decoding)
-            outcome.fingerprint = fingerprint
+            # Training draws anew from such a dataset, and never sees its numbered samples.
+            drawn = ctx.mode == "train" and getattr(self.samples.dataset_of(index)[0], "draw", None)
+            outcome.fingerprint = None if drawn else fingerprint
         except (SkipSample, UserError) as error:
             outcome.error = error.with_traceback(None)
         outcome.notes = ctx.problems if ctx.problems.causes else None
@@ -141,7 +143,9 @@ def read_split(
         counts = inspect(job, reader.samples, stream, reader.pipeline, model, tally.problems).counts
     for _ in stream:  # what a task's check did not ask for
         pass
-    findings.left_out[split], findings.counts[split] = tally.left_out, dict(counts)
+    findings.left_out[split] = tally.left_out
+    if not getattr(reader.samples.whole, "generated", False):  # of which only a few were read
+        findings.counts[split] = dict(counts)
     findings.add(split, tally.merged())
     if refusals := list(dict.fromkeys(tally.refusals)):
         message = "a sample is refused, which would stop the run"

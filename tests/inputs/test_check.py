@@ -50,6 +50,11 @@ def test_a_fault_is_counted_once_and_labels_stay_text(make_data, capsys):
     assert "[red]<script>" in said and "2 of 4 train samples cannot be read" in said
 
 
+def test_generated_data_has_no_false_duplicates_or_partial_counts():
+    found = taskkit.check("rec_crnn.yml", overrides=BRIEF)
+    assert (found.problems, found.counts) == ([], {}) and found.sheet
+
+
 def test_every_refused_mask_is_counted(make_data):
     data = make_data("seg folders")
     for name in "ab":
