@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -17,6 +18,15 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip(f"no reference material at {SHARED}; set TASKKIT_SHARED")
     return SHARED
+
+
+@pytest.fixture
+def caplog(caplog, monkeypatch):
+    """Holds what a run logs, which does not reach the root logger."""
+    logger = logging.getLogger("taskkit")
+    monkeypatch.setattr(logger, "handlers", [caplog.handler])
+    monkeypatch.setattr(logger, "propagate", False)
+    return caplog
 
 
 @pytest.fixture(autouse=True)

@@ -1,16 +1,8 @@
-import logging
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-
-
-@pytest.fixture
-def caplog(caplog, monkeypatch):
-    """Also holds what a run logs, which does not reach the root logger."""
-    monkeypatch.setattr(logging.getLogger("taskkit"), "handlers", [caplog.handler])
-    return caplog
 
 
 @pytest.fixture
