@@ -8,7 +8,7 @@ from typing import Any
 
 from taskkit.config.layers import merge, override
 from taskkit.errors import UserError, near
-from taskkit.job import Job, section
+from taskkit.job import DATASET_KEYS, Job, section
 from taskkit.task import Dataset, Layout, Node
 
 log = logging.getLogger("taskkit")
@@ -26,7 +26,9 @@ def resolve(config: Node, data: Data | None, overrides: Mapping[str, Any]) -> Jo
         config = merge(config, with_data)
         layout, objects = find_layout(config, data, overrides)
         config = _use_layout(config, layout)
-    config = override(config, overrides)
+    before, config = config, override(config, overrides)
+    if "Eval.dataset.holdout" not in overrides:
+        _refuse_tenth_of_other_data(before, config)
     if data is not None:
         _settle_holdout(config)
     job = Job(config, objects)
@@ -86,6 +88,22 @@ def _use_layout(config: Node, layout: Layout) -> Node:
     config = with_source(config, "Train", splits["train"])
     config.pop("Test", None)
     return config | ({"Test": {"dataset": splits["test"]}} if "test" in splits else {})
+
+
+def source_in(config: Node, name: str) -> Node:
+    """The keys that say where the samples of `Train` or `Eval` come from."""
+    dataset = section(section(config, name), "dataset", f"{name}.")
+    return {key: value for key, value in dataset.items() if key not in DATASET_KEYS}
+
+
+def _refuse_tenth_of_other_data(before: Node, after: Node) -> None:
+    if not all(section(section(c, "Eval"), "dataset").get("holdout") for c in (before, after)):
+        return
+    if source_in(after, "Eval") not in (source_in(before, "Eval"), source_in(after, "Train")):
+        raise UserError(
+            "-o gives Eval.dataset other data, but Eval is a tenth held out of the training data. "
+            "Add Eval.dataset.holdout=null to score all of the new data."
+        )
 
 
 def _settle_holdout(config: Node) -> None:

@@ -73,23 +73,37 @@ def _choose(
         config = override(with_source(job.config, "Eval", source), ours)
         return job.split("Eval", config["Eval"])
 
+    held_out = True
     if data is None:
         sources, where = _stored_sources(job.config), "the model's config"
+        if split in (None, "val") and _names_other_data(stored, sources, ours):
+            whole = {key: value for key, value in sources["val"].items() if key != "holdout"}
+            return opened(whole), "all of the data that -o names"
     else:
         layout, job.objects = find_layout(job.config, data, {})
         sources, where = dict(layout.splits), "the given data"
         if "train" in sources and "val" not in sources:
             wants_val = split == "val" or (split is None and len(sources) > 1)
-            if _held_out_from(stored, sources["train"], opened(sources["train"])) or wants_val:
+            held_out = _held_out_from(stored, sources["train"], opened(sources["train"]))
+            if held_out or wants_val:
                 sources["val"] = sources["train"] | {"holdout": "val"}
                 sources["train"] = sources["train"] | {"holdout": "train"}
         if split is None and len(sources) == 1:
             return opened(*sources.values()), "all of the given data"
 
     split = split or "val"
+    if split not in sources and data is not None and len(sources) == 1:
+        raise UserError(f"The given data has no {split} split; leave out --split to score it all.")
     if split not in sources:
         remedy = "choose one with --split" if data else "name a folder that has it with --data"
         raise UserError(f"No {split} split in {where}, which has {', '.join(sources)}; {remedy}.")
+    if sources[split].get("holdout") == "val" and not held_out:
+        log.warning(
+            "The data has no val split, so a tenth of its train split stands in. This model is "
+            "not known to have held that out, and may have trained on it%s",
+            "; --split test scores the test split" if "test" in sources else "",
+        )
+        return opened(sources[split]), "a tenth of the train split of the given data"
     if sources[split].get("holdout") == "val":
         return opened(sources[split]), "the tenth held out of the training data"
     return opened(sources[split]), f"the {split} split of {where}"
@@ -105,6 +119,16 @@ def _stored_sources(config: Node) -> dict[str, Node]:
         for split, dataset in datasets.items()
         if dataset
     }
+
+
+def _names_other_data(stored: Stored, sources: dict[str, Node], ours: Mapping[str, Any]) -> bool:
+    """Whether `-o` points `Eval` away from the data that the model held a part out of."""
+    if not (stored.checkpoint and sources.get("val", {}).get("holdout")):
+        return False
+    header = stored.checkpoint.header
+    if "Eval.dataset.holdout" in ours or _stored_sources(header["config"]) == sources or not ours:
+        return False
+    return bool(stored.job.eval and stored.job.eval.samples.fingerprint != header["data"]["Train"])
 
 
 def _held_out_from(stored: Stored, source: Node, data: Split) -> bool:

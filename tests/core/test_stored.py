@@ -1,0 +1,38 @@
+"""Which weights, data and folder a command means."""
+
+import pytest
+
+import taskkit
+from taskkit import UserError
+
+
+@pytest.fixture
+def held(train):
+    """A run that held 4 of its 40 samples out."""
+    source = "Eval.dataset={count: 40, seed: 0, holdout: val}"
+    return train("Global.max_steps=1", "Train.dataset.holdout=train", source)
+
+
+def test_other_data_named_by_an_override_is_scored_whole(held):
+    assert taskkit.evaluate(held, overrides=["Eval.dataset.count=30"])["samples"] == 30
+    assert taskkit.evaluate(held, overrides=["Eval.dataset.names=[a]"])["samples"] == 4
+
+
+def test_training_never_scores_a_tenth_of_other_data(train):
+    import toy
+
+    other = ["Global.max_steps=1", "Eval.dataset={name: Points, count: 30, holdout: val}"]
+    data = {"train": toy.Points(40), "test": toy.Points(30)}
+    with pytest.raises(UserError, match="Eval.dataset.holdout=null"):
+        train("Eval.dataset.split=test", data=data)
+    assert train(*other, "Eval.dataset.holdout=null", data=data).scores["samples"] == 30
+
+
+def test_a_tenth_is_called_held_out_only_if_it_was(train, caplog):
+    import toy
+
+    run = train("Global.max_steps=1")
+    taskkit.evaluate(run, data={"train": toy.Points(40), "test": toy.Points(5)})
+    assert "may have trained on it" in caplog.text and "tenth held out" not in caplog.text
+    with pytest.raises(UserError, match="leave out --split"):
+        taskkit.evaluate(run, data=toy.Points(5), split="test")
