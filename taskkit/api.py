@@ -46,7 +46,7 @@ def train(
 
         from taskkit.engine.training import run_training
 
-        return run_training(job, name, origin_of(given), resume, callbacks)
+        return run_training(job, name, origin_of(given, data is not None), resume, callbacks)
 
 
 def check(config: ConfigLike, data: Data | None = None, overrides: Overrides = None) -> Findings:

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from taskkit.config.layers import ConfigLike, override, read_config
-from taskkit.config.resolve import resolve
+from taskkit.config.layers import ConfigLike, merge, override, read_config
+from taskkit.config.resolve import resolve, source_in, with_source
 from taskkit.engine import runs, weights
 from taskkit.engine.checkpoint import Checkpoint
 from taskkit.engine.pdparams import read_pdparams
 from taskkit.engine.pretrained import align
 from taskkit.errors import UserError
-from taskkit.job import Job, section
+from taskkit.job import DATASET_KEYS, Job, section
 from taskkit.registry import installed
 from taskkit.task import Node
 
@@ -27,10 +27,15 @@ ModelLike = str | os.PathLike[str]
 _SCORING = ("PostProcess", "Metric", "Eval")
 
 
-def origin_of(config: Node) -> dict[str, str]:
+def origin_of(config: Node, with_data: bool) -> dict[str, Any]:
     """Digests of a config file's scoring sections, before `--data` and `-o`."""
-    texts = {name: json.dumps(config.get(name), default=str) for name in _SCORING}
-    return {name: hashlib.sha1(text.encode()).hexdigest()[:12] for name, text in texts.items()}
+    if with_data:
+        config = merge(config, section(config, "WithData"))
+    nodes = {name: config.get(name) for name in _SCORING} | {"source": source_in(config, "Eval")}
+    return {"with_data": with_data} | {
+        name: hashlib.sha1(json.dumps(node, default=str).encode()).hexdigest()[:12]
+        for name, node in nodes.items()
+    }
 
 
 @dataclass
@@ -124,10 +129,7 @@ def _job_of(
             f"{checkpoint.path} needs the task '{task}'. Install the package {header['package']}."
         )
     if given is not None:
-        for name, digest in origin_of(given).items():
-            if digest != header["origin"].get(name):
-                log.info("Taking %s from the config, as it is not the one trained with", name)
-                config[name] = given.get(name)
+        config |= _changed_sections(config, given, header["origin"])
     job = Job(override(config, overrides))
     if not allow_imports:  # what the user's own config or -o names is trusted
         text = json.dumps([given, dict(overrides)], default=str)
@@ -135,3 +137,25 @@ def _job_of(
     job.registry.borrowed.update(header.get("borrowed", {}))
     job.derived.update(header["derived"])
     return job
+
+
+def _changed_sections(trained: Node, given: Node, then: dict[str, Any]) -> Node:
+    """The scoring sections edited since training. `Eval` keeps the data that `--data` or `-o`
+    gave it, unless the edit names other data."""
+    with_data = then.get("with_data", False)
+    now = origin_of(given, with_data)
+    if with_data:
+        given = merge(given, section(given, "WithData"))
+    if given.get("Eval") and trained.get("Eval") and now["source"] == then.get("source"):
+        edited = section(given["Eval"], "dataset")
+        kept = trained["Eval"]["dataset"] | {k: edited[k] for k in edited if k in DATASET_KEYS}
+        given = with_source(given, "Eval", kept)
+    changed = {
+        name: given.get(name)
+        for name in _SCORING
+        if given.get(name) != trained.get(name)
+        and (now[name] != then.get(name) or not trained.get(name))
+    }
+    for name in changed:
+        log.info("Taking %s from the config, as it is not the one trained with", name)
+    return changed

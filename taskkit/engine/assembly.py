@@ -37,7 +37,7 @@ def assemble(
     plan, calendar = plan_run(job)
     size = plan.batch_size
     job.derive()
-    header = _header(job, origin, size)
+    header = _header(job, saved.header["origin"] if saved else origin, size)
     if saved:
         resume.require_same_data(saved, header)
     state = initial_state(job, calendar, saved)

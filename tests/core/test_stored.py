@@ -1,5 +1,7 @@
 """Which weights, data and folder a command means."""
 
+from pathlib import Path
+
 import pytest
 
 import taskkit
@@ -36,3 +38,24 @@ def test_a_tenth_is_called_held_out_only_if_it_was(train, caplog):
     assert "may have trained on it" in caplog.text and "tenth held out" not in caplog.text
     with pytest.raises(UserError, match="leave out --split"):
         taskkit.evaluate(run, data=toy.Points(5), split="test")
+
+
+def test_a_changed_eval_section_keeps_the_runs_data():
+    import toy
+
+    base = "_base_: toy.yml\nGlobal: {max_steps: 1}\n"
+    Path("mine.yml").write_text(base)
+    run = taskkit.train("mine.yml", overrides=["Eval.dataset.count=7"])
+    taskkit.train(run.folder / "config.yml", overrides=["Global.max_steps=2"], resume=True)
+    assert taskkit.evaluate(config="mine.yml")["samples"] == 7
+    Path("mine.yml").write_text(base + "Eval: {loader: {batch_size_per_card: 2}}")
+    assert taskkit.evaluate(config="mine.yml")["samples"] == 7
+
+    taskkit.train("mine.yml", data=toy.Points(40))
+    Path("mine.yml").write_text(base + "WithData: {PostProcess: {offset: 100}}")
+    assert taskkit.evaluate(config="mine.yml", data=toy.Points(40))["mae"] > 50
+
+
+def test_a_config_supplies_a_missing_eval_section(train):
+    run = train("Global.max_steps=1", "Eval=null")
+    assert taskkit.evaluate(run, config="toy.yml")["samples"] == 11
