@@ -12,7 +12,7 @@ from taskkit import logs, runtime
 from taskkit.checking.findings import Findings
 from taskkit.config.layers import ConfigLike, Overrides, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
-from taskkit.deploy.stored import ModelLike, open_stored, origin_of
+from taskkit.deploy.stored import ModelLike, open_stored, origin_of, read_run_config
 from taskkit.engine.launch import launch, remove_environment_logs
 from taskkit.errors import UserError
 from taskkit.report.files import Files, PathLike
@@ -40,7 +40,7 @@ def train(
     if nproc != 1:
         return launch(partial(train, config, data, overrides, resume, callbacks), nproc)
     with logs.recording():
-        given, name = read_config(config)
+        given, name = read_run_config(config)
         job = resolve(given, data, parse_overrides(overrides))
         job.validate()
 

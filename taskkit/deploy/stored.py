@@ -38,6 +38,17 @@ def origin_of(config: Node, with_data: bool) -> dict[str, Any]:
     }
 
 
+def read_run_config(config: ConfigLike) -> tuple[Node, str]:
+    """Like `read_config`. A run's own config means the folder it is in, wherever that is now."""
+    given, name = read_config(config)
+    path = Path() if isinstance(config, Mapping) else Path(config).expanduser()
+    if path.name == runs.CONFIG and (latest := path.with_name(runs.LATEST)).is_file():
+        written = Checkpoint(latest).header["config"]["Global"]["save_model_dir"]
+        if section(given, "Global").get("save_model_dir") == written:
+            given = override(given, {"Global.save_model_dir": str(path.parent)})
+    return given, name
+
+
 @dataclass
 class Stored:
     job: Job
@@ -66,7 +77,7 @@ def open_stored(
     overrides: Mapping[str, Any],
     allow_imports: bool,
 ) -> Stored:
-    given, name = read_config(config) if config is not None else (None, "")
+    given, name = read_run_config(config) if config is not None else (None, "")
     if model is not None:
         path = runs.find_weights(Path(model), "MODEL")
     elif given is not None:

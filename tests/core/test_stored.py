@@ -1,5 +1,6 @@
 """Which weights, data and folder a command means."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -59,3 +60,13 @@ def test_a_changed_eval_section_keeps_the_runs_data():
 def test_a_config_supplies_a_missing_eval_section(train):
     run = train("Global.max_steps=1", "Eval=null")
     assert taskkit.evaluate(run, config="toy.yml")["samples"] == 11
+
+
+@pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
+def test_a_runs_config_means_the_folder_it_is_in(train, transfer):
+    run = train("Global.max_steps=2")
+    transfer(run.folder, "elsewhere")
+    assert taskkit.evaluate(config="elsewhere/config.yml") == run.scores
+    longer = taskkit.train("elsewhere/config.yml", overrides=["Global.max_steps=3"], resume=True)
+    assert longer.folder == Path("elsewhere")
+    assert "Resuming from elsewhere" in Path("elsewhere/train.log").read_text()
