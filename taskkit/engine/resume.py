@@ -85,12 +85,21 @@ def open_saved(path: Path, config: Node, folder: Path) -> Saved:
         for key in then | now
         if then.get(key) != now.get(key) and key not in _UNREMARKABLE
     }
-    if unsound := [key for key in changes if in_parts(key, _FIXED) or not in_parts(key, _FREE)]:
+    free = _FREE + [key for key in changes if _locates_data(key, then.get(key), now.get(key))]
+    if unsound := [key for key in changes if in_parts(key, _FIXED) or not in_parts(key, free)]:
         raise _refusal(path, [changes[key] for key in unsound[:8]])
     for change in changes.values():
         log.warning("Changed since the save: %s", change)
     _bring_best(saved, folder)
     return Saved(path, saved.header, {group: saved.group(group) for group in GROUPS})
+
+
+def _locates_data(key: str, *values: Any) -> bool:
+    """Whether a dataset's key holds paths, as `--data` writes them for any layout."""
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    return in_parts(key, ["Train.dataset", "Eval.dataset"]) and all(
+        isinstance(item, str) and Path(item).is_absolute() for item in items
+    )
 
 
 def restore_threads(saved: Saved) -> None:

@@ -70,3 +70,12 @@ def test_a_runs_config_means_the_folder_it_is_in(train, transfer):
     longer = taskkit.train("elsewhere/config.yml", overrides=["Global.max_steps=3"], resume=True)
     assert longer.folder == Path("elsewhere")
     assert "Resuming from elsewhere" in Path("elsewhere/train.log").read_text()
+
+
+def test_moved_data_resumes(train, tmp_path):
+    train("Global.max_steps=1", f"Train.dataset.names=[{tmp_path}/old]")
+    assert (
+        train("Global.max_steps=2", f"Train.dataset.names=[{tmp_path}/new]", resume=True).step == 2
+    )
+    with pytest.raises(UserError, match="Train.dataset.names: was"):
+        train("Train.dataset.names=[cat]", resume=True)
