@@ -78,10 +78,23 @@ def open_stored(
     allow_imports: bool,
 ) -> Stored:
     given, name = read_run_config(config) if config is not None else (None, "")
+    named = {key: overrides.get(f"Global.{key}") for key in ("checkpoints", "pretrained_model")}
+    if model is not None and any(named.values()):
+        raise UserError(f"Both MODEL ({model}) and -o name weights. Name the weights once.")
     if model is not None:
         path = runs.find_weights(Path(model), "MODEL")
     elif given is not None:
         path = _weights_of(section(override(given, _of_global(overrides)), "Global"), name)
+        pretrained = named["pretrained_model"]
+        if pretrained and path != runs.find_weights(str(pretrained), "Global.pretrained_model"):
+            log.warning(
+                "Global.pretrained_model is not used, as Global.checkpoints and the config's own "
+                "run come first. To use it, name it as MODEL"
+            )
+    elif named["checkpoints"]:
+        path = runs.find_weights(str(named["checkpoints"]), "Global.checkpoints")
+    elif named["pretrained_model"]:
+        raise UserError("-o Global.pretrained_model needs -c CONFIG. Or name the weights as MODEL.")
     else:
         path = _most_recent()
     log.info("Using the weights in %s", path)

@@ -64,6 +64,11 @@ class Checkpoint:
             self.header: dict[str, Any] = json.loads(self._file.metadata()["taskkit"])
             version = int(self.header["format"])
         except (safetensors.SafetensorError, OSError) as error:
+            if path.suffix != SUFFIX:
+                raise UserError(
+                    f"{path}: not a checkpoint. Name a run folder, or a {SUFFIX} or .pdparams "
+                    "file; a config goes after -c."
+                ) from None
             raise UserError(
                 f"{path}: not a readable checkpoint ({error}). If it was copied, copy it again."
             ) from None

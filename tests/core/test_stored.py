@@ -79,3 +79,16 @@ def test_moved_data_resumes(train, tmp_path):
     )
     with pytest.raises(UserError, match="Train.dataset.names: was"):
         train("Train.dataset.names=[cat]", resume=True)
+
+
+def test_weights_named_by_an_override_are_never_ignored(train, caplog):
+    first, _ = train("Global.max_steps=1"), train("Global.max_steps=2")
+    assert taskkit.evaluate(overrides={"Global.checkpoints": first}) == first.scores
+    with pytest.raises(UserError, match="Name the weights once"):
+        taskkit.evaluate(first, overrides={"Global.checkpoints": "other"})
+    with pytest.raises(UserError, match="as MODEL"):
+        taskkit.evaluate(overrides={"Global.pretrained_model": first})
+    taskkit.evaluate(config="toy.yml", overrides={"Global.pretrained_model": first})
+    assert "Global.pretrained_model is not used" in caplog.text
+    with pytest.raises(UserError, match="config.yml: not a checkpoint.*-c"):
+        taskkit.evaluate(first.folder / "config.yml")
