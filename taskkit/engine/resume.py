@@ -1,6 +1,7 @@
 """Decide where a run starts and is kept, and refuse a resume that could not be honoured."""
 
 import logging
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,6 +60,11 @@ def find_start(settings: Settings, name: str, resume: bool) -> Start:
                 "in Global.pretrained_model, and choose another Global.save_model_dir."
             )
         if not settings.checkpoints:
+            if folder and _lost_latest(folder):
+                raise UserError(
+                    f"{folder} cannot be resumed, as its {runs.LATEST} is gone. Start a new run "
+                    f"from its weights with -o Global.pretrained_model={folder}"
+                )
             log.info("Nothing was saved yet, so this run starts at step 0")
             return Start(folder, True)
     if not settings.checkpoints:
@@ -69,6 +75,12 @@ def find_start(settings: Settings, name: str, resume: bool) -> Start:
     if saved.name == runs.LATEST and (saved.parent / runs.METRICS).is_file():
         return Start(saved.parent, True, saved)
     return Start(None, False, saved)
+
+
+def _lost_latest(folder: Path) -> bool:
+    """A kill leaves a best file without `latest` only at the first evaluation."""
+    evaluations = sum(record["split"] == "eval" for record in runs.history(folder, sys.maxsize))
+    return runs.has_weights(folder) and (evaluations > 1 or not (folder / runs.METRICS).is_file())
 
 
 def open_saved(path: Path, config: Node, folder: Path) -> Saved:

@@ -92,3 +92,9 @@ def test_weights_named_by_an_override_are_never_ignored(train, caplog):
     assert "Global.pretrained_model is not used" in caplog.text
     with pytest.raises(UserError, match="config.yml: not a checkpoint.*-c"):
         taskkit.evaluate(first.folder / "config.yml")
+
+
+def test_resume_never_restarts_a_run_whose_latest_was_deleted(train):
+    (train("Global.epoch_num=2").folder / "latest.safetensors").unlink()
+    with pytest.raises(UserError, match="latest.safetensors is gone"):
+        train("Global.epoch_num=2", resume=True)
