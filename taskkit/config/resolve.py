@@ -45,6 +45,12 @@ def find_layout(
         objects = dict(data) if isinstance(data, Mapping) else {"train": data}
         for name in objects.keys() - set(SPLITS):
             raise UserError(f"data: '{name}' is no split; {near(name, SPLITS)}")
+        for name, dataset in objects.items():
+            if isinstance(dataset, str) or not hasattr(dataset, "__len__"):
+                raise UserError(
+                    f"data: the {name} split is a {type(dataset).__name__}. Pass one folder, or "
+                    "datasets that have len() and give a dict for each index."
+                )
         splits = {name: {"name": "FromPython", "split": name} for name in objects}
         return Layout("datasets given in Python", splits), objects
     folder = Path(data).expanduser()

@@ -98,3 +98,9 @@ def test_resume_never_restarts_a_run_whose_latest_was_deleted(train):
     (train("Global.epoch_num=2").folder / "latest.safetensors").unlink()
     with pytest.raises(UserError, match="latest.safetensors is gone"):
         train("Global.epoch_num=2", resume=True)
+
+
+@pytest.mark.parametrize("data", [{"train": "folder"}, iter([])])
+def test_data_that_is_no_dataset_is_refused(train, data):
+    with pytest.raises(UserError, match="data: the train split is a"):
+        train(data=data)
