@@ -14,24 +14,31 @@ _LINE = re.compile(
     rf"(?P<corners>{_CELL}(?P<gap>[,;\t])(?:{_CELL}(?P=gap)){{6}}{_CELL})(?:(?P=gap)(?P<text>.*))?",
     re.ASCII,
 )
+_BOX = re.compile(r"[, ]+".join([f"({_NUMBER})"] * 4 + ['"(.*)"']), re.ASCII)
 _MORE_POINTS = re.compile(rf"(?:{_CELL}[,;\t]){{4}}", re.ASCII)
 _HEADING = re.compile(r'"?x_?[01]"? *[,;\t] *"?y_?[01]|sep=.$', re.IGNORECASE)
 _SCRIPT = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),")
 
 
 class ICDARDataSet(PairedDataSet):
-    """Images with a `.txt` or `.csv` file each, of lines `x1,y1,x2,y2,x3,y3,x4,y4,text`."""
+    """Images with a `.txt` or `.csv` file each, of lines `x1,y1,x2,y2,x3,y3,x4,y4,text`, or
+    ICDAR 2013's `left top right bottom "text"`."""
 
     title, suffixes = "ICDAR files", (".txt", ".csv")
 
     @staticmethod
     def recognises(head: str) -> bool:
-        return any(_LINE.fullmatch(line.strip()) for line in head.splitlines())
+        lines = list(map(str.strip, head.splitlines()))
+        return any(form.fullmatch(line) for form in (_LINE, _BOX) for line in lines)
 
     def parse(self, text: str, source: str, image: Path | None) -> Sample:
         limit_polygons(len(re.findall(r"(?m)^[^\d\n]{0,12}\d", text)), 4, source)
+        lines = text.split("\n")
+        boxes = {n: _BOX.fullmatch(line.strip()) for n, line in enumerate(lines, 1) if line.strip()}
+        if next(iter(boxes.values()), None):
+            return {"label": [_box_region(box, f"{source}:{n}") for n, box in boxes.items()]}
         rows: list[re.Match[str]] = []
-        for number, line in enumerate(text.split("\n"), 1):
+        for number, line in enumerate(lines, 1):
             if not line.strip(",; \t\xa0") or (not rows and _HEADING.match(line.strip())):
                 continue
             row, place = _LINE.fullmatch(line.lstrip()), f"{source}:{number}"
@@ -49,6 +56,14 @@ class ICDARDataSet(PairedDataSet):
             points = [numbers[at : at + 2] for at in range(0, 8, 2)]
             label.append({"transcription": words, "points": points})
         return {"label": label, "notes": notes}
+
+
+def _box_region(box: re.Match[str] | None, place: str) -> Sample:
+    if not box:
+        raise BadSample('a line is not `left top right bottom "text"`; correct or remove it', place)
+    left, top, right, bottom = map(float, box.groups()[:4])
+    points = [[left, top], [right, top], [right, bottom], [left, bottom]]
+    return {"transcription": re.sub(r'\\(["\\])', r"\1", box[5]), "points": points}
 
 
 def _texts(rows: list[re.Match[str]], is_csv: bool) -> tuple[list[str], list[str]]:

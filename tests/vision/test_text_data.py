@@ -149,3 +149,14 @@ def test_a_list_in_another_form_is_shown():
     write({"w.png": None, "gt.txt": "word\tw.png"})
     with pytest.raises(UserError, match=r"gt.txt names images, but in another form: 'word\\tw"):
         find_text_data(Path("data").resolve())
+
+
+@pytest.mark.parametrize("gap", [" ", ", "])
+def test_icdar_2013_has_boxes(gap):
+    line = gap.join(["1", "2", "9", "7", r'"\"A\", b"'])
+    write({"Images/1.png": None, "GT/gt_1.txt": f"{line}\r\n"})
+    [sample] = opened(find_pages(Path("data").resolve()))["train"]
+    assert sample["label"] == [{"transcription": '"A", b', "points": QUAD}]
+    write({"GT/gt_1.txt": f"{line}\n1 2 9"})
+    with pytest.raises(BadSample, match="gt_1.txt:2.*left top"):
+        ICDARDataSet("data")[0]
