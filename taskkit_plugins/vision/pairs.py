@@ -12,7 +12,7 @@ from taskkit import Lines, UserError
 from taskkit_plugins.vision.layouts import SAMPLED, assign_splits, split_of
 from taskkit_plugins.vision.paths import head, is_image, stem_of, tidy, walk
 
-_NOT_PHOTOS = re.compile(r"segment|mask|label|annot|visuali|preview", re.IGNORECASE)
+_NOT_PHOTOS = re.compile(r"segment|mask|trimap|label|annot|visuali|preview", re.IGNORECASE)
 _TRUTH = re.compile(r"^gt[_-]|[_.-]gt$", re.IGNORECASE)
 _FILENAME = re.compile(r"<filename>([^<]+)<")
 
