@@ -282,3 +282,19 @@ def test_bccd_has_its_splits_and_two_boxes_without_area(shared):
     assert sorted(notes) == [
         (f"Annotations/BloodImage_00{number}.xml", "a box has zero area") for number in (338, 343)
     ]
+
+
+def test_trimaps_beside_the_labels_are_not_the_photos(files):
+    files.image("images/a.jpg", "annotations/trimaps/a.png")
+    files.voc("annotations/xmls/a.xml", CAT)
+    assert found()[0]["train"][0]["image"].name == "a.jpg"
+
+
+def test_an_unused_supercategory_is_no_class(files):
+    files.image("a.png")
+    files.coco("a.json", {"a.png": [CAT]}, {"pets": 0, "cat": 1, "dog": 2})
+    document = json.loads(Path("data/a.json").read_text())
+    for category, parent in zip(document["categories"], ["none", "pets", "pets"], strict=True):
+        category["supercategory"] = parent
+    files.write("a.json", json.dumps(document))
+    assert found()[0]["train"].classes == ["cat", "dog"]

@@ -46,9 +46,15 @@ class COCODataSet:
             crowd = entry.get("iscrowd") in (1, "1", "true")
             objects[image].append((entry.get("bbox"), names[category], crowd))
         order = sorted(names, key=lambda key: key.zfill(20))
-        self.classes = list(dict.fromkeys(names[key] for key in order))
-        # Some tools repeat a name for its supercategory, which no annotation uses.
         uses = Counter(_key(entry["category_id"]) for entry in document["annotations"])
+        # Some tools list the others' supercategory as a category, which no annotation uses.
+        parents = [
+            entry.get("supercategory")
+            for entry in categories.values()
+            if entry.get("supercategory") != entry["name"]
+        ]
+        order = [key for key in order if uses[key] or categories[key]["name"] not in parents]
+        self.classes = list(dict.fromkeys(names[key] for key in order))
         self.category_ids = {
             names[key]: categories[key]["id"] for key in sorted(order, key=lambda key: uses[key])
         }
