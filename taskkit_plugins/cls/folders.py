@@ -1,6 +1,8 @@
 """A folder per class, and recognising it or label lists in a `--data` folder."""
 
 import logging
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from taskkit import Layout, Node, Sample, UserError, listing
@@ -12,6 +14,7 @@ from taskkit_plugins.vision.paths import is_image, is_junk, walk
 log = logging.getLogger("taskkit")
 
 _TABLES = (".csv", ".json", ".tsv", ".txt", ".xlsx")
+_NO_CLASS = re.compile(r"(jpeg)?images|imgs?", re.IGNORECASE)
 _KEYS = "Train.dataset and Eval.dataset to {name: ClassFolders, data_dir}, without --data"
 
 
@@ -54,6 +57,8 @@ class ClassFolders:
 def find_class_data(folder: Path, encoding: str | None) -> Layout:
     lists = find_lists(folder, "text", encoding)
     layout = spaced(lists, encoding) if lists else find_folders(folder)
+    if layout is None and (table := find_lists(folder, "words", encoding)):
+        layout = replace(table, description=table.description.replace("ICDAR word", "label"))
     if layout is None:
         raise UserError(
             f"{folder}: found no classes. Put the images in a folder per class (cat/1.jpg, or "
@@ -79,16 +84,34 @@ def find_folders(folder: Path) -> Layout | None:
     described = []
     for split, source in chosen.items():
         root = _unwrapped(source)
+        classes = _with_images(root)
+        if any(_NO_CLASS.fullmatch(child.name) for child in classes):
+            return None  # images beside masks or annotations: another task's data
+        _refuse_copies(classes)
         splits[split] = {"name": "ClassFolders", "data_dir": str(root)}
-        described.append(
-            f"{root.relative_to(folder)}/ ({split}, {len(_with_images(root))} classes)"
-        )
+        described.append(f"{root.relative_to(folder)}/ ({split}, {len(classes)} classes)")
     spare = [child.name for child in children if sources and child not in sources]
     unused = [f"no splits with class folders: {listing(spare)}"] if spare else []
-    beside = (name for _, names in walk(top, depth=0) for name in names)
-    if tables := [name for name in beside if name.lower().endswith(_TABLES)]:
+    tables = [
+        (parent / name).relative_to(folder)
+        for parent, names in walk(folder, len(top.relative_to(folder).parts))
+        for name in names
+        if name.lower().endswith(_TABLES) and (parent == top or split_of(Path(name)))
+    ]
+    if tables:
         unused.append(f"no lists with lines of `path label`: {listing(tables)}")
     return Layout(f"class folders in {', '.join(described)}", splits, unused)
+
+
+def _refuse_copies(classes: list[Path]) -> None:
+    """Some archives hold all the class folders a second time, in a folder among them."""
+    names = {child.name for child in classes}
+    for child in classes if len(classes) > 2 else ():
+        if {inner.name for inner in _with_images(child)} == names - {child.name}:
+            raise UserError(
+                f"{child} holds the same class folders as {child.parent}, so it is a copy of the "
+                f"data and no class. Remove it, or use --data {child}."
+            )
 
 
 def _subfolders(folder: Path) -> list[Path]:

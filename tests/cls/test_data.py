@@ -8,14 +8,15 @@ from taskkit_plugins.cls import Classification
 from taskkit_plugins.cls.direction import RotatedText
 from taskkit_plugins.cls.folders import ClassFolders
 from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
-from taskkit_plugins.vision.lists import SimpleDataSet
+from taskkit_plugins.vision.lists import QuotedList, SimpleDataSet
 
 
 def read(folder, **settings):
     """Each split's labels."""
     found = {}
     for split, node in Classification(**settings).find_data(folder.resolve()).splits.items():
-        kind = {"ClassFolders": ClassFolders, "SimpleDataSet": SimpleDataSet}[node.pop("name")]
+        kinds = {kind.__name__: kind for kind in (ClassFolders, QuotedList, SimpleDataSet)}
+        kind = kinds[node.pop("name")]
         found[split] = [sample["label"] for sample in kind(**node)]
     return found
 
@@ -128,3 +129,28 @@ def test_every_turn_of_an_image_is_in_its_group():
     assert (turned[0]["image"] == image).all() and (turned[1]["image"] == image[::-1, ::-1]).all()
     assert (turned[2]["image"][0, 0] == image[0, -1]).all()
     assert turned.groups() == ["0"] * 3 + ["1"] * 3
+
+
+def test_a_second_copy_among_the_classes_is_refused(write_images):
+    with pytest.raises(UserError, match="--data .*data/all"):
+        read(write_images("a/1.png", "b/1.png", "all/a/1.png", "all/b/1.png"))
+
+
+@pytest.mark.parametrize("files", ["images/1.png masks/1.png", "V/JPEGImages/1.png V/Seg/1.png"])
+def test_images_and_masks_are_no_classes(files, write_images):
+    with pytest.raises(UserError, match="found no classes"):
+        read(write_images(*files.split()))
+
+
+def test_split_lists_that_are_not_read_are_named(write_images):
+    folder = write_images("food/images/a/1.png", "food/images/b/1.png")
+    (folder / "food/meta").mkdir()
+    (folder / "food/meta/test.txt").write_text("a/1\n")
+    assert "meta/test.txt" in Classification().find_data(folder).unused[0]
+
+
+def test_a_table_of_paths_and_labels(write_images):
+    folder = write_images("train/1.png", "train/2.png", "test/3.png")
+    (folder / "train.csv").write_text("image_id,label\n1.png,cat\n2.png,dog\n")
+    (folder / "sample_submission.csv").write_text("image_id,label\n3.png,cat\n")
+    assert read(folder) == {"train": ["cat", "dog"]}
