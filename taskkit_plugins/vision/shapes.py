@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from taskkit import Sample
+
 
 def _outline(corners: int, radii: tuple[float, ...] = (1.0,)) -> np.ndarray:
     angles = np.arange(corners) * 2 * np.pi / corners
@@ -95,3 +97,24 @@ def _background(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
         start, end = rng.integers(0, size[::-1], (2, 2)).tolist()
         cv2.line(image, start, end, rng.integers(0, 256, 3).tolist(), 1, cv2.LINE_AA)
     return image
+
+
+class ShapeDataset:
+    """`count` samples, fixed by `seed`. Training draws new ones instead."""
+
+    generated = True
+    classes = CLASSES
+    count: int
+    seed: int
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Sample:
+        if not 0 <= index < self.count:
+            raise IndexError(index)
+        sample = self.draw(np.random.default_rng([self.seed, index]))
+        return sample | {"meta": {"source": f"generated scene {index}"}}
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        raise NotImplementedError
