@@ -19,7 +19,11 @@ from taskkit_plugins.vision.paths import is_image, locate, stem_of, tidy, walk
 log = logging.getLogger("taskkit")
 
 Paths = Annotated[list[str], Field(min_length=1)] | str
-_MASK_TAIL = re.compile(r"[_. -](masks?|labels?|gt|seg|segmentation|anno?|lab|[lm])$", re.I)
+_MASK_TAIL = re.compile(
+    r"[_. -](masks?|labels?|gt|seg|segmentation|anno?|lab|[lm]|gt(Fine|Coarse)_labelIds)$", re.I
+)
+_IMAGE_TAIL = re.compile(r"_(image|img|sat|leftImg8bit)$", re.I)
+_NUMBER_COLUMNS = re.compile(r"( -?\d{1,9}){2,9}$")
 
 
 def _paths(given: Paths) -> list[Path]:
@@ -58,20 +62,25 @@ class MaskList(SimpleDataSet):
         return sample | {"label": locate(self.root, name) or self.root / name}
 
 
+def key_of(name: str) -> str:
+    """What pairs files: the stem, without a tail such as `_image`."""
+    return _IMAGE_TAIL.sub("", stem_of(name))
+
+
 def bare(name: str) -> str:
     """A mask's stem without a tail such as `_mask`."""
-    return _MASK_TAIL.sub("", stem_of(name))
+    return _MASK_TAIL.sub("", key_of(name))
 
 
 def divide(names: Iterable[str]) -> tuple[list[str], list[str]]:
     """The images and masks of a folder with both: `a.jpg` beside `a_mask.png` or `a.png`."""
     pictures = list(filter(is_image, names))
-    stems = Counter(map(stem_of, pictures))
+    stems = Counter(map(key_of, pictures))
 
     def is_mask(name: str) -> bool:
-        if bare(name) != stem_of(name) and bare(name) in stems:
+        if bare(name) != key_of(name) and bare(name) in stems:
             return True
-        return stems[stem_of(name)] > 1 and name.lower().endswith(".png")
+        return stems[key_of(name)] > 1 and name.lower().endswith(".png")
 
     return [name for name in pictures if not is_mask(name)], list(filter(is_mask, pictures))
 
@@ -79,7 +88,7 @@ def divide(names: Iterable[str]) -> tuple[list[str], list[str]]:
 def listed_stems(path: Path, encoding: str | None) -> list[str]:
     """The images that a split's list names, in its first column."""
     cells = (re.split(r"[,;\t]", line.strip())[0] for _, line in Lines(path, encoding))
-    return [stem_of(cell) for cell in cells if cell]
+    return [key_of(_NUMBER_COLUMNS.sub("", cell)) for cell in cells if cell]
 
 
 class MaskFolders:
@@ -101,7 +110,7 @@ class MaskFolders:
         self.pairs: list[tuple[Path, Path]] = []
         for images, masks in zip(_paths(image_dir), _paths(mask_dir), strict=True):
             self.pairs += _pair(images, masks, wanted)
-        if wanted and (absent := wanted - {stem_of(image.name) for image, _ in self.pairs}):
+        if wanted and (absent := wanted - {key_of(image.name) for image, _ in self.pairs}):
             log.warning(
                 f"{stem_list}: {len(absent)} entries have no image with a mask, and are left out: "
                 f"{listing(sorted(absent), 3)}."
@@ -124,9 +133,9 @@ def _pair(image_dir: Path, mask_dir: Path, wanted: set[str] | None) -> list[tupl
         images, masks = divide(_files_in(image_dir))
     else:
         images, masks = (list(filter(is_image, _files_in(at))) for at in (image_dir, mask_dir))
-    stems = set(map(stem_of, images))
-    mask_stems = [stem_of(name) if stem_of(name) in stems else bare(name) for name in masks]
-    image_of = _by_stem(image_dir, map(stem_of, images), images, wanted)
+    stems = set(map(key_of, images))
+    mask_stems = [key_of(name) if key_of(name) in stems else bare(name) for name in masks]
+    image_of = _by_stem(image_dir, map(key_of, images), images, wanted)
     mask_of = _by_stem(mask_dir, mask_stems, masks, wanted)
     for found, others, fault in (
         (image_of, mask_of, f"images have no mask in {mask_dir}"),
@@ -149,10 +158,9 @@ def _by_stem(
     return found
 
 
-class SyntheticShapes:
+class SyntheticShapes(shapes.ShapeDataset):
     """Generated scenes of coloured shapes. Training never sees one twice."""
 
-    generated = True
     legend = Legend("SyntheticShapes", ["background", *shapes.CLASSES])
 
     def __init__(
@@ -163,15 +171,6 @@ class SyntheticShapes:
     ) -> None:
         self.count, self.seed = count, seed
         self.size = (size, size) if isinstance(size, int) else size
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __getitem__(self, index: int) -> Sample:
-        if not 0 <= index < self.count:
-            raise IndexError(index)
-        sample = self.draw(np.random.default_rng([self.seed, index]))
-        return sample | {"meta": {"source": f"generated scene {index}"}}
 
     def draw(self, rng: np.random.Generator) -> Sample:
         scene = shapes.scene(rng, self.size, extent=(0.25, 0.6))

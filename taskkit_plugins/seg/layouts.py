@@ -10,17 +10,18 @@ import numpy as np
 from PIL import Image
 
 from taskkit import BadSample, Layout, Lines, Node, UserError, listing
-from taskkit_plugins.seg.datasets import bare, divide, listed_stems
+from taskkit_plugins.seg.datasets import bare, divide, key_of, listed_stems
 from taskkit_plugins.seg.labelme import LabelMe
 from taskkit_plugins.seg.legend import find_legend
 from taskkit_plugins.vision.find_lists import find_lists, near_miss, spaced
 from taskkit_plugins.vision.images import opened
 from taskkit_plugins.vision.layouts import assign_splits, group_splits, split_of
-from taskkit_plugins.vision.paths import is_image, stem_of, walk
+from taskkit_plugins.vision.paths import is_image, walk
 
 Tree = list[tuple[Path, list[str]]]
 
 _DEPTH = 5
+_JOINED = "trainval.txt"
 _MASK_WORD = re.compile(r"mask|label|annot|seg|truth|(?<![a-z])gt", re.IGNORECASE)
 _SIDE_PRODUCT = re.compile(r"object|instance|visuali[sz]|overlay|preview", re.IGNORECASE)
 _CHOOSE = (
@@ -71,7 +72,7 @@ class _Pictures:
 
     def __init__(self, root: Path, folder: Path, names: list[str]) -> None:
         self.folder, self.names, self.place = folder, names, folder.relative_to(root)
-        self.stems = set(map(stem_of, names))
+        self.stems = set(map(key_of, names))
         self.keys = self.stems | set(map(bare, names))
         self.split = split_of(Path(_MASK_WORD.sub("_", str(self.place))))  # as in `trainannot`
         self.words = len(_MASK_WORD.findall(str(self.place / names[0])))
@@ -127,9 +128,12 @@ def _folders(folder: Path, tree: Tree, encoding: str | None) -> Layout | None:
     )
     if len(groups) == 1 and (lists := _stem_lists(folder, tree, pairs.values(), encoding)):
         shown = ", ".join(f"{path.relative_to(folder)} ({split})" for split, path in lists.items())
+        named = {stem for path in lists.values() for stem in listed_stems(path, encoding)}
+        rest = sorted(set().union(*(im.stems & masks.keys for im, masks in pairs.items())) - named)
         return Layout(
             f"{description.removesuffix(' (train)')}, split by {shown}",
             {split: node(pairs) | {"stem_list": str(path)} for split, path in lists.items()},
+            [f"{len(rest)} images in no split: {listing(rest, 3)}"] if rest else [],
         )
     spare = listing([images.place for images in unused], 5)
     splits = {split: node(group) for split, group in groups.items()}
@@ -165,16 +169,22 @@ def _stem_lists(
     shares = {}
     for parent, names in tree:
         for name in names:
-            if name.lower().endswith((".txt", ".csv")) and split_of(Path(name)):
+            names_split = split_of(Path(name)) or name.lower() == _JOINED
+            if names_split and name.lower().endswith((".txt", ".csv")):
                 stems = listed_stems(parent / name, encoding)
                 shares[parent / name] = sum(stem in keys for stem in stems) / max(1, len(stems))
     if not shares or max(shares.values()) < 0.5:
         return {}
     home = max(shares, key=lambda path: (shares[path], "seg" in path.parent.name.lower())).parent
     lists = [path for path, share in shares.items() if path.parent == home and share >= 0.5]
-    if "train" not in [split_of(Path(path.name)) for path in lists]:
-        raise UserError(
-            f"{lists[0]} names the images of one split, but no list names those to train on. "
-            f"Add train.txt beside it, or remove it, or set {_CHOOSE}."
-        )
-    return assign_splits(folder, lists, _CHOOSE)
+    named = {path: split_of(Path(path.name)) for path in lists}
+    joined = [path for path in lists if path.name.lower() == _JOINED]
+    if "train" in named.values():
+        return assign_splits(folder, [path for path in lists if path not in joined], _CHOOSE)
+    if joined:  # a val list would be a part of it
+        tests = [path for path in lists if named[path] == "test"]
+        return {"train": joined[0]} | ({"test": tests[0]} if tests else {})
+    raise UserError(
+        f"{lists[0]} names the images of one split, but no list names those to train on. "
+        f"Add train.txt beside it, or remove it, or set {_CHOOSE}."
+    )

@@ -29,6 +29,8 @@ def pairs(split):
         ("labelled/{split}/{n}.tif", "other/{split}/{n}.tif"),
         ("{split}/{n}.jpg", "{split}/{n}_mask.png"),
         ("{split}/{n}.jpg", "{split}/{n}.png"),
+        ("{split}/{n}_sat.jpg", "{split}/{n}_mask.png"),
+        ("left/{split}/bonn/{n}_leftImg8bit.png", "gtFine/{split}/bonn/{n}_gtFine_labelIds.png"),
         ("frames/{split}/clip{n}/0.jpg", "gt/{split}/clip{n}/0.png"),
     ],
 )
@@ -163,3 +165,15 @@ def test_camvid(shared, read, caplog):
     job, _ = read()
     assert (len(job.train.samples), len(job.eval.samples)) == (367, 101)
     assert len(job.derived["classes"]) == 11 and "The value 11 is read as void" in caplog.text
+
+
+def test_a_test_list_beside_trainval_is_never_trained_on(save, stripes, read, caplog):
+    for name in "abcde":
+        save(f"images/{name}.jpg")
+        save(f"annotations/trimaps/{name}.png", stripes(1, 2, 3))
+    save("annotations/trainval.txt", "a 1 1 1\nb 2 1 2\nc 2 1 2")
+    save("annotations/test.txt", "d 1 1 1")
+    job, _ = read()
+    used = sorted(image for split in (job.train, job.eval) for image, _ in pairs(split))
+    assert used == [f"images/{name}.jpg" for name in "abc"]
+    assert "1 images in no split: e" in caplog.text
