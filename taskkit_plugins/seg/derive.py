@@ -142,10 +142,12 @@ def _by_number(tally: Tally, ignored: list[Value]) -> list[Value]:
         if len(found) > MAX_UNNAMED_COLOURS:
             raise _smoothed(tally.first[odd], found)
         every = sorted(map(int, tally.pixels))
+        void = [value for value in every if value not in found]
+        unless = f", or {found} if {listing(void)} marks void" if void else ""
         raise UserError(
             f"{tally.first[odd]} holds the value {odd}, but no labels file names the classes, and "
             f"the masks' values ({listing(every)}) do not count up from 0. If each is a class, add "
-            f"-o 'Global.mask_values={every}'. Otherwise correct the mask, or set "
+            f"-o 'Global.mask_values={every}'{unless}. Otherwise correct the mask, or set "
             "Global.ignore_index."
         )
     return list(range(min(found[0], 1), found[-1] + 1)) if found else []

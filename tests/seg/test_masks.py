@@ -200,3 +200,11 @@ def test_a_faulty_labels_file_is_refused_by_line(text):
     Path("labels.txt").write_text(text)
     with pytest.raises(UserError, match=r"labels\.txt:2"):
         read_legend(Path("labels.txt"))
+
+
+def test_the_remedy_for_scattered_values_can_keep_void(save, stripes, read):
+    for name in "ab":
+        save(f"images/{name}.jpg")
+        save(f"masks/{name}.png", stripes(0, 15, 255))
+    with pytest.raises(UserError, match=r"or \[0, 15\] if 255 marks void"):
+        read()
