@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import sys
 import tempfile
 from argparse import Namespace
@@ -50,7 +51,8 @@ def evaluate(arguments: Namespace) -> None:
         return
     width = max(map(len, scores))
     for name, value in scores.items():
-        print(printable(f"{name:{width}}  {value if isinstance(value, int) else f'{value:.4f}'}"))
+        shown = value if isinstance(value, int) else "-" if math.isnan(value) else f"{value:.4f}"
+        print(printable(f"{name:{width}}  {shown}"))
 
 
 def predict(arguments: Namespace) -> None:
