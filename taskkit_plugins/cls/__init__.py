@@ -13,6 +13,7 @@ from taskkit_plugins.cls.folders import find_class_data
 from taskkit_plugins.cls.labels import ClsLabelEncode, ListedClasses, classes_of, listed_classes
 from taskkit_plugins.cls.report import ClsReviewer
 from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.heads import carry_classes
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.task import ImageTask, with_shared
@@ -108,25 +109,7 @@ class Classification(ImageTask):
         old, new = theirs.get("class_names"), ours["class_names"]
         if old is None:
             log.info("These weights name no classes; a head that fits must be in this order.")
-        if old in (None, new):
-            return weights
-        adapted = {key: array for key, array in weights.items() if not key.startswith("head.")}
-        common = [name for name in new if name in old]
-        fresh, keys = model.state_dict(), ("head.fc.weight", "head.fc.bias")
-        if not all(
-            key in weights and key in fresh and weights[key].shape[:-1] == (*fresh[key].shape[:-1],)
-            for key in keys
-        ):
-            common = []
-        for key in keys if common else ():
-            adapted[key] = fresh[key].numpy()
-            for name in common:
-                adapted[key][..., new.index(name)] = weights[key][..., old.index(name)]
-        log.info(
-            f"These weights are for other classes: the head keeps {len(common)} by name, "
-            f"and starts {len(new) - len(common)} afresh."
-        )
-        return adapted
+        return carry_classes(weights, old, model, new, axis=-1)
 
     def describe(self, prediction: Mapping[str, Any]) -> str:
         best = prediction["top"][:3]

@@ -17,6 +17,7 @@ from taskkit_plugins.seg.pictures import PALETTE, largest_first, overlay, palett
 from taskkit_plugins.seg.prelabels import write_mask
 from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.heads import carry_classes
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
 
@@ -118,21 +119,7 @@ class Segmentation(ImageTask):
         model: Any,
         ours: Mapping[str, Any],
     ) -> dict[str, np.ndarray]:
-        """For other classes the head starts anew, except for the rows of names that both have."""
-        old, new = theirs.get("classes"), ours["classes"]
-        if old is None or old == new:
-            return weights
-        # Numbers in place of names say nothing about what a class is.
-        kept = [name for name in new if name in old and not name.isdigit()]
-        adapted = {name: array for name, array in weights.items() if not name.startswith("head.")}
-        for name, tensor in model.state_dict().items():
-            found = weights.get(name) if name.startswith("head.") and kept else None
-            if found is not None and found.shape == (len(old), *tensor.shape[1:]):
-                adapted[name] = np.array(tensor.numpy())
-                adapted[name][list(map(new.index, kept))] = found[list(map(old.index, kept))]
-        but = f", except for {listing(kept)}" if kept else ""
-        log.info(f"The weights are for other classes, so the head starts anew{but}.")
-        return adapted
+        return carry_classes(weights, theirs.get("classes"), model, ours["classes"], axis=0)
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
         names = "DecodeImage", "Rescale", "NormalizeImage", "ToCHWImage"

@@ -105,3 +105,20 @@ def test_the_bundled_config_fine_tunes_and_then_needs_no_source(write_images):
     stored = weights_of(run)
     for key, frozen in [("layer2.0.bn1._mean", True), ("layer3.0.conv1.weight", False)]:
         assert np.array_equal(stored[f"backbone.{key}"], source[key]) == frozen
+
+
+def test_a_score_without_samples_is_a_dash(lenet, write_images, capsys):
+    run = taskkit.train(lenet(1), write_images(*files(COLOURS)))
+    reds = write_images("red/1.png", root="reds")
+    assert main(["eval", str(run.folder), "--data", str(reds)]) == 0
+    assert ["recall/blue", "-"] in map(str.split, capsys.readouterr().out.splitlines())
+
+
+def test_numbers_are_no_names_to_keep_rows_by(lenet, write_images):
+    first = taskkit.train(lenet(1), write_images(*files("01")))
+    still = {"Global.pretrained_model": first.folder, "Optimizer.lr.learning_rate": 1e-12}
+    second = taskkit.train(
+        lenet(1), write_images(*files("012"), root="other"), still | {"Global.seed": 7}
+    )
+    before, after = (weights_of(run)["head.fc.weight"] for run in (first, second))
+    assert np.abs(after[:, :2] - before).max() > 1e-3

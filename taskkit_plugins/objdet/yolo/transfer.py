@@ -1,13 +1,11 @@
 """Fine-tuning: fit a trained head to other classes and anchors."""
 
-import logging
 from typing import Any
 
 import numpy as np
 
 from taskkit_plugins.objdet.yolo.anchors import STRIDES
-
-log = logging.getLogger("taskkit")
+from taskkit_plugins.vision.heads import announce, common_classes
 
 _ANCHORS = "head.anchors"
 
@@ -24,9 +22,8 @@ def carry_head(
     weights = weights | {_ANCHORS: new}
     if theirs is None or old.shape != new.shape:
         return weights
-    both = [name for name in ours if name in theirs]
-    source = [*range(5), *(5 + theirs.index(name) for name in both)]
-    target = [*range(5), *(5 + ours.index(name) for name in both)]
+    kept = common_classes(theirs, ours)
+    source, target = ([*range(5), *(5 + at for at in places)] for places in kept)
     carried = {}
     for level, shift in enumerate(np.split(np.log(old / new), len(STRIDES))):
         for kind in ("weight", "bias"):
@@ -39,8 +36,5 @@ def carry_head(
             if kind == "bias":  # a size is its anchor times the exponential of the output
                 rows[:, 2:4, 0] += shift
             carried[name] = rows.reshape(fresh.shape)
-    log.info(
-        "The head keeps its boxes and %d classes, by name; %d classes start anew",
-        *(len(both), len(ours) - len(both)),
-    )
+    announce(len(kept[0]), len(ours))
     return weights | carried

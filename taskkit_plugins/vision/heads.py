@@ -1,0 +1,43 @@
+"""Fine-tuning to other classes: which parts of a trained head still mean something."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+log = logging.getLogger("taskkit")
+
+
+def common_classes(old: list[str], new: list[str]) -> tuple[list[int], list[int]]:
+    """The positions, in each, of the classes that both have.
+
+    Between different lists, a number in place of a name says nothing about what a class is.
+    """
+    both = [name for name in new if name in old and (old == new or not name.isdecimal())]
+    return list(map(old.index, both)), list(map(new.index, both))
+
+
+def announce(kept: int, classes: int) -> None:
+    log.info(f"The head keeps {kept} of its {classes} classes by name; any others start anew.")
+
+
+def carry_classes(
+    weights: dict[str, np.ndarray], old: list[str] | None, model: Any, new: list[str], axis: int
+) -> dict[str, np.ndarray]:
+    """`weights` with a head for `new`. The head's tensors run over the classes along `axis`."""
+    if old is None or old == new:
+        return weights
+    source, target = common_classes(old, new)
+    adapted = {name: array for name, array in weights.items() if not name.startswith("head.")}
+    carried = {}
+    for name, tensor in model.state_dict().items():
+        if source and name.startswith("head.") and name in weights:
+            fresh = np.array(tensor.numpy())
+            theirs, ours = np.moveaxis(weights[name], axis, 0), np.moveaxis(fresh, axis, 0)
+            if (theirs.shape, len(ours)) != ((len(old), *ours.shape[1:]), len(new)):
+                carried = {}
+                break
+            ours[target] = theirs[source]
+            carried[name] = fresh
+    announce(len(source) if carried else 0, len(new))
+    return adapted | carried
