@@ -121,6 +121,7 @@ def test_no_package_asks_an_index_for_taskkit():
     [
         *((name, "cannot name a task") for name in ("../up", "Otter", "2d", "a b", "a_", "")),
         ("det", "taskkit already has a task 'det'"),
+        ("cls_resnet", "already a bundled config"),
         ("plugins", "taskkit's own module"),
         ("taken", "File exists"),
     ],

@@ -7,7 +7,7 @@ from pathlib import Path
 from string import Template
 
 from taskkit.errors import UserError
-from taskkit.registry import installed
+from taskkit.registry import bundled_configs, installed
 from taskkit.task import CONTRACT
 
 _FILES = {
@@ -28,6 +28,8 @@ def create(arguments: Namespace) -> None:
         )
     if claims := installed("tasks").get(name):
         raise UserError(f"{claims[0].package} already has a task '{name}'. Choose another name.")
+    if f"{name}.yml" in bundled_configs():
+        raise UserError(f"{name}.yml is already a bundled config. Choose another name.")
     words = re.split("[_-]", name)
     values = {
         "name": name,
