@@ -16,9 +16,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     log_to_stderr()
     try:
-        parser, plugins = _parser()
+        parser, subparsers, plugins = _parser()
         if argv and argv[0] in plugins:
             sole(installed("commands")[argv[0]], f"The command {argv[0]}").load()(argv[1:])
+        elif argv and argv[0] in ("eval", "predict"):
+            arguments = subparsers[argv[0]].parse_intermixed_args(_bind_overrides(argv[1:]))
+            arguments.run(arguments)
         else:
             arguments = parser.parse_args(argv or ["--help"])
             arguments.run(arguments)
@@ -33,7 +36,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+def _bind_overrides(words: list[str]) -> list[str]:
+    """End each `-o` at the first word without `=`, so that MODEL and INPUT may follow it."""
+    bound: list[str] = []
+    for word in words:
+        previous, is_value = bound[-1] if bound else "", not word.startswith("-")
+        if is_value and previous in ("-o", "--opt"):
+            bound[-1] = f"--opt={word}"
+        elif is_value and "=" in word and previous.startswith("--opt="):
+            bound.append(f"--opt={word}")
+        else:
+            bound.append(word)
+    return bound
+
+
+def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser], list[str]]:
     parser = argparse.ArgumentParser(
         prog="taskkit",
         description="Train, evaluate and run models on PaddlePaddle.",
@@ -86,7 +103,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     plugins = {n: c for n, c in installed("commands").items() if n not in subparsers.choices}
     for name in plugins:
         subparsers.add_parser(name, help=f"from a plugin; see `taskkit {name} --help`")
-    return parser, list(plugins)
+    return parser, subparsers.choices, list(plugins)
 
 
 def _add_config(parser: argparse.ArgumentParser, text: str, required: bool = False) -> None:

@@ -99,7 +99,9 @@ def predict(arguments: Namespace) -> None:
 def _is_model(path: Path) -> bool:
     from taskkit.engine.runs import has_weights
 
-    return path.suffix in (".safetensors", ".pdparams") or has_weights(path)
+    suffixes = (".safetensors", ".pdparams")
+    without_suffix = not path.exists() and any(Path(f"{path}{end}").is_file() for end in suffixes)
+    return path.suffix in suffixes or has_weights(path) or without_suffix
 
 
 def _plain(value: Any) -> Any:

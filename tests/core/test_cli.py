@@ -80,3 +80,19 @@ def test_a_broken_plugin_fails_only_its_own_runs(install, train, capsys, module,
     assert main(["list"]) == 0 and "toy.yml" in capsys.readouterr().out
     with pytest.raises(UserError, match=message):
         taskkit.train({"Architecture": {"model_type": "faulty"}})
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "m -c c.yml a.png -o A.b=1 C.d=2 b.png",
+        "-c c.yml -o A.b=1 C.d=2 m a.png --json b.png",
+        "m a.png b.png -o A.b=1 -o C.d=2",
+    ],
+)
+def test_model_and_inputs_may_stand_among_the_options(monkeypatch, words):
+    seen = []
+    monkeypatch.setattr("taskkit.cli.commands.predict", seen.append)
+    assert main(["predict", *words.split()]) == 0
+    assert (seen[0].model, seen[0].inputs) == ("m", ["a.png", "b.png"])
+    assert seen[0].overrides == ["A.b=1", "C.d=2"]
