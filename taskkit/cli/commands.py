@@ -61,7 +61,7 @@ def predict(arguments: Namespace) -> None:
         model, inputs = None, [model, *inputs]
     if not (model or arguments.config):
         raise UserError("predict needs a model and an input: taskkit predict MODEL INPUT...")
-    pictures = _Pictures(Path(arguments.draw)) if arguments.draw else None
+    pictures = _Pictures(Path(arguments.draw), inputs) if arguments.draw else None
     total = failed = 0
     # The entries wait on disk, so that stdout gets a whole document or none.
     entries = tempfile.SpooledTemporaryFile(1 << 24, "w+")  # noqa: SIM115
@@ -111,8 +111,15 @@ def _plain(value: Any) -> Any:
 class _Pictures:
     """Names pictures after their inputs, so that none replaces another, or an input."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, inputs: list[str]) -> None:
         self.folder = folder
+        target, paths = folder.resolve(), [Path(item).expanduser() for item in inputs]
+        self._among_inputs = target.is_dir() and any(
+            target.is_relative_to(path.resolve())
+            if path.is_dir()
+            else path.parent.resolve() == target
+            for path in paths
+        )
         self._taken: set[str] = set()
 
     def stem(self, source: str) -> Path:
@@ -120,7 +127,7 @@ class _Pictures:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"--draw {self.folder}: {error.strerror}. Name a folder.") from None
-        beside = Path(source).resolve().parent == self.folder.resolve()
+        beside = self._among_inputs or Path(source).resolve().parent == self.folder.resolve()
         base = Path(source).stem + ("-prediction" if beside else "")
         name, number = base, 1
         while name.lower() in self._taken:

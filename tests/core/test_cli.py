@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -96,3 +97,13 @@ def test_model_and_inputs_may_stand_among_the_options(monkeypatch, words):
     assert main(["predict", *words.split()]) == 0
     assert (seen[0].model, seen[0].inputs) == ("m", ["a.png", "b.png"])
     assert seen[0].overrides == ["A.b=1", "C.d=2"]
+
+
+@pytest.mark.parametrize("later", ["pictures/a.png", "pictures", "."])
+def test_a_drawing_never_replaces_a_later_input(later):
+    from taskkit.cli.commands import _Pictures
+
+    Path("pictures").mkdir()
+    Path("pictures/a.png").touch()
+    assert _Pictures(Path("pictures"), ["x/a.png", later]).stem("x/a.png").name == "a-prediction"
+    assert _Pictures(Path("fresh"), ["x/a.png", later]).stem("x/a.png").name == "a"
