@@ -23,6 +23,7 @@ _MASK_TAIL = re.compile(
     r"[_. -](masks?|labels?|gt|seg|segmentation|anno?|lab|[lm]|gt(Fine|Coarse)_labelIds)$", re.I
 )
 _IMAGE_TAIL = re.compile(r"_(image|img|sat|leftImg8bit)$", re.I)
+_OTHER_VIEW = re.compile(r"_gt(Fine|Coarse)_(?!labelIds)")  # Cityscapes' colours and instances
 _NUMBER_COLUMNS = re.compile(r"( -?\d{1,9}){2,9}$")
 
 
@@ -33,7 +34,7 @@ def _paths(given: Paths) -> list[Path]:
 def _files_in(folder: Path) -> list[str]:
     if not folder.is_dir():
         raise UserError(f"{folder}: no such folder; relative paths start at {Path.cwd()}.")
-    return next(walk(folder, 0), (folder, []))[1]
+    return [name for _, names in walk(folder, 0) for name in names if not _OTHER_VIEW.search(name)]
 
 
 class MaskList(SimpleDataSet):
@@ -69,7 +70,7 @@ def key_of(name: str) -> str:
 
 def bare(name: str) -> str:
     """A mask's stem without a tail such as `_mask`."""
-    return _MASK_TAIL.sub("", key_of(name))
+    return _IMAGE_TAIL.sub("", _MASK_TAIL.sub("", stem_of(name)))
 
 
 def divide(names: Iterable[str]) -> tuple[list[str], list[str]]:

@@ -29,6 +29,7 @@ def pairs(split):
         ("labelled/{split}/{n}.tif", "other/{split}/{n}.tif"),
         ("{split}/{n}.jpg", "{split}/{n}_mask.png"),
         ("{split}/{n}.jpg", "{split}/{n}.png"),
+        ("{split}/{n}_img.jpg", "{split}/{n}_img_mask.png"),
         ("{split}/{n}_sat.jpg", "{split}/{n}_mask.png"),
         ("left/{split}/bonn/{n}_leftImg8bit.png", "gtFine/{split}/bonn/{n}_gtFine_labelIds.png"),
         ("frames/{split}/clip{n}/0.jpg", "gt/{split}/clip{n}/0.png"),
@@ -177,3 +178,12 @@ def test_a_test_list_beside_trainval_is_never_trained_on(save, stripes, read, ca
     used = sorted(image for split in (job.train, job.eval) for image, _ in pairs(split))
     assert used == [f"images/{name}.jpg" for name in "abc"]
     assert "1 images in no split: e" in caplog.text
+
+
+def test_cityscapes_other_pictures_are_no_lone_masks(save, stripes, read, caplog):
+    for name in "ab":
+        save(f"left/{name}_leftImg8bit.png")
+        for kind in ("labelIds", "instanceIds", "color"):
+            save(f"gtFine/{name}_gtFine_{kind}.png", stripes(0, 1))
+    job, _ = read()
+    assert pairs(job.train)[0][1].endswith("labelIds.png") and "left out" not in caplog.text
