@@ -29,7 +29,7 @@ def carry_classes(
         return weights
     source, target = common_classes(old, new)
     adapted = {name: array for name, array in weights.items() if not name.startswith("head.")}
-    carried = {}
+    carried: dict[str, np.ndarray] = {}
     for name, tensor in model.state_dict().items():
         if source and name.startswith("head.") and name in weights:
             fresh = np.array(tensor.numpy())
