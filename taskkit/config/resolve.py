@@ -85,6 +85,9 @@ def _use_layout(config: Node, layout: Layout) -> Node:
     if "train" not in splits:
         found = " and ".join(splits) or "no"
         raise UserError(f"--data holds {found} data but no training split. Add one named train.")
+    for name in ("Train", "Eval"):
+        if section(section(config, name), "dataset", f"{name}.").get("limit"):
+            log.warning("--data replaces %s.dataset, and its limit; set that with -o", name)
     if section(config, "Eval"):
         held_out = "val" not in splits
         val = splits["train"] | {"holdout": "val"} if held_out else splits["val"]

@@ -92,6 +92,9 @@ class TextCrops:
             crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA)
         return crop
 
+    def digest(self) -> str:
+        return "\n".join([*self.groups(), *(label for _, _, label, _ in self._entries)])
+
     def groups(self) -> list[str]:
         """Each crop's page, so that no page lands on both sides of a held-out split."""
         if hasattr(self._pages, "groups"):

@@ -1,5 +1,7 @@
 """Data sets with a label file per image, paired by name wherever each of the two is kept."""
 
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -66,6 +68,14 @@ class PairedDataSet:
         else:
             raise BadSample(f"a listed image has no {self.suffixes[0]} file; add it", source)
         return {"image": path, "meta": {"source": source}} | fields
+
+    def digest(self) -> str:
+        """Of the names and the labels, so that a resume notices an edit."""
+        crc = 0
+        for file in (self.root / pair.label for pair in self.pairs if pair.label):
+            with suppress(OSError), file.open("rb") as content:  # reported when it is read
+                crc = zlib.crc32(content.read(self.max_bytes), crc)
+        return "\n".join([*self.groups(), str(crc)])
 
     def groups(self) -> list[str]:
         return [pair.path.as_posix() for pair in self.pairs]
