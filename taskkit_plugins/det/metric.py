@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
-import shapely
 from pydantic import Field
 
 from taskkit import Batch, UserError
-from taskkit_plugins.vision.regions import stack_polygons
+from taskkit_plugins.vision.matching import match_regions
 
 _Threshold = Annotated[float, Field(ge=0, lt=1)]
 
@@ -58,42 +57,6 @@ class DetMetric:
         self, truth: Any, ignored: np.ndarray, boxes: Any
     ) -> tuple[dict[int, int], np.ndarray]:
         """Region index -> box index, matched greedily in list order; and the dropped boxes."""
-        regions, found = _shapes(truth), _shapes(boxes)
-        region, box = shapely.STRtree(found).query(regions)
-        region_area, box_area = shapely.area(regions)[region], shapely.area(found)[box]
-        # IoU > t is the same as overlap > t / (1 + t) of the two areas' sum.
-        needed = np.where(
-            ignored[region],
-            self.area_precision_constraint * box_area,
-            self.iou_constraint / (1 + self.iou_constraint) * (region_area + box_area),
+        return match_regions(
+            truth, ignored, boxes, self.iou_constraint, self.area_precision_constraint
         )
-        # Exact intersections are the cost, and bounding boxes rule out most neighbours.
-        ours, theirs = shapely.bounds(regions)[region], shapely.bounds(found)[box]
-        sides = np.minimum(ours[:, 2:], theirs[:, 2:]) - np.maximum(ours[:, :2], theirs[:, :2])
-        near = sides.prod(axis=1) >= 0.999 * needed
-        region, box = region[near], box[near]
-        region_area, box_area = region_area[near], box_area[near]
-        overlap = shapely.area(shapely.intersection(regions[region], found[box]))
-
-        dropped = np.zeros(len(found), bool)
-        inside = ignored[region] & (overlap > self.area_precision_constraint * box_area)
-        dropped[box[inside]] = True
-        close = overlap > self.iou_constraint * (region_area + box_area - overlap)
-        close &= ~ignored[region] & ~dropped[box]
-        pairs: dict[int, int] = {}
-        taken = set()
-        for one, other in sorted(zip(region[close].tolist(), box[close].tolist(), strict=True)):
-            if one not in pairs and other not in taken:
-                pairs[one] = other
-                taken.add(other)
-        return pairs, dropped
-
-
-def _shapes(polygons: Any) -> np.ndarray:
-    if not len(polygons):
-        return np.empty(0, object)
-    points = polygons if isinstance(polygons, np.ndarray) else stack_polygons(polygons)
-    shapes = shapely.polygons(points)
-    broken = ~shapely.is_valid(shapes)
-    shapes[broken] = shapely.convex_hull(shapes[broken])
-    return shapes

@@ -1,21 +1,14 @@
 """Scores of recognised text against the labels as they were written."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from rapidfuzz.distance import Levenshtein
 
 from taskkit import Batch, Shared
+from taskkit_plugins.vision.matching import normalise
 
 _EXAMPLES = 5
-
-
-def normalise(text: str) -> str:
-    """Letters and digits without case. A text of nothing but signs keeps its signs."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    kept = "".join(char for char in folded if unicodedata.category(char)[0] in "LNM")
-    return kept or "".join(folded.split())
 
 
 class RecMetric:

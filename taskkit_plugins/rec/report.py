@@ -6,7 +6,7 @@ from itertools import zip_longest
 from rapidfuzz.distance import Levenshtein
 
 from taskkit import Case, Picture, Reviewer, Sample, Text, Verdict
-from taskkit_plugins.rec.metric import normalise
+from taskkit_plugins.vision.matching import normalise
 from taskkit_plugins.vision.report import picture_of
 
 

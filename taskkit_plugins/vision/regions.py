@@ -163,16 +163,22 @@ def order_quads(quads: np.ndarray) -> np.ndarray:
     return quads[np.arange(len(quads))[:, None], (first[:, None] + np.arange(4)) % 4]
 
 
-def crop_polygon(image: np.ndarray, polygon: np.ndarray, margin: float = 0.0) -> np.ndarray:
-    """The region as an upright rectangle, with `margin` pixels of its surroundings.
-
-    A quad's first point becomes the top left. Other polygons give their smallest rectangle.
-    """
+def quad_of(polygon: np.ndarray) -> np.ndarray:
+    """The four clockwise corners that `crop_polygon` cuts along."""
     quad = corners(np.asarray(polygon, np.float32))
     if len(quad) != 4:
         quad = order_quads(cv2.boxPoints(cv2.minAreaRect(quad))[None])[0]
     elif signed_areas(quad) < 0:
         quad = quad[[0, 3, 2, 1]]
+    return quad
+
+
+def crop_polygon(image: np.ndarray, polygon: np.ndarray, margin: float = 0.0) -> np.ndarray:
+    """The region as an upright rectangle, with `margin` pixels of its surroundings.
+
+    A quad's first point becomes the top left. Other polygons give their smallest rectangle.
+    """
+    quad = quad_of(polygon)
     top, right, bottom, left = np.linalg.norm(quad[[1, 2, 3, 0]] - quad, axis=1)
     width, height = max(1, round(max(top, bottom))), max(1, round(max(left, right)))
     target = np.array([[0, 0], [width, 0], [width, height], [0, height]]) + margin

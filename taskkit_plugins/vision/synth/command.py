@@ -6,13 +6,13 @@ import sys
 from pathlib import Path
 
 from taskkit import UserError
+from taskkit_plugins.vision.arguments import Within, require_empty
 
 
 def synth(argv: list[str]) -> None:
     """Write generated words, lines or pages as a folder that --data reads."""
     args = _parser().parse_args(argv)
-    if args.out.exists() and (not args.out.is_dir() or any(args.out.iterdir())):
-        raise UserError(f"{args.out}: this exists already. Name a new or empty folder.")
+    require_empty(args.out)
 
     import cv2
     import numpy as np
@@ -69,29 +69,14 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("kind", choices=["words", "lines", "pages"], help="pages are for detection")
     add("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-    add("--count", type=_Within(1, 10**9), default=1000, help="training images (%(default)s)")
+    add("--count", type=Within(1, 10**9), default=1000, help="training images (%(default)s)")
     add("--fonts", type=Path, nargs="+", metavar="PATH", help="font files or folders")
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--words", type=Path, metavar="FILE", help="a word or phrase per line")
     source.add_argument("--dict", type=Path, metavar="FILE", help="a character per line")
     add("--encoding", help="of that file, if not UTF-8")
-    add("--max-length", type=_Within(1, 1000), default=25, help="of a word or line (%(default)s)")
-    add("--size", type=_Within(32, 8192), default=640, help="side of a page (%(default)s)")
-    add("--degrade", type=_Within(0.0, 1.0), default=0.5, help="wear, 0 to 1 (%(default)s)")
-    add("--seed", type=_Within(0, 2**32), default=0)
+    add("--max-length", type=Within(1, 1000), default=25, help="of a word or line (%(default)s)")
+    add("--size", type=Within(32, 8192), default=640, help="side of a page (%(default)s)")
+    add("--degrade", type=Within(0.0, 1.0), default=0.5, help="wear, 0 to 1 (%(default)s)")
+    add("--seed", type=Within(0, 2**32), default=0)
     return parser
-
-
-class _Within:
-    """An argparse type: a number of the bounds' type, between them."""
-
-    def __init__(self, low: float, high: float) -> None:
-        self.low, self.high = low, high
-
-    def __call__(self, text: str) -> float:
-        try:
-            if self.low <= (value := type(self.low)(text)) <= self.high:
-                return value
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"give a number from {self.low} to {self.high}")
