@@ -1,0 +1,1 @@
+"""`taskkit ocr`: whole pages into text, by chaining stored models."""

@@ -1,0 +1,127 @@
+"""Images, folders and PDFs as decoded pages, one at a time."""
+
+import io
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taskkit import BadSample, SkipSample, UserError
+from taskkit_plugins.vision.images import MAX_PIXELS, decode, opened
+from taskkit_plugins.vision.paths import head, is_image, walk
+from taskkit_plugins.vision.regions import Regions
+
+MAX_SIDE = 32_000  # OpenCV warps nothing larger
+FAULTS = (SkipSample, UserError)
+
+
+@dataclass(frozen=True)
+class Page:
+    """A BGR `image`, or else an `error`. `number` counts from 1 in a PDF or a TIFF of several."""
+
+    input: str
+    number: int | None = None
+    image: np.ndarray | None = None
+    error: str = ""
+    truth: Regions | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.input} page {self.number}" if self.number else self.input
+
+
+def attempt(source: str, number: int | None, read: Callable[[], np.ndarray]) -> Page:
+    """The page that `read` gives, or its fault."""
+    try:
+        image = read()
+        _limit(image.shape[1], image.shape[0], "scale it down")
+        return Page(source, number, image)
+    except FAULTS as error:
+        return Page(source, number, error=cause_of(error, source))
+
+
+def cause_of(error: Exception, source: str) -> str:
+    return str(error).removeprefix(f"{source}: ")
+
+
+def pages_of(inputs: Iterable[str], dpi: int) -> Iterator[Page]:
+    for name in inputs:
+        path = Path(name).expanduser()
+        files = [path]
+        if path.is_dir():
+            files = [parent / file for parent, names in walk(path) for file in names]
+            files = [file for file in files if is_image(file) or file.suffix.lower() == ".pdf"]
+        if not files:
+            yield Page(name, error="this folder holds no images or PDFs")
+        for file in files:
+            try:
+                is_pdf = head(file, 1024).lstrip().startswith("%PDF-")
+                yield from (
+                    _pdf(file, dpi) if is_pdf or file.suffix.lower() == ".pdf" else _image(file)
+                )
+            except FAULTS as error:
+                yield Page(str(file), error=cause_of(error, str(file)))
+
+
+def _limit(width: float, height: float, remedy: str) -> None:
+    if not (width * height <= MAX_PIXELS and max(width, height) <= MAX_SIDE):
+        raise BadSample(
+            f"{width:.0f} x {height:.0f} pixels is over the limit of {MAX_PIXELS // 10**6} "
+            f"million, or {MAX_SIDE} a side; {remedy}"
+        )
+
+
+def _image(path: Path) -> Iterator[Page]:
+    with opened(path) as image:
+        try:
+            count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+        except TypeError:  # Pillow's word for a page whose header is cut off
+            raise EOFError from None
+    if count == 1:
+        yield attempt(str(path), None, partial(decode, path))
+    else:
+        for index in range(count):
+            yield attempt(str(path), index + 1, partial(_frame, path, index))
+
+
+def _frame(path: Path, index: int) -> np.ndarray:
+    """By way of a file of its own, so that it is decoded like any other image."""
+    alone = io.BytesIO()
+    with opened(path) as image:
+        image.seek(index)
+        _limit(image.width, image.height, "scale it down")
+        image.copy().save(alone, "TIFF", compression="raw")
+    return decode(alone.getvalue())
+
+
+def _pdf(path: Path, dpi: int) -> Iterator[Page]:
+    import pypdfium2 as pdfium
+
+    def render(document: Any, index: int) -> np.ndarray:
+        try:
+            page = document[index]
+            try:
+                width, height = (math.ceil(side * dpi / 72) for side in page.get_size())
+                _limit(width, height, f"lower --dpi (now {dpi})")
+                return decode(page.render(scale=dpi / 72).to_numpy().copy())
+            finally:
+                page.close()
+        except pdfium.PdfiumError:
+            raise BadSample("this page is damaged; save the PDF again") from None
+
+    try:
+        document = pdfium.PdfDocument(path)
+    except pdfium.PdfiumError as error:
+        if "password" in str(error).lower():
+            raise BadSample("the PDF needs a password; save a copy without one") from None
+        raise BadSample("the file is damaged or no PDF; replace or remove it") from None
+    try:
+        document.init_forms()  # or what was typed into a form is not drawn
+        for index in range(len(document)):
+            yield attempt(str(path), index + 1, partial(render, document, index))
+    finally:
+        document.close()
