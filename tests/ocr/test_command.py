@@ -245,6 +245,5 @@ def test_paddleocr_configs_and_weights_are_models(shared, capsys):
     arguments += ["--rec", trained / "funsd_crnn.yml", "part.png", "-o"]
     arguments += [f"rec.Global.checkpoints={trained / 'funsd_crnn.pdparams'}"]
     arguments += [f"rec.Global.character_dict_path={trained / 'ascii.txt'}"]
-    arguments += ["det.Eval.dataset.transforms.DetResizeForTest={image_shape: [256, 448]}"]
     assert main(["ocr", *map(str, arguments)]) == 0
     assert "Sample" in capsys.readouterr().out.split()
