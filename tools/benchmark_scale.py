@@ -66,9 +66,9 @@ def evaluations() -> None:
             memory = sum(map(memory_mb, [os.getpid(), *children()]))
             seen.append(f"{memory:.0f} MB, {len(list(Path('/proc/self/fd').iterdir()))} files")
 
-    overrides = ["Global.max_steps=50", "Global.eval_batch_step=1", "Eval.dataset.count=4"]
+    overrides = ["Global.max_steps=200", "Global.eval_batch_step=1", "Eval.dataset.count=4"]
     taskkit.train("det_db.yml", overrides=overrides, callbacks=[Measure()])
-    print("; ".join(f"evaluation {number}: {seen[number - 1]}" for number in (5, 25, 50)))
+    print("; ".join(f"evaluation {number}: {seen[number - 1]}" for number in range(25, 201, 25)))
 
 
 def ranks() -> None:
