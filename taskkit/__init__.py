@@ -24,7 +24,7 @@ from taskkit.task import (
 )
 
 if TYPE_CHECKING:
-    from taskkit.api import check, evaluate, load, train
+    from taskkit.api import check, evaluate, export, load, train
     from taskkit.text import Lines, read_text
 
 __all__ = [
@@ -54,6 +54,7 @@ __all__ = [
     "Verdict",
     "check",
     "evaluate",
+    "export",
     "listing",
     "load",
     "read_text",
@@ -61,7 +62,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that `taskkit --help` starts at once.
-_LAZY = dict.fromkeys(["train", "check", "evaluate", "load"], "api")
+_LAZY = dict.fromkeys(["train", "check", "evaluate", "export", "load"], "api")
 _LAZY |= dict.fromkeys(["Lines", "read_text"], "text")
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,15 @@ from taskkit import logs, runtime
 from taskkit.checking.findings import Findings
 from taskkit.config.layers import ConfigLike, Overrides, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
+from taskkit.deploy.networks import GRAPHS
 from taskkit.deploy.stored import ModelLike, open_stored, origin_of, read_run_config
 from taskkit.engine.launch import launch, remove_environment_logs
-from taskkit.errors import UserError
+from taskkit.errors import UserError, near
 from taskkit.report.files import Files, PathLike
+from taskkit.requirements import require_for_onnx, require_paddle
 
 if TYPE_CHECKING:
+    from taskkit.deploy.export import Export
     from taskkit.deploy.predictor import Predictor
     from taskkit.engine.training import Run
 
@@ -82,7 +84,7 @@ def evaluate(
 
     `report` names an HTML page to write, and `details` a JSON Lines file with a line per sample.
     """
-    _start()
+    _start(needs_paddle=False)
     files = Files.checked(report, details)
     if nproc != 1:
         arguments = model, config, data, split, overrides, allow_imports
@@ -101,13 +103,13 @@ def load(
     overrides: Overrides = None,
     allow_imports: bool = False,
 ) -> Predictor:
-    """Open a run folder (its best weights) or a checkpoint, to `predict` with it.
+    """Open a run folder (its best weights), a checkpoint or an export folder, to `predict` with it.
 
     With only `config`, the model is its `Global.checkpoints`, else its newest run, else its
     `Global.pretrained_model`. With neither, it is the most recent run under `output/`.
     A checkpoint's `module:Class` components are imported only if `allow_imports` is set.
     """
-    _start()
+    _start(needs_paddle=False)
     stored = open_stored(model, config, parse_overrides(overrides), allow_imports)
 
     from taskkit.deploy.predictor import Predictor
@@ -115,15 +117,43 @@ def load(
     return Predictor(stored)
 
 
-def _start() -> None:
+def export(
+    model: ModelLike | None = None,
+    config: ConfigLike | None = None,
+    *,
+    out: PathLike,
+    format: str = "onnx",
+    data: Data | None = None,
+    fixed_shape: bool = False,
+    overrides: Overrides = None,
+    allow_imports: bool = False,
+) -> Export:
+    """Write a model to the new folder `out`, as `onnx` or `paddle`. For `model`, see `load`.
+
+    The export is compared with the model on `data`, or else on its evaluation data, and is kept
+    only if they agree. With `fixed_shape` it takes one sample, of the shape its transforms give.
+    """
+    _start()
+    if format not in GRAPHS:
+        raise UserError(f"--format {format}: no such format; {near(format, GRAPHS)}")
+    if format == "onnx":
+        require_for_onnx("paddle2onnx")
+        require_for_onnx("onnxruntime")
+    # A GPU may round to fewer bits, which would hide a fault or pass for one.
+    parsed = parse_overrides(overrides) | {"Global.device": "cpu"}
+    stored = open_stored(model, config, parsed, allow_imports)
+    if stored.exported:
+        raise UserError(f"{stored.path} is an export already. Name a run folder or a checkpoint.")
+
+    from taskkit.deploy.export import export_stored
+
+    return export_stored(stored, Path(out).expanduser(), format, data, parsed, fixed_shape)
+
+
+def _start(needs_paddle: bool = True) -> None:
     """Paddle may be imported only after this."""
     logs.log_to_stderr()
     remove_environment_logs()
-    if find_spec("paddle") is None:
-        raise UserError(
-            "PaddlePaddle is not installed. For the CPU, run:\n"
-            '  python -m pip install "paddlepaddle>=3.2.2,<3.4"\nFor a GPU (CUDA 12.6):\n'
-            '  python -m pip install "paddlepaddle-gpu>=3.2.2,<3.4" '
-            "--extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu126/"
-        )
+    if needs_paddle:
+        require_paddle()
     runtime.prepare()

@@ -39,7 +39,7 @@ def prepare() -> None:
         return
     _keep_heap(_notes)
     _tune_libraries(_notes)
-    if "paddle" in sys.modules:
+    if sys.modules.get("paddle"):
         # Paddle has written OMP_NUM_THREADS=1 by now, which looks just like the user's choice.
         requested = _requested_threads(_initial_environment()) if requested == 1 else requested
         _notes.append(
@@ -79,7 +79,7 @@ def set_threads(count: int) -> None:
     _threads = count
     # Not OMP_NUM_THREADS: above 1, it makes Paddle print a warning.
     os.environ["MKL_NUM_THREADS"] = os.environ[_OURS] = str(count)
-    if "paddle" in sys.modules:
+    if sys.modules.get("paddle"):
         sys.modules["paddle"].base.core.set_num_threads(count)
 
 

@@ -74,17 +74,30 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     checker.add_argument("--data", metavar="DIR", help="check the data set in this folder")
 
     evaluate = command("eval", commands.evaluate, "score a model")
-    _add_model(evaluate, "a run folder or checkpoint (default: the most recent run)")
+    _add_model(evaluate, "a run folder, checkpoint or export (default: the most recent run)")
     evaluate.add_argument("--data", metavar="DIR", help="score the data set in this folder")
     evaluate.add_argument("--split", metavar="NAME", help="train, val (the default) or test")
     evaluate.add_argument("--report", metavar="FILE.html", help="write a page of the mistakes")
     evaluate.add_argument("--details", metavar="FILE.jsonl", help="write a line for each sample")
 
     predict = command("predict", commands.predict, "run a model on files or folders")
-    _add_model(predict, "a run folder or checkpoint; leave it out with -c")
+    _add_model(predict, "a run folder, checkpoint or export; leave it out with -c")
     predict.add_argument("inputs", metavar="INPUT", nargs="+", help="files or folders")
     predict.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
     predict.add_argument("--labels", metavar="DIR", help="write them as a new training set here")
+
+    export = command("export", commands.export, "convert a model for deployment, and verify it")
+    _add_model(export, "a run folder or checkpoint (default: the most recent run)")
+    export.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
+    export.add_argument(
+        "--format", choices=["onnx", "paddle"], default="onnx", help="default: onnx"
+    )
+    export.add_argument("--data", metavar="DIR", help="verify on this, not the evaluation data")
+    export.add_argument(
+        "--fixed-shape",
+        action="store_true",
+        help="take one sample at a time, of the one shape that the transforms give",
+    )
 
     lister = command("list", listing.show, "show the tasks and configs, or a task's components")
     lister.add_argument("task", metavar="TASK", nargs="?")

@@ -1,4 +1,4 @@
-"""`train`, `eval` and `predict`: call the API, and print results on stdout."""
+"""`train`, `eval`, `predict` and `export`: call the API, and print results on stdout."""
 
 import json
 import logging
@@ -96,12 +96,28 @@ def predict(arguments: Namespace) -> None:
         raise UserError(f"{failed} of {total} inputs could not be read; they are named above.")
 
 
+def export(arguments: Namespace) -> None:
+    with redirect_stdout(sys.stderr):
+        taskkit.export(
+            arguments.model,
+            arguments.config,
+            out=arguments.out,
+            format=arguments.format,
+            data=arguments.data,
+            fixed_shape=arguments.fixed_shape,
+            overrides=arguments.overrides,
+            allow_imports=arguments.allow_imports,
+        )
+
+
 def _is_model(path: Path) -> bool:
+    from taskkit.deploy.stored import export_folder
     from taskkit.engine.runs import has_weights
 
     suffixes = (".safetensors", ".pdparams")
     without_suffix = not path.exists() and any(Path(f"{path}{end}").is_file() for end in suffixes)
-    return path.suffix in suffixes or has_weights(path) or without_suffix
+    folder = has_weights(path) or export_folder(path) is not None
+    return path.suffix in suffixes or folder or without_suffix
 
 
 def _plain(value: Any) -> Any:

@@ -1,1 +1,1 @@
-"""Using a trained model: opening it, predicting and scoring."""
+"""Using a trained model: opening it, predicting, scoring and exporting."""

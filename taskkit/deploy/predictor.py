@@ -2,15 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from taskkit.data.pipeline import by_shape
+from taskkit.deploy.networks import Network, Unfit
 from taskkit.deploy.stored import Stored
-from taskkit.engine import device
 from taskkit.engine.evaluation import outputs_for
 from taskkit.errors import SkipSample
 from taskkit.job import section
@@ -24,7 +23,7 @@ Result = dict[str, Any]
 class Predictor:
     """`model` is the network, and `derived` holds its dictionary or class names."""
 
-    def __init__(self, stored: Stored) -> None:
+    def __init__(self, stored: Stored, network: Network | None = None) -> None:
         job = stored.job
         node = section(job.config, "Eval")
         if not node:
@@ -35,7 +34,8 @@ class Predictor:
             }
         split = job.split("Eval", node)
         job.schema.raise_errors()
-        self.task, self.model, self.derived = job.task, stored.network(), job.derived
+        self._network = network or stored.network()
+        self.task, self.model, self.derived = job.task, self._network.model, job.derived
         self._pipeline = split.pipeline("predict")
         self._postprocess = job.build("PostProcess")
         self._batch_size = split.loader.batch_size_per_card
@@ -75,8 +75,14 @@ class Predictor:
                 results[slot]["error"] = error.cause
                 log.warning("%s: %s", ctx.source, error.cause)
         if ready:
-            for batch in by_shape(self._pipeline.finish(ready, ctx), self.model.inputs):
-                outputs = outputs_for(self._postprocess, partial(device.infer, self.model), batch)
+            for batch in by_shape(self._pipeline.finish(ready, ctx), self._network.inputs):
+                try:
+                    outputs = outputs_for(self._postprocess, self._network, batch)
+                except Unfit as error:
+                    for meta in batch["meta"]:
+                        results[meta["slot"]]["error"] = error.cause
+                        log.warning("%s: %s", meta["source"], error.cause)
+                    continue
                 predictions = self._postprocess(outputs, batch)
                 for meta, prediction in zip(batch["meta"], predictions, strict=True):
                     results[meta["slot"]].update(prediction)

@@ -1,8 +1,7 @@
 """`taskkit eval`: choose the data, then score a stored model on it."""
 
 import logging
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from taskkit import runtime
@@ -10,8 +9,8 @@ from taskkit.config.layers import override
 from taskkit.config.resolve import SPLITS, Data, find_layout, with_source
 from taskkit.data.batches import EvalBatches
 from taskkit.data.workers import Workers
+from taskkit.deploy.networks import Network
 from taskkit.deploy.stored import Stored
-from taskkit.engine import device
 from taskkit.engine.evaluation import Scorer, Scores
 from taskkit.errors import UserError, near
 from taskkit.job import DATASET_KEYS, Split, section
@@ -30,13 +29,26 @@ def score_stored(
     overrides: Mapping[str, Any],
     files: Files | None = None,
 ) -> Scores:
-    job = stored.job
-    if not job.config.get("Eval"):
+    split = _ALIASES.get(split or "", split)
+    chosen, name = choose_split(stored, data, split, overrides)
+    score, batches = scoring(chosen, stored.network())
+    if files is None:
+        return score(Scorer(stored.job, show_progress=True))
+
+    from taskkit.report.scoring import score_and_report
+
+    return score_and_report(score, stored, batches, name, split, files)
+
+
+def choose_split(
+    stored: Stored, data: Data | None, split: str | None, overrides: Mapping[str, Any]
+) -> tuple[Split, str]:
+    """The samples to score, and a phrase that names them."""
+    if not stored.job.config.get("Eval"):
         raise UserError(
             "This model's config has no Eval section, so its evaluation transforms are unknown. "
             "Add one to the config, and pass that with -c."
         )
-    split = _ALIASES.get(split or "", split)
     if split not in (None, *SPLITS):
         raise UserError(f"--split {split}: no such split; {near(str(split), SPLITS)}")
     chosen, name = _choose(stored, data, split, overrides)
@@ -44,23 +56,24 @@ def score_stored(
     if not len(samples):
         raise UserError(f"There is nothing to score: {name} has no samples.")
     log.info("Scoring %s: %d samples", name, len(samples))
+    return chosen, name
 
-    model, loader = stored.network(), chosen.loader
+
+def scoring(
+    split: Split, network: Network, report: bool = True
+) -> tuple[Callable[[Scorer], Scores], EvalBatches]:
+    """A function that scores the network on the split, and the batches that it reads."""
+    loader = split.loader
     batches = EvalBatches(
-        samples, chosen.pipeline("eval"), loader.batch_size_per_card, model.inputs
+        split.samples, split.pipeline("eval"), loader.batch_size_per_card, network.inputs
     )
 
     def score(scorer: Scorer) -> Scores:
-        count = runtime.workers(loader.num_workers, device.on_cpu())
+        count = runtime.workers(loader.num_workers, network.on_cpu)
         with Workers({"eval": batches}, count) as workers:
-            return scorer.score(partial(device.infer, model), batches, workers)
+            return scorer.score(network, batches, workers, report)
 
-    if files is None:
-        return score(Scorer(job, show_progress=True))
-
-    from taskkit.report.scoring import score_and_report
-
-    return score_and_report(score, stored, batches, name, split, files)
+    return score, batches
 
 
 def _choose(
@@ -123,9 +136,9 @@ def _stored_sources(config: Node) -> dict[str, Node]:
 
 def _names_other_data(stored: Stored, sources: dict[str, Node], ours: Mapping[str, Any]) -> bool:
     """Whether `-o` points `Eval` away from the data that the model held a part out of."""
-    if not (stored.checkpoint and sources.get("val", {}).get("holdout")):
+    header = stored.header
+    if not (header and header["data"] and sources.get("val", {}).get("holdout")):
         return False
-    header = stored.checkpoint.header
     if "Eval.dataset.holdout" in ours or _stored_sources(header["config"]) == sources or not ours:
         return False
     return bool(stored.job.eval and stored.job.eval.samples.fingerprint != header["data"]["Train"])
@@ -133,10 +146,8 @@ def _names_other_data(stored: Stored, sources: dict[str, Node], ours: Mapping[st
 
 def _held_out_from(stored: Stored, source: Node, data: Split) -> bool:
     """Whether the model trained on this very data, and held a part of it out."""
-    if not stored.checkpoint:
-        return False
-    header = stored.checkpoint.header
-    if not header["config"]["Train"]["dataset"].get("holdout"):
+    header = stored.header
+    if not header or not header["data"] or not header["config"]["Train"]["dataset"].get("holdout"):
         return False
     if header["data"]["Train"] == data.samples.fingerprint:
         return True

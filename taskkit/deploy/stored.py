@@ -10,8 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from taskkit import runtime
 from taskkit.config.layers import ConfigLike, merge, override, read_config
 from taskkit.config.resolve import resolve, source_in, with_source
+from taskkit.deploy.exported import MANIFEST, Exported, is_export
+from taskkit.deploy.networks import GRAPHS, Layers, Network
 from taskkit.engine import runs, weights
 from taskkit.engine.checkpoint import Checkpoint
 from taskkit.engine.pdparams import read_pdparams
@@ -19,6 +22,7 @@ from taskkit.engine.pretrained import align
 from taskkit.errors import UserError
 from taskkit.job import DATASET_KEYS, Job, section
 from taskkit.registry import installed
+from taskkit.requirements import require_paddle
 from taskkit.task import Node
 
 log = logging.getLogger("taskkit")
@@ -54,8 +58,18 @@ class Stored:
     job: Job
     path: Path
     checkpoint: Checkpoint | None
+    exported: Exported | None = None
 
-    def network(self) -> Any:
+    @property
+    def header(self) -> dict[str, Any] | None:
+        """What the model says of itself. A `.pdparams` file says nothing."""
+        source = self.checkpoint or self.exported
+        return source.header if source else None
+
+    def network(self) -> Network:
+        if self.exported:
+            return self.exported.network(self.job.settings)
+
         from taskkit.engine import device
 
         device.select(self.job.settings)
@@ -68,7 +82,7 @@ class Stored:
             found = align(read_pdparams(self.path), weights.tensors(model))
         weights.write(model, found, self.path)
         model.eval()
-        return model
+        return Layers(model)
 
 
 def open_stored(
@@ -81,6 +95,9 @@ def open_stored(
     named = {key: overrides.get(f"Global.{key}") for key in ("checkpoints", "pretrained_model")}
     if model is not None and any(named.values()):
         raise UserError(f"Both MODEL ({model}) and -o name weights. Name the weights once.")
+    if model is not None and (folder := export_folder(Path(model).expanduser())):
+        log.info("Using the export in %s", folder)
+        return open_export(folder, given, overrides, allow_imports)
     if model is not None:
         path = runs.find_weights(Path(model), "MODEL")
     elif given is not None:
@@ -97,6 +114,7 @@ def open_stored(
         raise UserError("-o Global.pretrained_model needs -c CONFIG. Or name the weights as MODEL.")
     else:
         path = _most_recent()
+    require_paddle()
     log.info("Using the weights in %s", path)
 
     if path.suffix == ".pdparams":
@@ -107,10 +125,37 @@ def open_stored(
         checkpoint = Checkpoint(path)
         job = _job_of(checkpoint, given, overrides, allow_imports)
         stored = Stored(job, path, checkpoint)
-    touched = {key.split(".")[0] for key in overrides}
-    stored.job.validate({"Architecture", "PostProcess"} | touched - {"Global"})
-    stored.job.validate_global(key.split(".")[1] for key in _of_global(overrides) if "." in key)
+    _validate(stored.job, {"Architecture", "PostProcess"}, overrides)
     return stored
+
+
+def export_folder(path: Path) -> Path | None:
+    """The export that `path` is, or is a file of."""
+    if is_export(path):
+        return path
+    ours = path.name == MANIFEST or any(path.name in graph.files for graph in GRAPHS.values())
+    return path.parent if ours and is_export(path.parent) else None
+
+
+def open_export(
+    folder: Path, given: Node | None, overrides: Mapping[str, Any], allow_imports: bool
+) -> Stored:
+    """Leaves the architecture's code alone, so that Paddle is not imported."""
+    if runtime.ranks() > 1:
+        raise UserError("An export runs in one process. Leave out --nproc.")
+    for key in overrides:
+        if key.split(".")[0] == "Architecture":
+            raise UserError(f"-o {key}: an export's network cannot change. Export it again.")
+    exported = Exported(folder)
+    job = _job_of(exported, given, overrides, allow_imports)
+    _validate(job, {"PostProcess"}, overrides)
+    return Stored(job, folder, None, exported)
+
+
+def _validate(job: Job, sections: set[str], overrides: Mapping[str, Any]) -> None:
+    touched = {key.split(".")[0] for key in overrides}
+    job.validate(sections | touched - {"Global"})
+    job.validate_global(key.split(".")[1] for key in _of_global(overrides) if "." in key)
 
 
 def _of_global(overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -143,14 +188,17 @@ def _most_recent() -> Path:
 
 
 def _job_of(
-    checkpoint: Checkpoint, given: Node | None, overrides: Mapping[str, Any], allow_imports: bool
+    source: Checkpoint | Exported,
+    given: Node | None,
+    overrides: Mapping[str, Any],
+    allow_imports: bool,
 ) -> Job:
-    header = checkpoint.header
+    header = source.header
     config = override(header["config"], {"Global.device": "auto"})  # this may be another machine
     task = config["Architecture"]["model_type"]
     if task not in installed("tasks"):
         raise UserError(
-            f"{checkpoint.path} needs the task '{task}'. Install the package {header['package']}."
+            f"{source.path} needs the task '{task}'. Install the package {header['package']}."
         )
     if given is not None:
         config |= _changed_sections(config, given, header["origin"])

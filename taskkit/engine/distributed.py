@@ -1,4 +1,5 @@
-"""The one module that touches `paddle.distributed`. In a lone process it all does nothing."""
+"""The one module that touches `paddle.distributed`. In a lone process it all does nothing,
+and imports no Paddle."""
 
 import os
 import pickle
@@ -6,18 +7,22 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
-import paddle
-import paddle.distributed as dist
 
 from taskkit.runtime import rank, ranks
 
 T = TypeVar("T")
 
 
+def _dist() -> Any:
+    import paddle.distributed
+
+    return paddle.distributed
+
+
 def join(on_cpu: bool) -> None:
-    if ranks() > 1 and not dist.is_initialized():
+    if ranks() > 1 and not _dist().is_initialized():
         os.environ["PADDLE_DISTRI_BACKEND"] = "gloo" if on_cpu else "nccl"
-        dist.init_parallel_env()
+        _dist().init_parallel_env()
 
 
 def gather(value: T) -> list[T]:
@@ -25,7 +30,7 @@ def gather(value: T) -> list[T]:
     if ranks() == 1:
         return [value]
     values: list[T] = []
-    dist.all_gather_object(values, value)
+    _dist().all_gather_object(values, value)
     return values
 
 
@@ -33,10 +38,12 @@ def from_first(value: T) -> T:
     """Rank 0's value, which may be large."""
     if ranks() == 1:
         return value
+    import paddle
+
     data = pickle.dumps(value if rank() == 0 else None, protocol=5)
     data = data.ljust(-(-gather(len(data))[0] // 4) * 4, b"\0")
     words = paddle.to_tensor(np.frombuffer(data, "int32").copy())
-    dist.broadcast(words, 0)
+    _dist().broadcast(words, 0)
     return pickle.loads(words.numpy().tobytes()) if rank() else value
 
 
@@ -49,6 +56,8 @@ def parallel(model: Any, find_unused_parameters: bool) -> Any:
     """The model, averaging its gradients over the ranks."""
     if ranks() == 1:
         return model
+    import paddle
+
     return paddle.DataParallel(model, find_unused_parameters=find_unused_parameters)
 
 

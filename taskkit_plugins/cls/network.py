@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import Field, PositiveInt
@@ -29,7 +30,7 @@ class LeNet(nn.Layer):
         self.pool = fast.MaxPool2D(2, 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        if 0 < min(x.shape[2:]) < 28:
+        if paddle.in_dynamic_mode() and min(x.shape[2:]) < 28:
             raise UserError("LeNet needs images of at least 28 x 28; raise Global.image_size.")
         x = self.pool(F.relu(self.conv1(x)))
         x = self.pool(F.relu(self.conv2(x)))

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import paddle
 from paddle import ParamAttr, Tensor, nn
 from paddle.regularizer import L2Decay
 from pydantic import NonNegativeFloat, PositiveInt
@@ -32,7 +33,8 @@ class SequenceEncoder(nn.Layer):
             self.out_channels = 2 * hidden_size
 
     def forward(self, x: Tensor) -> Tensor:
-        x = (x.squeeze(2) if x.shape[2] == 1 else x.mean(axis=2)).transpose([0, 2, 1])
+        one_row = paddle.in_dynamic_mode() and x.shape[2] == 1  # a graph's height may be free
+        x = (x.squeeze(2) if one_row else x.mean(axis=2)).transpose([0, 2, 1])
         if "lstm" in self.encoder:
             return self.encoder["lstm"](x)[0]
         return self.encoder["fc"](x) if "fc" in self.encoder else x

@@ -40,7 +40,7 @@ class _VisualAttention(nn.Layer):
     def forward(self, x: Tensor) -> Tensor:
         parts = self.wrap_encoder_for_feature
         table = parts["prepare_encoder"]["emb"].weight
-        if x.shape[1] > table.shape[0]:
+        if paddle.in_dynamic_mode() and x.shape[1] > table.shape[0]:
             raise UserError(
                 f"The image gives {x.shape[1]} features, and Architecture.Head.max_positions is "
                 f"{table.shape[0]}. Raise it, narrow image_shape or set max_squeeze: null."

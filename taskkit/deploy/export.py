@@ -1,0 +1,214 @@
+"""`taskkit export`: convert a model, and keep the result only if it predicts the same."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import paddle
+
+from taskkit import runtime
+from taskkit.config.resolve import Data, with_source
+from taskkit.deploy import convert, verify
+from taskkit.deploy.exported import MANIFEST, write_manifest
+from taskkit.deploy.networks import Input, Layers, Unfit
+from taskkit.deploy.stored import Stored, open_export
+from taskkit.deploy.trial import Trial, first_run
+from taskkit.deploy.verify import Axis, Call, Differs, Watched
+from taskkit.engine.evaluation import Scores
+from taskkit.errors import UserError, listing
+from taskkit.job import section
+from taskkit.logs import json_ready
+
+log = logging.getLogger("taskkit")
+
+
+@dataclass(frozen=True)
+class Export:
+    """What `taskkit.export` made. It can be passed wherever a model's path can."""
+
+    folder: Path
+    inputs: list[Input]
+    verified_on: str
+    difference: float
+    """The largest between the two networks' outputs."""
+    scores: Scores | None
+    """The export's, and then its checkpoint's. None without labelled data."""
+    checkpoint_scores: Scores | None
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def export_stored(
+    stored: Stored,
+    out: Path,
+    graph: str,
+    data: Data | None,
+    overrides: Mapping[str, Any],
+    fixed_shape: bool,
+) -> Export:
+    if fixed_shape:
+        split = stored.job.config.get("Eval") or stored.job.config.setdefault("Train", {})
+        split["loader"] = section(split, "loader") | {"batch_size_per_card": 1}
+    with _staging(out) as folder:
+        trial, reference, expected = first_run(stored, stored.network(), data, overrides)
+        for name, output in reference.calls[0].outputs.items():
+            if not isinstance(output, np.ndarray):
+                raise UserError(f"The network's output '{name}' is no tensor, so it cannot export.")
+        try:
+            log.info("Converting to %s", graph)
+            inputs, further = _convert(stored, reference, graph, fixed_shape, folder)
+            header = _header(stored, graph, inputs, list(reference.calls[0].outputs))
+            trained = section(section(stored.header or {}, "config"), "Eval")
+            if trained and _of_data(trial.overrides):  # like --data, these only verify
+                header["config"] = with_source(header["config"], "Eval", trained["dataset"])
+            write_manifest(folder, header)
+            difference, scores = _compare(folder, trial, reference, further)
+            if expected and scores:
+                indicator = stored.job.build("Metric").main_indicator
+                verify.require_same_score(indicator, expected[indicator], scores[indicator])
+        except (convert.Unconvertible, Differs, Unfit) as error:
+            others = ["--fixed-shape"] * (not fixed_shape) + ["--format paddle"] * (graph == "onnx")
+            remedy = f"Try {' or '.join(others)}, or rewrite" if others else "Rewrite"
+            raise UserError(
+                f"{str(error).rstrip('.')}.\nNothing was kept. {remedy} the layer at fault."
+            ) from None
+        shapes = [call.shapes() for call in [*reference.calls, *further]]
+        verified = {
+            "on": trial.name,
+            "shapes": list({str(shape): shape for shape in shapes}.values()),
+            "difference": difference,
+            "tolerance": {"outputs": verify.OUTPUT_TOLERANCE, "score": verify.SCORE_TOLERANCE},
+            "scores": scores and json_ready(scores),
+            "checkpoint_scores": expected and json_ready(expected),
+        }
+        write_manifest(folder, {"verified": verified} | header)
+    log.info("Exported to %s. It takes %s", out, "; ".join(map(str, inputs)))
+    log.info("On %s, its outputs are within %.1g of the checkpoint's", trial.name, difference)
+    if expected and scores:
+        log.info("%s: %.4f, against %.4f", indicator, scores[indicator], expected[indicator])
+    return Export(out, inputs, trial.name, difference, scores, expected)
+
+
+def _convert(
+    stored: Stored, reference: Watched, graph: str, fixed_shape: bool, folder: Path
+) -> tuple[list[Input], list[Call]]:
+    """Write the graph. Gives its inputs, and calls at the other sizes that it must then take."""
+    outputs = list(reference.calls[0].outputs)
+
+    def write(free: set[Axis]) -> list[Input]:
+        inputs = reference.specs(free)
+        convert.write_graph(_folded(stored, reference), inputs, outputs, graph, folder)
+        return inputs
+
+    if fixed_shape:
+        if len(reference.sizes) > 1:
+            sizes = [" and ".join(str(list(s)) for s in size) for size in sorted(reference.sizes)]
+            raise UserError(
+                f"--fixed-shape: the transforms give inputs of several shapes: {listing(sizes, 4)}."
+                " Make them give one, with -o Eval.dataset.transforms.NAME.KEY=VALUE."
+            )
+        return write(set()), []
+    needed = reference.varying()
+    others = list(verify.resized(reference.network, reference.one_sample()))
+    free = needed.union(*(axes for axes, _ in others))
+    try:
+        return write(free), [call for _, call in others]
+    except convert.Unconvertible as error:
+        if free == needed:
+            raise
+        inputs = write(needed)
+        log.warning("With every size left free, %s", error)
+        log.warning("Sizes that do not vary in the data are fixed. The export will refuse others")
+        return inputs, [call for axes, call in others if axes <= needed]
+
+
+def _folded(stored: Stored, reference: Watched) -> Any:
+    """A new copy of the layers, without BatchNorm if that changes nothing."""
+    model, sample = stored.network().model, reference.one_sample()
+    if not convert.fold_batch_norms(model, sample):
+        return model
+    expected = Call(sample, reference.network(sample))
+    with suppress(Differs), runtime.plain_layers():
+        verify.largest_difference([expected], [Layers(model)(sample)])
+        return model
+    log.info("BatchNorm stays in the graph, as folding it would change the outputs")
+    return stored.network().model
+
+
+def _compare(
+    folder: Path, trial: Trial, reference: Watched, further: list[Call]
+) -> tuple[float, Scores | None]:
+    """The export reads the inputs as a user's would: with nothing but its own folder."""
+    overrides = _of_data(trial.overrides) | {"Global.device": "cpu"}
+    exported = open_export(folder, None, overrides, allow_imports=True)
+    network = exported.network()
+    calls = [*reference.calls, *further]
+    difference = verify.largest_difference(calls, [network(call.batch) for call in calls])
+    watched, scores = trial.run(exported, network)
+    if [str(call) for call in watched.calls] != [str(call) for call in reference.calls]:
+        raise Differs("The export reads other inputs than the checkpoint from the same data")
+    from_files = verify.largest_difference(reference.calls, [c.outputs for c in watched.calls])
+    return max(difference, from_files), scores
+
+
+def _of_data(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that choose the evaluation samples, and not how they are transformed."""
+    return {
+        key: value
+        for key, value in overrides.items()
+        if key.startswith("Eval.dataset.") and key.split(".")[2] != "transforms"
+    }
+
+
+def _header(stored: Stored, graph: str, inputs: list[Input], outputs: list[str]) -> dict[str, Any]:
+    job, trained = stored.job, stored.header or {}
+    libraries = ["taskkit", *(["paddle2onnx"] if graph == "onnx" else [])]
+    return {
+        "graph": graph,
+        "inputs": [asdict(spec) for spec in inputs],
+        "outputs": outputs,
+        "versions": {name: version(name) for name in libraries} | {"paddle": paddle.__version__},
+        "package": job.registry.package,
+        "borrowed": job.registry.borrowed,
+        "config": job.config,
+        "derived": job.derived,
+        "origin": trained.get("origin", {}),
+        "data": trained.get("data", {}),
+    }
+
+
+@contextmanager
+def _staging(out: Path) -> Iterator[Path]:
+    """A hidden folder whose files move into `out` if all goes well, the manifest last."""
+    existed = out.exists()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        _require_empty(out)
+        with TemporaryDirectory(prefix=".unfinished-", dir=out) as name:
+            yield Path(name)
+            _require_empty(out, Path(name).name)
+            for file in sorted(Path(name).iterdir(), key=lambda file: file.name == MANIFEST):
+                file.rename(out / file.name)
+    except OSError as error:
+        raise UserError(
+            f"--out {out}: {error.strerror} ({error.filename}). Name a new folder with room in it."
+        ) from None
+    finally:
+        if not existed:
+            with suppress(OSError):  # it is not empty
+                out.rmdir()
+
+
+def _require_empty(out: Path, ours: str = "") -> None:
+    if found := next((path for path in out.iterdir() if path.name != ours), None):
+        raise UserError(
+            f"--out {out}: this folder already holds {found.name}, and nothing is overwritten. "
+            "Name a new or empty folder."
+        )

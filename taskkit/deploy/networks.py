@@ -1,0 +1,188 @@
+"""The ways to run a network, behind one interface. Each imports its library when it is built."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from taskkit import runtime
+from taskkit.config.sections import Settings
+from taskkit.engine.weights import Arrays
+from taskkit.errors import UserError
+from taskkit.requirements import require_for_onnx, require_paddle
+from taskkit.task import Batch
+
+log = logging.getLogger("taskkit")
+
+
+class Network(Protocol):
+    inputs: Sequence[str]
+    on_cpu: bool
+    model: Any
+    """The Paddle layer, onnxruntime session or Paddle predictor that does the work."""
+
+    def __call__(self, batch: Batch, /) -> dict[str, Any]: ...
+
+
+class Layers:
+    """An architecture with its weights, as training evaluates it."""
+
+    def __init__(self, model: Any) -> None:
+        from taskkit.engine import device
+
+        self.model, self._infer = model, device.infer
+        self.inputs: Sequence[str] = model.inputs
+        self.on_cpu = device.on_cpu()
+
+    def __call__(self, batch: Batch) -> dict[str, Any]:
+        return self._infer(self.model, batch)
+
+
+class Unfit(UserError):
+    """These inputs do not fit an exported graph, though others may."""
+
+    def __init__(self, batch: Batch, cause: str) -> None:
+        super().__init__(f"{batch['meta'][0]['source']}: {cause}")
+        self.cause = cause
+
+
+@dataclass
+class Input:
+    name: str
+    dtype: str
+    shape: list[int | None]
+    """None stands for any length."""
+
+    def __str__(self) -> str:
+        sizes = ", ".join("any" if size is None else str(size) for size in self.shape)
+        return f"{self.name} {self.dtype} [{sizes}]"
+
+    def of(self, batch: Batch) -> np.ndarray:
+        value = batch.get(self.name)
+        if not isinstance(value, np.ndarray):
+            raise UserError(
+                f"The export reads {self}, which the batch lacks. Check the transforms and "
+                "KeepKeys."
+            )
+        sizes = zip(self.shape, value.shape, strict=False)
+        fits = value.ndim == len(self.shape) and all(ours in (None, got) for ours, got in sizes)
+        if not fits or value.dtype != self.dtype:
+            raise Unfit(
+                batch,
+                f"the export takes {self}, and the transforms give {value.dtype} "
+                f"{list(value.shape)}. Resize the input, or export again for this size.",
+            )
+        return np.ascontiguousarray(value)
+
+
+class Graph:
+    """An exported network."""
+
+    files: ClassVar[tuple[str, ...]]
+    model: Any
+    on_cpu: bool
+
+    def __init__(self, folder: Path, header: Mapping[str, Any], settings: Settings) -> None:
+        self._specs = [Input(**spec) for spec in header["inputs"]]
+        self._outputs: list[str] = header["outputs"]
+        self.inputs: Sequence[str] = [spec.name for spec in self._specs]
+        try:
+            self._open([str(folder / name) for name in self.files], settings)
+        except UserError:
+            raise
+        except Exception as error:  # each library has classes of its own
+            raise UserError(
+                f"{folder / self.files[0]} does not load ({gist(error)}). If it was copied, copy "
+                "it again; otherwise export it again."
+            ) from None
+
+    def __call__(self, batch: Batch) -> dict[str, Any]:
+        feed = {spec.name: spec.of(batch) for spec in self._specs}
+        try:
+            outputs = self._run(feed)
+        except Exception as error:
+            shapes = ", ".join(f"{name} {list(value.shape)}" for name, value in feed.items())
+            raise Unfit(batch, f"the export fails on {shapes} ({gist(error)}).") from None
+        return dict(zip(self._outputs, outputs, strict=True))
+
+    def _open(self, paths: list[str], settings: Settings) -> None:
+        raise NotImplementedError
+
+    def _run(self, feed: Arrays) -> list[np.ndarray]:
+        raise NotImplementedError
+
+
+class OnnxGraph(Graph):
+    files = ("model.onnx",)
+
+    def _open(self, paths: list[str], settings: Settings) -> None:
+        require_for_onnx("onnxruntime")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = runtime.threads()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.log_severity_level = 4  # what fails is raised too
+        providers = _providers(onnxruntime.get_available_providers(), settings)
+        self.model = onnxruntime.InferenceSession(paths[0], options, providers=providers)
+        provider = self.model.get_providers()[0]
+        self.on_cpu = provider == _CPU
+        if settings.device == "gpu" and self.on_cpu:
+            raise UserError(
+                "Global.device: gpu, but onnxruntime finds none. Install onnxruntime-gpu on a "
+                "machine with a GPU, or set Global.device to cpu."
+            )
+        if not self.on_cpu:
+            log.info("Running on onnxruntime's %s", provider)
+
+    def _run(self, feed: Arrays) -> list[np.ndarray]:
+        return self.model.run(
+            None, {used.name: feed[used.name] for used in self.model.get_inputs()}
+        )
+
+
+class PaddleGraph(Graph):
+    files = ("model.json", "model.pdiparams")
+
+    def _open(self, paths: list[str], settings: Settings) -> None:
+        require_paddle()
+        from paddle import inference
+
+        from taskkit.engine import device
+
+        device.select(settings)
+        self.on_cpu = device.on_cpu()
+        config = inference.Config(*paths)
+        config.disable_glog_info()
+        if self.on_cpu:
+            config.disable_onednn()  # Paddle 3.3.1 crashes in it, on resizing
+            config.set_cpu_math_library_num_threads(runtime.threads())
+        else:
+            config.enable_use_gpu(256, 0)
+        self.model = inference.create_predictor(config)
+
+    def _run(self, feed: Arrays) -> list[np.ndarray]:
+        for name in self.model.get_input_names():
+            self.model.get_input_handle(name).copy_from_cpu(feed[name])
+        self.model.run()
+        names = self.model.get_output_names()
+        return [self.model.get_output_handle(name).copy_to_cpu() for name in names]
+
+
+GRAPHS: dict[str, type[Graph]] = {"onnx": OnnxGraph, "paddle": PaddleGraph}
+_CPU = "CPUExecutionProvider"
+
+
+def _providers(available: list[str], settings: Settings) -> list[str]:
+    if settings.device == "cpu" or (settings.device == "auto" and settings.use_gpu is False):
+        return [_CPU]
+    return [name for name in available if name != "AzureExecutionProvider"]  # a remote service
+
+
+def gist(error: object) -> str:
+    """The end of a library's message, where the cause is, on one line."""
+    text = " ".join(str(error).split())
+    return text if len(text) <= 400 else f"...{text[-400:]}"
