@@ -13,6 +13,7 @@ from typing import Any
 from taskkit import runtime
 from taskkit.config.layers import ConfigLike, merge, override, read_config
 from taskkit.config.resolve import resolve, source_in, with_source
+from taskkit.config.schema import parameters
 from taskkit.deploy.exported import MANIFEST, Exported, is_export
 from taskkit.deploy.networks import GRAPHS, Layers, Network
 from taskkit.engine import runs, weights
@@ -155,7 +156,14 @@ def open_export(
 def _validate(job: Job, sections: set[str], overrides: Mapping[str, Any]) -> None:
     touched = {key.split(".")[0] for key in overrides}
     job.validate(sections | touched - {"Global"})
-    job.validate_global(key.split(".")[1] for key in _of_global(overrides) if "." in key)
+    keys = [key.split(".")[1] for key in _of_global(overrides) if "." in key]
+    job.validate_global(keys)
+    own = parameters(job.registry.task)
+    if job.derived and (given := [key for key in keys if key in own and not own[key].shared]):
+        log.warning(
+            "The model keeps the %s that it was trained with, whatever Global.%s says",
+            *(", ".join(job.derived), given[0]),
+        )
 
 
 def _of_global(overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -186,3 +186,11 @@ def test_the_bundled_configs_train_on_the_words_of_pages(name):
     run = taskkit.train(name, "pages", {"Global.max_steps": 2, "Train.loader.num_workers": 0})
     regions = json.loads(Path("pages/val.txt").read_text("utf-8").partition("\t")[2])
     assert taskkit.evaluate(run)["samples"] == len(regions)
+
+
+def test_another_dictionary_for_a_stored_model_is_not_ignored_in_silence(caplog):
+    small = {"Global.max_steps": 1, "Eval.dataset.count": 2, "Train.loader.num_workers": 0}
+    run = taskkit.train("rec_crnn.yml", overrides=small | {"Global.use_visualdl": False})
+    predictor = taskkit.load(run, overrides={"Global.character_dict_path": "absent.txt"})
+    assert predictor.derived == taskkit.load(run).derived
+    assert "whatever Global.character_dict_path says" in caplog.text
