@@ -158,7 +158,8 @@ def _validate(job: Job, sections: set[str], overrides: Mapping[str, Any]) -> Non
     job.validate(sections | touched - {"Global"})
     keys = [key.split(".")[1] for key in _of_global(overrides) if "." in key]
     job.validate_global(keys)
-    own = parameters(job.registry.task)
+    task: Any = job.registry.task
+    own = parameters(task)
     if job.derived and (given := [key for key in keys if key in own and not own[key].shared]):
         log.warning(
             "The model keeps the %s that it was trained with, whatever Global.%s says",
