@@ -14,7 +14,7 @@ from taskkit_plugins.vision.draw import draw_polygons, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.regions import parse_regions
-from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
+from taskkit_plugins.vision.task import ImageTask, only, source_of, with_shared
 from taskkit_plugins.vision.text_data import PAGE_DATASETS, PageFormat, find_pages
 
 _DET = "taskkit_plugins.det"
@@ -91,13 +91,10 @@ class TextDetection(ImageTask):
         return image, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
-        def kept(*names: str) -> list[Node]:
-            return [node for node in training if any(name in node for name in names)]
-
         return [
-            *kept("DecodeImage"),
+            *only(training, "DecodeImage"),
             {"DetResizeForTest": {"limit_side_len": 1280, "limit_type": "max"}},
-            *kept("NormalizeImage", "ToCHWImage"),
+            *only(training, "NormalizeImage", "ToCHWImage"),
             {"KeepKeys": {"keep_keys": ["image", "shape"]}},
         ]
 

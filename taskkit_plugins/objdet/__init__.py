@@ -20,7 +20,7 @@ from taskkit_plugins.objdet.yolo.transfer import carry_head
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import class_name
-from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
+from taskkit_plugins.vision.task import ImageTask, only, source_of, with_shared
 
 log = logging.getLogger("taskkit")
 
@@ -132,8 +132,7 @@ class ObjectDetection(ImageTask):
         return carry_head(weights, theirs.get("classes"), model, ours["classes"])
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
-        kept = ("DecodeImage", "ResizeToFit", "NormalizeImage", "ToCHWImage")
-        return [node for node in training if any(name in node for name in kept)]
+        return only(training, "DecodeImage", "ResizeToFit", "NormalizeImage", "ToCHWImage")
 
     def describe(self, prediction: Mapping[str, Any]) -> str:
         counts = Counter(prediction["labels"]).most_common()

@@ -19,7 +19,7 @@ from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.heads import carry_classes
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.task import ImageTask, source_of, with_shared
+from taskkit_plugins.vision.task import ImageTask, only, source_of, with_shared
 
 log = logging.getLogger("taskkit")
 
@@ -122,8 +122,7 @@ class Segmentation(ImageTask):
         return carry_classes(weights, theirs.get("classes"), model, ours["classes"], axis=0)
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
-        names = "DecodeImage", "Rescale", "NormalizeImage", "ToCHWImage"
-        return [node for node in training if any(name in node for name in names)]
+        return only(training, "DecodeImage", "Rescale", "NormalizeImage", "ToCHWImage")
 
     def describe(self, prediction: Mapping[str, Any]) -> str:
         return listing([text for _, text in largest_first(prediction["areas"])], 6)

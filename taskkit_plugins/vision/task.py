@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Inspection, Sample, Shared, SkipSample, Task, UserError
+from taskkit import Inspection, Node, Sample, Shared, SkipSample, Task, UserError
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode, probe
 from taskkit_plugins.vision.paths import images_under
@@ -92,6 +92,11 @@ class ImageTask(Task):
                 f"Cannot predict from a {type(item).__name__}; "
                 "pass a path, a folder, encoded bytes or a BGR array."
             )
+
+
+def only(transforms: list[Node], *names: str) -> list[Node]:
+    """The nodes of a config's transforms that have one of these names."""
+    return [node for node in transforms if any(name in node for name in names)]
 
 
 def source_of(sample: Sample) -> str:
