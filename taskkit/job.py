@@ -70,6 +70,8 @@ class Job:
         self.registry = Registry(str(name))
         self.schema = Schema(self.registry, section(config, "Global"))
         self.derived = self.schema.derived
+        self.edits: list[Node] = []
+        """What was done to the network's structure; see `engine.edits`."""
         self._settings = self._from_global(Settings)
         self._task = self._from_global(self.registry.task)
         self._components: dict[str, Component] = {}

@@ -16,7 +16,7 @@ from taskkit.config.resolve import resolve, source_in, with_source
 from taskkit.config.schema import parameters
 from taskkit.deploy.exported import MANIFEST, Exported, is_export
 from taskkit.deploy.networks import GRAPHS, Layers, Network
-from taskkit.engine import runs, weights
+from taskkit.engine import edits, runs, weights
 from taskkit.engine.checkpoint import Checkpoint
 from taskkit.engine.pdparams import read_pdparams
 from taskkit.engine.pretrained import align
@@ -77,6 +77,7 @@ class Stored:
         if not self.checkpoint:
             self.job.derive()
         model = self.job.build("Architecture")
+        edits.replay(model, self.job.edits, self.path)
         if self.checkpoint:
             found = self.checkpoint.weights()
         else:
@@ -217,6 +218,7 @@ def _job_of(
         job.registry.importable = re.findall(r'"([\w.]+:[\w.]+)"', text)
     job.registry.borrowed.update(header.get("borrowed", {}))
     job.derived.update(header["derived"])
+    job.edits += header.get("edits", [])
     return job
 
 

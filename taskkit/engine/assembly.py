@@ -11,7 +11,7 @@ from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.checks import FaultLog, check_samples
 from taskkit.data.plan import Plan
 from taskkit.data.workers import Workers
-from taskkit.engine import callbacks, device, distributed, resume, runs
+from taskkit.engine import callbacks, device, distributed, edits, resume, runs
 from taskkit.engine.evaluation import Scorer
 from taskkit.engine.pretrained import load_pretrained
 from taskkit.engine.progress import Calendar
@@ -97,6 +97,7 @@ def _header(job: Job, origin: dict[str, Any], batch_size: int) -> dict[str, Any]
         "config": job.config,
         "origin": origin,
         "derived": job.derived,
+        "edits": job.edits,
         "data": data,
         "batch_size": batch_size,
         "ranks": runtime.ranks(),
@@ -108,10 +109,13 @@ def initial_state(job: Job, calendar: Calendar, saved: Saved | None = None) -> S
     settings = job.settings
     device.reseed(settings.seed, 0)
     model = job.build("Architecture")
-    if not saved and settings.pretrained_model:
+    if saved:
+        job.edits += saved.header.get("edits", [])
+        edits.replay(model, job.edits, saved.path)
+    elif settings.pretrained_model:
         path = runs.find_weights(settings.pretrained_model, "Global.pretrained_model")
         load_pretrained(job, model, path)
-    elif not saved and hasattr(model, "load_pretrained"):
+    elif hasattr(model, "load_pretrained"):
         model.load_pretrained()
     optimizer = job.build("Optimizer")
     optimizer.attach(model)
