@@ -30,6 +30,7 @@ class TextDetection(ImageTask):
             "backbone": {
                 "CompactNet": f"{_DET}.backbone:CompactNet",
                 "MobileNetV3": f"{_VISION}.backbones.mobilenet:DetMobileNetV3",
+                "PPLCNetV3": f"{_VISION}.backbones.lcnet:PPLCNetV3",
                 "ResNet": f"{_VISION}.backbones.resnet:ResNet",
             },
             "neck": {"DBFPN": f"{_DET}.db.network:DBFPN"},

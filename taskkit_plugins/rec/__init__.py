@@ -42,6 +42,7 @@ class TextRecognition(ImageTask):
             },
             "backbone": {
                 "MobileNetV3": f"{_VISION}.backbones.mobilenet:RecMobileNetV3",
+                "PPLCNetV3": f"{_VISION}.backbones.lcnet:PPLCNetV3",
                 "PlainNet": f"{_REC}.network:PlainNet",
                 "ResNetFPN": f"{_REC}.srn.backbone:ResNetFPN",
             },

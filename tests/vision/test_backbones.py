@@ -6,6 +6,7 @@ import paddle
 import pytest
 
 from taskkit import runtime
+from taskkit_plugins.vision.backbones.lcnet import PPLCNetV3
 from taskkit_plugins.vision.backbones.mobilenet import (
     ClsMobileNetV3,
     DetMobileNetV3,
@@ -20,9 +21,11 @@ from taskkit_plugins.vision.backbones.resnet import ResNet
         ("det_mv3_db", lambda: DetMobileNetV3(3), "backbone.stage3.3"),
         ("rec_icdar15_train", lambda: RecMobileNetV3(3, "large"), "backbone.pool"),
         ("cls_mv3", lambda: ClsMobileNetV3(3, scale=0.35), "backbone.pool"),
+        ("PP-OCRv5_mobile_det", lambda: PPLCNetV3(3, 0.75, det=True), "backbone.layer_list.3"),
+        ("PP-OCRv5_mobile_rec", lambda: PPLCNetV3(3, 0.95), "backbone"),
     ],
 )
-def test_mobilenets_match_paddleocrs(shared, record, build, last):
+def test_backbones_match_paddleocrs(shared, record, build, last):
     seeded = runpy.run_path(str(shared / "paddleocr/seeded.py"))
     facts = json.loads((shared / f"paddleocr/networks/{record}.json").read_text("utf-8"))
     model = paddle.nn.LayerDict({"backbone": build()})

@@ -58,23 +58,24 @@ _TABLES = {
 _STEM = 16
 
 
-def _width(channels: float) -> int:
-    """The nearest multiple of 8 that loses at most a tenth."""
-    rounded = max(8, int(channels + 4) // 8 * 8)
-    return rounded + 8 if rounded < 0.9 * channels else rounded
+def round_width(channels: float, step: int = 8) -> int:
+    """The nearest multiple of `step` that loses at most a tenth."""
+    rounded = max(step, int(channels + step / 2) // step * step)
+    return rounded + step if rounded < 0.9 * channels else rounded
 
 
 class SqueezeExcite(nn.Layer):
     """Weighs each channel by a gate computed from the whole map."""
 
-    def __init__(self, channels: int, reduction: int = 4) -> None:
+    def __init__(self, channels: int, slope: float = 0.2) -> None:
         super().__init__()
-        self.conv1 = fast.Conv2D(channels, channels // reduction, 1)
-        self.conv2 = fast.Conv2D(channels // reduction, channels, 1)
+        self.slope = slope
+        self.conv1 = fast.Conv2D(channels, channels // 4, 1)
+        self.conv2 = fast.Conv2D(channels // 4, channels, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         gate = self.conv2(F.relu(self.conv1(fast.global_pool(x))))
-        return fast.scale_channels(x, F.hardsigmoid(gate, slope=0.2, offset=0.5))
+        return fast.scale_channels(x, F.hardsigmoid(gate, slope=self.slope, offset=0.5))
 
 
 class _InvertedResidual(nn.Layer):
@@ -97,11 +98,11 @@ class _InvertedResidual(nn.Layer):
 def _blocks(
     size: Size, scale: float, strides: Sequence[Stride], disable_se: bool
 ) -> Iterator[_InvertedResidual]:
-    channels = _width(_STEM * scale)
+    channels = round_width(_STEM * scale)
     for row, stride in zip(_TABLES[size], strides, strict=True):
         scaled = row._replace(
-            expanded=_width(row.expanded * scale),
-            out=_width(row.out * scale),
+            expanded=round_width(row.expanded * scale),
+            out=round_width(row.out * scale),
             excite=row.excite and not disable_se,
         )
         yield _InvertedResidual(channels, scaled, stride)
@@ -120,11 +121,11 @@ class DetMobileNetV3(nn.Layer):
         disable_se: bool = False,
     ) -> None:
         super().__init__()
-        self.conv = fast.ConvBN(in_channels, _width(_STEM * scale), 3, 2, act="hardswish")
+        self.conv = fast.ConvBN(in_channels, round_width(_STEM * scale), 3, 2, act="hardswish")
         table = _TABLES[model_name]
         blocks = list(_blocks(model_name, scale, [row.stride for row in table], disable_se))
         starts = [index for index, row in enumerate(table) if row.stride == 2][1:]
-        last = _width(table[-1].expanded * scale)
+        last = round_width(table[-1].expanded * scale)
         self.out_channels = [*(blocks[start - 1].out_channels for start in starts), last]
         layers = [*blocks, fast.ConvBN(blocks[-1].out_channels, last, 1, act="hardswish")]
         for index, (start, end) in enumerate(zip([0, *starts], [*starts, None], strict=True)):
@@ -161,11 +162,11 @@ class RecMobileNetV3(nn.Layer):
         else:
             given = {at: (step, 1) for at, step in zip((0, 1, 3, 8), small_stride, strict=True)}
         strides = [given.get(index, 1) for index in range(len(table))]
-        self.out_channels = _width(table[-1].expanded * scale)
-        self.conv1 = fast.ConvBN(in_channels, _width(_STEM * scale), 3, 2, act="hardswish")
+        self.out_channels = round_width(table[-1].expanded * scale)
+        self.conv1 = fast.ConvBN(in_channels, round_width(_STEM * scale), 3, 2, act="hardswish")
         self.blocks = nn.Sequential(*_blocks(model_name, scale, strides, disable_se))
         self.conv2 = fast.ConvBN(
-            _width(table[-1].out * scale), self.out_channels, 1, act="hardswish"
+            round_width(table[-1].out * scale), self.out_channels, 1, act="hardswish"
         )
         self.pool = fast.MaxPool2D(2, 2)
 
