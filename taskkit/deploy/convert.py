@@ -38,6 +38,14 @@ class _Folded(nn.BatchNorm2D):
         return x
 
 
+def simplify_layers(model: Any) -> int:
+    """Let each layer that has a `simplify` method take its form for inference, and count them."""
+    layers = [layer for layer in model.sublayers(include_self=True) if hasattr(layer, "simplify")]
+    for layer in layers:
+        layer.simplify()
+    return len(layers)
+
+
 def fold_batch_norms(model: Any, batch: Batch) -> int:
     """Move each BatchNorm2D into the convolution that feeds it, and count them.
 

@@ -130,15 +130,15 @@ def _convert(
 
 
 def _folded(stored: Stored, reference: Watched) -> Any:
-    """A new copy of the layers, without BatchNorm if that changes nothing."""
+    """A new copy of the layers, simplified and without BatchNorm if that changes nothing."""
     model, sample = stored.network().model, reference.one_sample()
-    if not convert.fold_batch_norms(model, sample):
+    if not convert.simplify_layers(model) + convert.fold_batch_norms(model, sample):
         return model
     expected = Call(sample, reference.network(sample))
     with suppress(Differs), runtime.plain_layers():
         verify.largest_difference([expected], [Layers(model)(sample)])
         return model
-    log.info("BatchNorm stays in the graph, as folding it would change the outputs")
+    log.info("BatchNorm stays in the graph and no layer is simplified, as the outputs would change")
     return stored.network().model
 
 
