@@ -111,16 +111,24 @@ class Registry:
             return self._import(name)
         known = self.table.get(kind, {})
         if name not in known:
-            hint = near(name, known)
-            if not hint.startswith("known"):
-                hint += f" (known: {', '.join(sorted(known))})"
-            if package := self.borrowed.get(f"{kind}.{name}"):
-                hint = f"the model took it from a plugin. Install the package {package}."
-            raise UserError(f"the {self.name} task has no {kind} named {name}; {hint}")
+            raise UserError(self._lacking(kind, name, sorted(known)))
         entry = sole(known[name], f"The {kind} {name}")
         if entry.package not in ("taskkit", self.package):
             self.borrowed[f"{kind}.{name}"] = entry.package
         return entry.load()
+
+    def _lacking(self, kind: str, name: str, known: list[str]) -> str:
+        lacks, names = f"the {self.name} task has no {kind} named {name}", ", ".join(known)
+        if package := self.borrowed.get(f"{kind}.{name}"):
+            return f"{lacks}; the model took it from a plugin. Install the package {package}."
+        if toolkit := self.task.known_elsewhere.get(kind, {}).get(name):
+            remedy = f"Use one of {names}" if known else f"It has no {kind}: remove this"
+            return (
+                f"{name} is a {toolkit} component that taskkit's {self.name} task does not have. "
+                f"{remedy}, or add it as a plugin."
+            )
+        hint = near(name, known)
+        return f"{lacks}; {hint}" + ("" if hint.startswith("known") else f" (known: {names})")
 
     def _import(self, target: str) -> Callable[..., Any]:
         if self.importable is not None and target not in self.importable:

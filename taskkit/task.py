@@ -103,6 +103,8 @@ class Task:
     components: ClassVar[Mapping[str, Mapping[str, str | Callable[..., Any]]]] = {}
     """kind -> config name -> a class or function, or its "module:attr" to import it on first use.
     The first architecture is the default one."""
+    known_elsewhere: ClassVar[Mapping[str, Mapping[str, str]]] = {}
+    """kind -> config name -> the toolkit that has it, for the message if this task does not."""
     configs: ClassVar[Path | None] = None
     """A folder of bundled configs, which `-c NAME.yml` finds from anywhere."""
     scores_training_batches: ClassVar[bool] = True

@@ -9,7 +9,10 @@ from taskkit import Builder, Kind
 
 
 class Network(nn.Layer):
-    """Each part is built with the `out_channels` of the one before. The head returns a dict."""
+    """Each part is built with the `out_channels` of the one before. The head returns a dict.
+
+    A rectifier maps an image to an image. None is built in.
+    """
 
     inputs: tuple[str, ...] = ("image",)
 
@@ -18,17 +21,18 @@ class Network(nn.Layer):
         Backbone: Annotated[Builder, Kind("backbone")],
         Head: Annotated[Builder, Kind("head")],
         Neck: Annotated[Builder | None, Kind("neck")] = None,
-        Transform: None = None,
+        Transform: Annotated[Builder | None, Kind("rectifier")] = None,
         in_channels: PositiveInt = 3,
     ) -> None:
         super().__init__()
+        self.transform = Transform(in_channels) if Transform else None
         self.backbone = Backbone(in_channels)
         self.neck = Neck(self.backbone.out_channels) if Neck else None
         self.head = Head((self.backbone if self.neck is None else self.neck).out_channels)
 
     def features(self, image: Tensor) -> Tensor | list[Tensor]:
         """What the head reads."""
-        maps = self.backbone(image)
+        maps = self.backbone(image if self.transform is None else self.transform(image))
         return maps if self.neck is None else self.neck(maps)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import Inspection, Node, Sample, Shared, SkipSample, Task, UserError
+from taskkit_plugins.vision import paddleocr
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode, probe
 from taskkit_plugins.vision.paths import images_under
@@ -35,6 +36,7 @@ class ImageTask(Task):
     """Predicts from files, folders and arrays, and checks every image before training."""
 
     components = COMPONENTS
+    known_elsewhere = paddleocr.COMPONENTS
     # A wheel carries the configs inside the package; a checkout keeps them beside it.
     configs = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
 
