@@ -56,6 +56,6 @@ def test_every_bundled_config_exports_and_its_onnx_runs_without_paddle(config, c
     expected = json.loads(capsys.readouterr().out)
     for ours, theirs in zip(json.loads("".join(predictions)), expected, strict=True):
         assert ours.keys() == theirs.keys()
-        for key in ours.keys() & {"input", "text", "label", "labels", "score", "areas"}:
+        for key in ours.keys() & {"input", "text", "label", "labels", "confidence", "areas"}:
             assert ours[key] == pytest.approx(theirs[key], abs=0.002)
     assert len(list(Path("drawn").iterdir())) >= 2
