@@ -1,6 +1,6 @@
 """A plugin-based training toolkit on PaddlePaddle.
 
-The names in `__all__` and the `runtime` module are public; everything else may change.
+Public are the names in `__all__`, here and in `runtime` and `testing`. All else may change.
 """
 
 from importlib import import_module

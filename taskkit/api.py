@@ -28,6 +28,7 @@ def train(
     config: ConfigLike,
     data: Data | None = None,
     overrides: Overrides = None,
+    *,
     resume: bool = False,
     callbacks: Sequence[Any] = (),
     nproc: int = 1,
@@ -40,7 +41,8 @@ def train(
     """
     _start()
     if nproc != 1:
-        return launch(partial(train, config, data, overrides, resume, callbacks), nproc)
+        alone = partial(train, config, data, overrides, resume=resume, callbacks=callbacks)
+        return launch(alone, nproc)
     with logs.recording():
         given, name = read_run_config(config)
         job = resolve(given, data, parse_overrides(overrides))
@@ -72,6 +74,7 @@ def check(config: ConfigLike, data: Data | None = None, overrides: Overrides = N
 def evaluate(
     model: ModelLike | None = None,
     config: ConfigLike | None = None,
+    *,
     data: Data | None = None,
     split: str | None = None,
     overrides: Overrides = None,
@@ -87,8 +90,10 @@ def evaluate(
     _start(needs_paddle=False)
     files = Files.checked(report, details)
     if nproc != 1:
-        arguments = model, config, data, split, overrides, allow_imports
-        return launch(partial(evaluate, *arguments, report=report, details=details), nproc)
+        alone = partial(evaluate, model, config, data=data, split=split, overrides=overrides)
+        return launch(
+            partial(alone, allow_imports=allow_imports, report=report, details=details), nproc
+        )
     parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
 
@@ -100,6 +105,7 @@ def evaluate(
 def load(
     model: ModelLike | None = None,
     config: ConfigLike | None = None,
+    *,
     overrides: Overrides = None,
     allow_imports: bool = False,
 ) -> Predictor:

@@ -16,6 +16,8 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+__all__ = ["plain_layers", "prepare", "threads", "tuned_layers"]
+
 _CGROUP = Path("/sys/fs/cgroup")
 _OURS = "_TASKKIT_THREADS"  # tells a child process that MKL_NUM_THREADS was not the user's choice
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # glibc's malloc.h

@@ -26,7 +26,7 @@ def train(arguments: Namespace) -> None:
             arguments.config,
             arguments.data,
             arguments.overrides,
-            arguments.resume,
+            resume=arguments.resume,
             nproc=arguments.nproc,
         )
 
@@ -36,13 +36,13 @@ def evaluate(arguments: Namespace) -> None:
         scores = taskkit.evaluate(
             arguments.model,
             arguments.config,
-            arguments.data,
-            arguments.split,
-            arguments.overrides,
-            arguments.allow_imports,
-            arguments.nproc,
-            arguments.report,
-            arguments.details,
+            data=arguments.data,
+            split=arguments.split,
+            overrides=arguments.overrides,
+            allow_imports=arguments.allow_imports,
+            nproc=arguments.nproc,
+            report=arguments.report,
+            details=arguments.details,
         )
     if runtime.rank():
         return
@@ -68,7 +68,10 @@ def predict(arguments: Namespace) -> None:
     labels = Labels(Path(arguments.labels).expanduser()) if arguments.labels else None
     with redirect_stdout(sys.stderr), labels or nullcontext():
         predictor = taskkit.load(
-            model, arguments.config, arguments.overrides, arguments.allow_imports
+            model,
+            arguments.config,
+            overrides=arguments.overrides,
+            allow_imports=arguments.allow_imports,
         )
         for sample, result in predictor.stream(inputs):
             total += 1

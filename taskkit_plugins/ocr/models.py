@@ -41,7 +41,7 @@ def open_model(
         )
     try:
         weights, config = (None, model) if is_config else (model, config)
-        predictor = taskkit.load(weights, config, overrides, allow_imports)
+        predictor = taskkit.load(weights, config, overrides=overrides, allow_imports=allow_imports)
     except UserError as error:
         # The core's remedies name the options of commands that have one model.
         message = str(error).removeprefix("MODEL: ").replace("-c CONFIG", f"--{role}-config CONFIG")
