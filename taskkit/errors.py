@@ -27,6 +27,12 @@ class BadSample(SkipSample):
     """A sample that cannot be read. More of these than `Global.max_bad_ratio` stop the run."""
 
 
+def counted(number: float, noun: str) -> str:
+    """For a message: `1 sample`, `2 samples`."""
+    shown = f"{number:.3g}" if isinstance(number, float) and number < 999 else f"{number:.0f}"
+    return f"{shown} {noun}{'' if shown == '1' else 's'}"
+
+
 def listing(items: Sequence[object], most: int = 12) -> str:
     """The first few items for a message, and how many more there are."""
     more = f" and {len(items) - most} more" if len(items) > most else ""

@@ -59,6 +59,6 @@ class Problems:
             details = "".join(f"\n  {self.line(cause)}" for cause in causes)
             remedy = "" if bad >= total else f", or raise Global.max_bad_ratio (now {max_ratio:g})"
             raise UserError(
-                f"{bad} of {total} {split} samples cannot be read:{details}\n"
+                f"{bad} of {total} {split} samples are faulty:{details}\n"
                 f"Fix or remove them{remedy}."
             )

@@ -12,7 +12,7 @@ from taskkit.data.workers import Workers
 from taskkit.deploy.networks import Network
 from taskkit.deploy.stored import Stored
 from taskkit.engine.evaluation import Scorer, Scores
-from taskkit.errors import UserError, near
+from taskkit.errors import UserError, counted, near
 from taskkit.job import DATASET_KEYS, Split, section
 from taskkit.report.files import Files
 from taskkit.task import Node
@@ -55,7 +55,7 @@ def choose_split(
     samples = chosen.samples
     if not len(samples):
         raise UserError(f"There is nothing to score: {name} has no samples.")
-    log.info("Scoring %s: %d samples", name, len(samples))
+    log.info("Scoring %s: %s", name, counted(len(samples), "sample"))
     return chosen, name
 
 
@@ -118,7 +118,13 @@ def _choose(
         )
         return opened(sources[split]), "a tenth of the train split of the given data"
     if sources[split].get("holdout") == "val":
-        return opened(sources[split]), "the tenth held out of the training data"
+        tenth, then = opened(sources[split]), (stored.header or {}).get("data", {}).get("Train")
+        if then not in (None, tenth.samples.fingerprint):
+            log.warning(
+                "The data has changed since training, so its held-out tenth may have too, and "
+                "may now include samples that the model trained on"
+            )
+        return tenth, "the tenth held out of the training data"
     return opened(sources[split]), f"the {split} split of {where}"
 
 
@@ -152,7 +158,4 @@ def _held_out_from(stored: Stored, source: Node, data: Split) -> bool:
     if header["data"]["Train"] == data.samples.fingerprint:
         return True
     moved_on = _stored_sources(header["config"])["train"] == source | {"holdout": "train"}
-    if moved_on and not stored.job.objects:
-        log.warning("The data has changed since training, so its held-out tenth may have too")
-        return True
-    return False
+    return moved_on and not stored.job.objects

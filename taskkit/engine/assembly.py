@@ -19,7 +19,7 @@ from taskkit.engine.resume import Saved
 from taskkit.engine.state import Saver, State
 from taskkit.engine.trainer import Trainer
 from taskkit.engine.update import Updater
-from taskkit.errors import UserError
+from taskkit.errors import UserError, counted
 from taskkit.job import Job
 
 log = logging.getLogger("taskkit")
@@ -47,10 +47,10 @@ def assemble(
     evaluation = _evaluation(job, state.model)
     functions: dict[str, Any] = {"train": batches} | ({"eval": evaluation[0]} if evaluation else {})
     log.info(
-        "Training in %s: %d samples, batches of %d%s, %d steps (%.3g epochs)",
-        *(folder, plan.epoch_size, size),
+        "Training in %s: %s, batches of %d%s, %s (%s)",
+        *(folder, counted(plan.epoch_size, "sample"), size),
         f" over {runtime.ranks()} ranks" if runtime.ranks() > 1 else "",
-        *(calendar.steps, calendar.steps / plan.steps_per_epoch),
+        *(counted(calendar.steps, "step"), counted(calendar.steps / plan.steps_per_epoch, "epoch")),
     )
     return Trainer(
         settings,
@@ -137,9 +137,8 @@ def _evaluation(job: Job, model: Any) -> tuple[EvalBatches, Scorer] | None:
         return None
     scorer = Scorer(job, check_samples(job, samples, pipeline, model).causes)
     origin = " held out of the training data" if job.eval.dataset.holdout else ""
-    log.info(
-        "The best %s on %d samples%s picks the weights", scorer.indicator, len(samples), origin
-    )
+    scored = counted(len(samples), "sample") + origin
+    log.info("The best %s on %s picks the weights", scorer.indicator, scored)
     return EvalBatches(samples, pipeline, job.eval.loader.batch_size_per_card, model.inputs), scorer
 
 

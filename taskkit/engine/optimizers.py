@@ -16,6 +16,8 @@ from taskkit.task import Builder, Kind
 
 @dataclass
 class L2:
+    """Adds `factor` times each weight to its gradient."""
+
     factor: NonNegativeFloat = 0.0
 
 
@@ -103,6 +105,8 @@ class Optimizer:
 
 @dataclass(kw_only=True)
 class Momentum(Optimizer):
+    """Stochastic gradient descent with momentum."""
+
     momentum: Share = 0.9
     use_nesterov: bool = False
 
@@ -117,6 +121,8 @@ class Momentum(Optimizer):
 
 @dataclass(kw_only=True)
 class Adam(Optimizer):
+    """Adam (Kingma and Ba, 2015)."""
+
     beta1: Share = 0.9
     beta2: Share = 0.999
     epsilon: PositiveFloat = 1e-8
@@ -133,7 +139,8 @@ class Adam(Optimizer):
 
 @dataclass(kw_only=True)
 class AdamW(Adam):
-    """`no_weight_decay_name` holds pieces of parameter names, separated by spaces."""
+    """Adam with decoupled weight decay. `no_weight_decay_name` holds pieces of the names of
+    exempt parameters, separated by spaces."""
 
     weight_decay: NonNegativeFloat = 0.01
     no_weight_decay_name: str = ""

@@ -40,6 +40,8 @@ def _anneal(start: float, end: float, progress: float) -> float:
 
 @dataclass
 class Const(Schedule):
+    """One rate throughout, after any warm-up."""
+
     learning_rate: NonNegativeFloat
 
     def curve(self, progress: float, epoch: float) -> float:
@@ -48,6 +50,8 @@ class Const(Schedule):
 
 @dataclass
 class Cosine(Schedule):
+    """Half a cosine, down to `end_lr`."""
+
     learning_rate: NonNegativeFloat
     end_lr: NonNegativeFloat = 0
 
@@ -57,6 +61,8 @@ class Cosine(Schedule):
 
 @dataclass
 class Polynomial(Schedule):
+    """Falls to `end_lr` as `(1 - progress) ** power`."""
+
     learning_rate: NonNegativeFloat
     power: PositiveFloat = 0.9
     end_lr: NonNegativeFloat = 0

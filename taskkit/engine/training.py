@@ -21,6 +21,7 @@ from taskkit.engine.checkpoint import cannot_write, write_atomically
 from taskkit.engine.evaluation import Scores
 from taskkit.engine.signals import Stopped, StopRequest
 from taskkit.engine.trainer import Trainer
+from taskkit.errors import counted
 from taskkit.job import Job
 
 log = logging.getLogger("taskkit")
@@ -98,7 +99,7 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
         log.info("Saved step %d. Continue with: %s", progress.step, command)
         raise Stopped(stop.agreed)
     if trainer.out_of_patience:
-        log.info("Stopping early: %d evaluations in a row brought no gain", progress.stale)
+        log.info("Stopping early, after %s without a gain", counted(progress.stale, "evaluation"))
 
 
 def _conclude(trainer: Trainer, folder: Path, seconds: float) -> Run:

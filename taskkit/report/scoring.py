@@ -42,7 +42,7 @@ def score_and_report(
                 deque(_of_all_ranks(lines), maxlen=0)
             else:
                 write(files.details, _of_all_ranks(lines))
-                log.info("Wrote the details of %d samples to %s", scores["samples"], files.details)
+                log.info("Wrote a line for each sample to %s", files.details)
     if files.report:
         findings = Findings.merged(distributed.gather(scorer.findings), scorer.reviewer.kept)
         if not runtime.rank():

@@ -129,3 +129,15 @@ def test_paddleocrs_weights_score_as_they_did_there(shared, monkeypatch):
     [(name, boxes)] = expected["boxes"].items()
     [found] = taskkit.load(**model).predict([shared / "data/funsd" / name])
     assert list(map(sorted, found["boxes"])) == list(map(sorted, boxes))
+
+
+def test_eval_warns_once_the_list_that_it_holds_out_from_has_changed(caplog):
+    lines = [line("a.png", WORD), line("b.png", WORD)]
+    make_data(lines)
+    run = taskkit.train("det_db.yml", "data", BRIEF)
+    taskkit.evaluate(run)
+    assert "held out of the training data: 1 sample\n" in caplog.text
+    assert "has changed" not in caplog.text
+    Path("data/train.txt").write_text("\n".join([line("a.png"), lines[1]]))
+    taskkit.evaluate(run)
+    assert "The data has changed since training" in caplog.text

@@ -47,7 +47,7 @@ def test_a_fault_is_counted_once_and_labels_stay_text(make_data, capsys):
     assert main(["check", "-c", data.config, "--data", "data", "-o", *OFFLINE, "Eval=null"]) == 2
     said = capsys.readouterr().out
     assert said.count("zero area") == 1 and "1 x a box has zero area" in said
-    assert "[red]<script>" in said and "2 of 4 train samples cannot be read" in said
+    assert "[red]<script>" in said and "2 of 4 train samples are faulty" in said
 
 
 def test_generated_data_has_no_false_duplicates_or_partial_counts():
