@@ -11,7 +11,7 @@ from typing import Any
 
 from taskkit.config.schema import Component, Schema, parameters
 from taskkit.config.sections import INERT, SECTIONS, DatasetSection, LoaderSection, Settings
-from taskkit.data.pipeline import Pipeline
+from taskkit.data.pipeline import KeepKeys, Pipeline
 from taskkit.data.samples import Samples, from_python
 from taskkit.errors import UserError
 from taskkit.registry import Registry, installed
@@ -39,6 +39,7 @@ class Split:
     """Validates the dataset's node when called, since prediction has no need of it."""
     dataset: DatasetSection
     loader: LoaderSection
+    sampler: Component | None = None
 
     @cached_property
     def samples(self) -> Samples:
@@ -54,7 +55,15 @@ class Split:
                 if mode != "predict" or not getattr(build.factory, "skip_in_prediction", False)
             ]
 
-        return Pipeline(mode, built(self.dataset.transforms), built(self.loader.batch_transforms))
+        transforms = built(self.dataset.transforms)
+        if self.sampler:
+            selects = bool(transforms) and isinstance(transforms[-1], KeepKeys)
+            transforms.insert(len(transforms) - selects, self.sampler())
+        return Pipeline(mode, transforms, built(self.loader.batch_transforms))
+
+    def batch_sizes(self) -> list[int]:
+        size = self.loader.batch_size_per_card
+        return list(self.sampler().batch_sizes(size)) if self.sampler else [size]
 
 
 class Job:
@@ -127,7 +136,10 @@ class Job:
         return self.split("Eval", node) if node else None
 
     def split(self, name: str, node: Node) -> Split:
-        self.schema.unknown(node, ["dataset", "loader"], f"{name}.")
+        self.schema.unknown(
+            node, ["dataset", "loader"] + ["sampler"] * (name == "Train"), f"{name}."
+        )
+        sampler = node.get("sampler")
         dataset = section(node, "dataset", f"{name}.")
         common = {key: dataset[key] for key in DATASET_KEYS if key in dataset}
         loader = section(node, "loader", f"{name}.")
@@ -136,6 +148,7 @@ class Job:
             partial(self._source, dataset, f"{name}.dataset"),
             self.schema.bind(DatasetSection, common, f"{name}.dataset")(),
             self.schema.bind(LoaderSection, loader, f"{name}.loader", INERT["Train.loader"])(),
+            self.schema.component("sampler", sampler, f"{name}.sampler") if sampler else None,
         )
 
     def _source(self, dataset: Node, path: str) -> Callable[[], Dataset]:

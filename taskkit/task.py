@@ -59,6 +59,8 @@ class Context:
     """Draws another sample, as the transforms before this one leave it."""
     source: str = ""
     problems: Problems = field(default_factory=Problems)
+    variant: int = 0
+    """Which of the batch sizes of `Train.sampler` this batch has."""
 
     def note(self, cause: str, count: int = 1) -> None:
         """Report a fault in this sample's labels that was repaired or passed over."""

@@ -108,11 +108,11 @@ def _duplicates(sources: dict[str, Sources]) -> Problems:
 def _draw(job: Job, batches: TrainBatches, model: Any, stem: Path, findings: Findings) -> None:
     """Samples from all over the training data, with the fields that `KeepKeys` would drop."""
     transforms = [step for step in batches.pipeline.transforms if not isinstance(step, KeepKeys)]
-    samples = batches.samples
+    samples, sizes = batches.samples, [_DRAWN_BATCH] * len(batches.plan.sizes)
     drawn = replace(
         batches,
         pipeline=Pipeline("train", transforms, batches.pipeline.batch_transforms),
-        plan=Plan(samples.parts, samples.ratios, _DRAWN_BATCH, True, False, job.settings.seed),
+        plan=Plan(samples.parts, samples.ratios, sizes, True, False, job.settings.seed),
     )
     shown: list[Sample] = []
     for request in islice(drawn.requests(0), _DRAWN // _DRAWN_BATCH):

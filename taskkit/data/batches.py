@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,8 @@ INDEX = "sample_index"
 """The key in an evaluation sample's `meta` by which a report finds the sample again."""
 Faults = list[tuple[int, Problems]]
 """What went wrong, by sample index."""
+Request = tuple[int, int, int, np.ndarray, int]
+"""A step, and what `Plan.batch` says of it."""
 
 
 @dataclass
@@ -29,15 +32,14 @@ class TrainBatches:
     shard: tuple[int, int, int] = (0, 1, 1)
     """This rank, the number of ranks, and the parts that each accumulates."""
 
-    def requests(self, first: int) -> Iterator[tuple[int, int, int, np.ndarray]]:
+    def requests(self, first: int) -> Iterator[Request]:
         """The arguments for each step from `first`. Workers are spared the epoch's whole order."""
         return ((step, *self.plan.batch(step)) for step in range(first, self.steps))
 
-    def __call__(
-        self, request: tuple[int, int, int, np.ndarray]
-    ) -> tuple[list[tuple[Batch, float]], Faults]:
+    def __call__(self, request: Request) -> tuple[list[tuple[Batch, float]], Faults]:
         """This rank's parts of a step's batch, each with its share of the whole."""
-        step, epoch, start, indices = request
+        step, epoch, start, indices, variant = request
+        context = partial(self._context, step, variant)
         rank, ranks, accumulated = self.shard
         ours = np.array_split(np.arange(len(indices)), ranks)[rank]
         # An epoch's last batch may leave a rank nothing; it must still take part, at no weight.
@@ -46,16 +48,15 @@ class TrainBatches:
         parts = []
         for part in offsets or [np.zeros(1, int)]:
             samples = [
-                self._sample(indices[at], self._context(step, [epoch, start + at, 1]), faults)
-                for at in part
+                self._sample(indices[at], context([epoch, start + at, 1]), faults) for at in part
             ]
-            batch = collate(self.pipeline.finish(samples, self._context(step, [step, 0, 2])))
+            batch = collate(self.pipeline.finish(samples, context([step, 0, 2])))
             parts.append((batch, len(part) / len(indices) if offsets else 0.0))
         return parts, faults
 
-    def _context(self, step: int, stream: list[int]) -> Context:
+    def _context(self, step: int, variant: int, stream: list[int]) -> Context:
         rng = np.random.default_rng([self.plan.seed, *stream])
-        return Context(rng, "train", step * self.epochs / self.steps, self.epochs)
+        return Context(rng, "train", step * self.epochs / self.steps, self.epochs, variant=variant)
 
     def _sample(self, index: int, ctx: Context, faults: Faults) -> Sample:
         """The sample, or a random one in its place, so that the batch keeps its size."""

@@ -25,14 +25,12 @@ class Predictor:
 
     def __init__(self, stored: Stored, network: Network | None = None) -> None:
         job = stored.job
-        node = section(job.config, "Eval")
-        if not node:
-            training = section(section(job.config, "Train"), "dataset").get("transforms") or []
-            node = {
-                "dataset": {"transforms": job.task.prediction_transforms(training)},
-                "loader": section(job.config["Train"], "loader"),
-            }
-        split = job.split("Eval", node)
+        name = "Eval" if section(job.config, "Eval") else "Train"
+        node = section(job.config, name)
+        if name == "Train":
+            training = section(node, "dataset").get("transforms") or []
+            node = node | {"dataset": {"transforms": job.task.prediction_transforms(training)}}
+        split = job.split(name, node)
         job.schema.raise_errors()
         self._network = network or stored.network()
         self.task, self.model, self.derived = job.task, self._network.model, job.derived

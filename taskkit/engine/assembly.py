@@ -35,9 +35,8 @@ def assemble(
     job.log_inert_keys()
 
     plan, calendar = plan_run(job)
-    size = plan.batch_size
     job.derive()
-    header = _header(job, saved.header["origin"] if saved else origin, size)
+    header = _header(job, saved.header["origin"] if saved else origin, plan.sizes)
     if saved:
         resume.require_same_data(saved, header)
     state = initial_state(job, calendar, saved)
@@ -47,8 +46,8 @@ def assemble(
     evaluation = _evaluation(job, state.model)
     functions: dict[str, Any] = {"train": batches} | ({"eval": evaluation[0]} if evaluation else {})
     log.info(
-        "Training in %s: %s, batches of %d%s, %s (%s)",
-        *(folder, counted(plan.epoch_size, "sample"), size),
+        "Training in %s: %s, batches of %s%s, %s (%s)",
+        *(folder, counted(plan.epoch_size, "sample"), "/".join(map(str, plan.sizes))),
         f" over {runtime.ranks()} ranks" if runtime.ranks() > 1 else "",
         *(counted(calendar.steps, "step"), counted(calendar.steps / plan.steps_per_epoch, "epoch")),
     )
@@ -68,10 +67,16 @@ def assemble(
 
 def plan_run(job: Job) -> tuple[Plan, Calendar]:
     settings, loader, samples = job.settings, job.train.loader, job.train.samples
-    size = loader.batch_size_per_card * settings.accumulate_steps * runtime.ranks()
+    sizes = [size * settings.accumulate_steps * runtime.ranks() for size in job.train.batch_sizes()]
     plan = Plan(
-        samples.parts, samples.ratios, size, loader.shuffle, loader.drop_last, settings.seed
+        samples.parts, samples.ratios, sizes, loader.shuffle, loader.drop_last, settings.seed
     )
+    if unused := [size for variant, size in enumerate(sizes) if variant not in plan.variants]:
+        log.warning(
+            "Train.sampler: %d samples are too few for a batch of each size, so it never makes "
+            "those of %s. Lower Train.loader.batch_size_per_card",
+            *(plan.epoch_size, "/".join(map(str, unused))),
+        )
     return plan, Calendar(settings, plan.steps_per_epoch)
 
 
@@ -86,7 +91,7 @@ def training_batches(job: Job, plan: Plan, calendar: Calendar) -> TrainBatches:
     )
 
 
-def _header(job: Job, origin: dict[str, Any], batch_size: int) -> dict[str, Any]:
+def _header(job: Job, origin: dict[str, Any], sizes: list[int]) -> dict[str, Any]:
     data = {split.name: split.samples.fingerprint for split in (job.train, job.eval) if split}
     if any(other != data for other in distributed.gather(data)):
         raise UserError("The ranks read different data. Give every machine the same files.")
@@ -99,7 +104,7 @@ def _header(job: Job, origin: dict[str, Any], batch_size: int) -> dict[str, Any]
         "derived": job.derived,
         "edits": job.edits,
         "data": data,
-        "batch_size": batch_size,
+        "batch_size": sizes if len(sizes) > 1 else sizes[0],
         "ranks": runtime.ranks(),
         "threads": runtime.threads(),
     }

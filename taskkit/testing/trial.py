@@ -107,8 +107,8 @@ class Trial:
     def fit(self) -> Fit:
         """The network after the config's optimizer has worked on one batch for long enough."""
         job, seed = self.job, self.job.settings.seed
-        samples, size = job.train.samples, job.train.loader.batch_size_per_card
-        plan = Plan(samples.parts, samples.ratios, size, shuffle=True, drop_last=False, seed=seed)
+        samples, sizes = job.train.samples, job.train.batch_sizes()
+        plan = Plan(samples.parts, samples.ratios, sizes, shuffle=True, drop_last=False, seed=seed)
         epochs = job.settings.epoch_num or OVERFIT_STEPS
         batches = TrainBatches(samples, job.train.pipeline("train"), plan, OVERFIT_STEPS, epochs)
         [(batch, _)], _ = batches(next(batches.requests(0)))

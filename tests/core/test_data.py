@@ -30,7 +30,7 @@ def test_an_epoch_draws_each_part_by_its_ratio(parts, batch, shuffle, drop_last,
     indices = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
     wanted = [max(1, round(size * ratio)) for size, ratio in parts]
     assume(sum(wanted) >= batch)
-    plan, twin = (Plan(indices, ratios, batch, shuffle, drop_last, seed=3) for _ in range(2))
+    plan, twin = (Plan(indices, ratios, [batch], shuffle, drop_last, seed=3) for _ in range(2))
     steps = range(epoch * plan.steps_per_epoch, (epoch + 1) * plan.steps_per_epoch)
     batches = [plan.batch(step)[2].tolist() for step in steps]
     twin.batch(999)
