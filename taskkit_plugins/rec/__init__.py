@@ -23,6 +23,7 @@ from taskkit_plugins.vision.text_data import TEXT_DATASETS, TextFormat, find_tex
 log = logging.getLogger("taskkit")
 
 _REC, _VISION = "taskkit_plugins.rec", "taskkit_plugins.vision"
+_SVTR = f"{_REC}.svtr"
 
 
 class TextRecognition(ImageTask):
@@ -31,11 +32,14 @@ class TextRecognition(ImageTask):
     components = with_shared(
         {
             "architecture": {"Network": f"{_REC}.network:Recogniser"},
-            "dataset": TEXT_DATASETS,
+            "dataset": TEXT_DATASETS | {"MultiScaleDataSet": f"{_SVTR}.scales:MultiScaleDataSet"},
+            "sampler": {"MultiScaleSampler": f"{_SVTR}.scales:MultiScaleSampler"},
             "transform": {
                 "CTCLabelEncode": f"{_REC}.crnn.codec:CTCLabelEncode",
                 "JitterBox": f"{_VISION}.text_augment:JitterBox",
+                "MultiLabelEncode": f"{_SVTR}.codec:MultiLabelEncode",
                 "RecAug": f"{_VISION}.text_augment:RecAug",
+                "RecConAug": f"{_REC}.join:RecConAug",
                 "RecResizeImg": f"{_VISION}.text_resize:RecResizeImg",
                 "SRNLabelEncode": f"{_REC}.srn.codec:SRNLabelEncode",
                 "SRNRecResizeImg": f"{_REC}.srn.inputs:SRNRecResizeImg",
@@ -46,12 +50,25 @@ class TextRecognition(ImageTask):
                 "PlainNet": f"{_REC}.network:PlainNet",
                 "ResNetFPN": f"{_REC}.srn.backbone:ResNetFPN",
             },
-            "neck": {"SequenceEncoder": f"{_REC}.crnn.network:SequenceEncoder"},
+            "neck": {
+                "SequenceEncoder": f"{_REC}.crnn.network:SequenceEncoder",
+                "svtr": f"{_SVTR}.neck:SVTRNeck",
+            },
             "head": {
                 "CTCHead": f"{_REC}.crnn.network:CTCHead",
+                "MultiHead": f"{_SVTR}.head:MultiHead",
                 "SRNHead": f"{_REC}.srn.head:SRNHead",
             },
-            "loss": {"CTCLoss": f"{_REC}.crnn.loss:CTCLoss", "SRNLoss": f"{_REC}.srn.loss:SRNLoss"},
+            "branch": {
+                "CTCHead": f"{_SVTR}.head:ctc_branch",
+                "NRTRHead": f"{_SVTR}.head:nrtr_branch",
+            },
+            "loss": {
+                "CTCLoss": f"{_REC}.crnn.loss:CTCLoss",
+                "MultiLoss": f"{_SVTR}.loss:MultiLoss",
+                "NRTRLoss": f"{_SVTR}.loss:NRTRLoss",
+                "SRNLoss": f"{_REC}.srn.loss:SRNLoss",
+            },
             "postprocess": {
                 "CTCLabelDecode": f"{_REC}.crnn.codec:CTCLabelDecode",
                 "SRNLabelDecode": f"{_REC}.srn.codec:SRNLabelDecode",

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from taskkit import Inspection, Sample, SkipSample, UserError
 from taskkit_plugins.rec.crnn.codec import CTCLabelEncode, steps_needed
+from taskkit_plugins.rec.join import PIXELS_A_STEP, RecConAug
 from taskkit_plugins.rec.labels import LabelEncode, is_right_to_left
 from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.task import source_of
@@ -21,6 +22,16 @@ class LabelCheck:
         self.problems, self.training = inspection.problems, inspection.mode == "train"
         self.counts = inspection.counts
         transforms = inspection.transforms
+        scales = [resize for step in transforms for resize in getattr(step, "resizes", ())]
+        if scales and any(hasattr(step, "image_shape") for step in transforms):
+            raise UserError(
+                "Train.sampler resizes the images, and so does one of Train.dataset.transforms. "
+                "Remove that transform, or set Train.sampler to null."
+            )
+        # Of several scales, the narrowest limits the labels.
+        transforms = transforms + sorted(scales, key=lambda resize: resize.image_shape[2])
+        self.sizer = "Train.sampler.scales" if scales else "image_shape"
+        self.joiner = next((t for t in transforms if isinstance(t, RecConAug)), None)
         self.encoder = next((t for t in transforms if isinstance(t, LabelEncode)), None)
         self.resize = next((t for t in transforms if isinstance(t, RecResizeImg)), None)
         shape = next((t.image_shape for t in transforms if hasattr(t, "image_shape")), None)
@@ -38,6 +49,8 @@ class LabelCheck:
             raise UserError(
                 "The transforms encode no labels. Add CTCLabelEncode, or SRNLabelEncode for SRN."
             )
+        if self.joiner:
+            self._require_joins_fit(self.joiner, self.encoder)
         read = 0
         for sample in samples:
             try:
@@ -51,6 +64,18 @@ class LabelCheck:
         if self.training and read and not self.usable:
             lines = "".join(f"\n  {line}" for line in self.problems.lines())
             raise UserError(f"None of the {read} training labels can be learned:{lines}")
+
+    def _require_joins_fit(self, joiner: RecConAug, encoder: LabelEncode) -> None:
+        key, changes = "Train.dataset.transforms.RecConAug", []
+        if joiner.max_text_length > encoder.max_text_length:
+            changes.append(f"{key}.max_text_length={encoder.max_text_length}")
+        if joiner.steps > self.steps:
+            changes.append(f"'{key}.image_shape=[{joiner.height},{self.steps * PIXELS_A_STEP},3]'")
+        if changes:
+            raise UserError(
+                "RecConAug would join labels that are too long for Global.max_text_length or for "
+                f"the network's time steps. Add -o {' '.join(changes)}"
+            )
 
     def _look(self, encoder: LabelEncode, label: str, size: tuple[int, int], source: str) -> None:
         text = label.strip()
@@ -93,10 +118,10 @@ class LabelCheck:
             "long": f"a label is longer than Global.max_text_length ({encoder.max_text_length}); "
             f"{fate}. {self.longest} would fit them all",
             "unfit": f"a label needs more than the network's {self.steps} time steps; {fate}. "
-            f"An image_shape {fitting} wide would fit them all",
+            f"A width of {fitting} in {self.sizer} would fit them all",
             "wide": "an image is wider than RecResizeImg's max_squeeze allows; "
             + (
-                "training squeezes it, unlike evaluation. Widen image_shape"
+                f"training squeezes it, unlike evaluation. Widen {self.sizer}"
                 if self.training
                 else "it is read at its own width"
             ),

@@ -47,27 +47,31 @@ def carry_rows(
 ) -> dict[str, np.ndarray]:
     """Move each class's weights to its character's new index. New characters start afresh.
 
-    A head names its per-class tensors in `class_axes`, and in `first_character` how many special
-    classes precede the dictionary. Any others follow it.
+    A head, or a layer in it, names its per-class tensors in `class_axes`, and in `first_character`
+    how many special classes precede the dictionary. Any others follow it.
     """
     if theirs == ours:
         return weights
-    first = getattr(model.head, "first_character", 0)
-    old = {char: first + index for index, char in enumerate(theirs)}
-    pairs = [(first + index, old[char]) for index, char in enumerate(ours) if char in old]
-    fresh, carried = model.head.state_dict(), {}
-    for name, axis in getattr(model.head, "class_axes", {}).items():
-        if f"head.{name}" not in weights:
+    old = {char: index for index, char in enumerate(theirs)}
+    pairs = [(index, old[char]) for index, char in enumerate(ours) if char in old]
+    per_class = [
+        (f"{prefix}.{name}", axis, getattr(layer, "first_character", 0))
+        for prefix, layer in model.head.named_sublayers("head", include_self=True)
+        for name, axis in getattr(layer, "class_axes", {}).items()
+    ]
+    fresh, carried = model.state_dict(), {}
+    for name, axis, first in per_class:
+        if name not in weights:
             continue
-        source = np.moveaxis(weights[f"head.{name}"], axis, 0)
+        source = np.moveaxis(weights[name], axis, 0)
         target = np.moveaxis(np.array(fresh[name].numpy()), axis, 0)
         if source.shape[1:] != target.shape[1:]:
             continue
         target[:first] = source[:first]
         target[first + len(ours) :] = source[first + len(theirs) :]
         for to, start in pairs:
-            target[to] = source[start]
-        carried[f"head.{name}"] = np.ascontiguousarray(np.moveaxis(target, 0, axis))
+            target[first + to] = source[first + start]
+        carried[name] = np.ascontiguousarray(np.moveaxis(target, 0, axis))
     if carried:
         log.info(
             f"The dictionary differs from the weights': {len(pairs)} characters keep what they "

@@ -17,6 +17,13 @@ Layers = Annotated[list[tuple[PositiveInt, PositiveInt, PositiveInt]], Field(min
 class Recogniser(Network):
     """Its head returns `logits` of shape [batch, positions, classes]."""
 
+    @property
+    def train_inputs(self) -> tuple[str, ...]:
+        return getattr(self.head, "train_inputs", ())
+
+    def forward(self, image: Tensor, *targets: Tensor) -> dict[str, Tensor]:
+        return self.head(self.features(image), *targets)
+
     def positions(self, image_shape: tuple[int, int, int]) -> int:
         """How many positions the output has for such an image."""
         channels = next(weight for weight in self.parameters() if weight.ndim == 4).shape[1]

@@ -97,7 +97,7 @@ def test_labels_that_cannot_be_learned_are_reported_first_and_still_scored(
     run = taskkit.train(config, write_data(labels, labels))
     before = caplog.text.partition("Training in")[0]
     assert "2 x a label has characters that the dictionary lacks ('-' x3)" in before
-    assert "4 time steps; it is not trained on. An image_shape 24 wide would fit" in before
+    assert "4 time steps; it is not trained on. A width of 24 in image_shape would fit" in before
     assert "First: train.txt:3" in before
     assert "max_text_length (4); it is not trained on. 7 would fit" in before
     assert taskkit.evaluate(run)["samples"] == 5

@@ -1,10 +1,8 @@
 """A pre-norm transformer encoder, under the parameter names of PaddleOCR's SRN."""
 
-import numpy as np
-import paddle
-import paddle.nn.functional as F
 from paddle import ParamAttr, Tensor, nn
 
+from taskkit_plugins.rec.attention import attend, sinusoids
 from taskkit_plugins.vision import fast
 
 
@@ -15,8 +13,7 @@ def dropout(rate: float) -> nn.Layer:
 
 def position_table(count: int, width: int) -> nn.Embedding:
     """Sines and cosines, which are not trained."""
-    angles = np.arange(count)[:, None] / count ** (np.arange(width) // 2 * 2 / width)
-    table = np.where(np.arange(width) % 2, np.cos(angles), np.sin(angles)).astype(np.float32)
+    table = sinusoids(count, width, count)
     fixed = ParamAttr(initializer=nn.initializer.Assign(table), trainable=False)
     return nn.Embedding(count, width, weight_attr=fixed)
 
@@ -31,18 +28,13 @@ class _Attention(nn.Layer):
         self.q_fc, self.k_fc, self.v_fc, self.proj_fc = (
             fast.Linear(width, width, bias_attr=False) for _ in range(4)
         )
-        self.heads, self.size = heads, width // heads
+        self.heads = heads
         self.scale = width**-0.5  # of the whole width, not a head's, as in PaddleOCR's weights
         self.dropout = dropout(rate)
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
-        query, key, value = (
-            fc(x).reshape([0, 0, self.heads, self.size]).transpose([0, 2, 1, 3])
-            for fc in (self.q_fc, self.k_fc, self.v_fc)
-        )
-        scores = paddle.matmul(query, key, transpose_y=True) * self.scale
-        weights = self.dropout(F.softmax(scores if bias is None else scores + bias))
-        return self.proj_fc(paddle.matmul(weights, value).transpose([0, 2, 1, 3]).flatten(2))
+        query, key, value = self.q_fc(x), self.k_fc(x), self.v_fc(x)
+        return self.proj_fc(attend(query, key, value, self.heads, self.scale, self.dropout, bias))
 
 
 class _Block(nn.Layer):

@@ -1,0 +1,66 @@
+"""Guided training of CTC (Hu et al., 2020), with PaddleOCR's parameter names."""
+
+from typing import Annotated, Literal
+
+from paddle import Tensor, nn
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from taskkit import Builder, Kind, Shared, UserError
+from taskkit_plugins.rec.crnn.network import CTCHead
+from taskkit_plugins.rec.svtr.nrtr import HEAD_WIDTH, Decoder
+from taskkit_plugins.vision import fast
+
+
+def ctc_branch(
+    in_channels: int,
+    /,
+    characters: Shared[list[str]],
+    Neck: Annotated[Builder, Kind("neck")],
+    Head: dict[Literal["fc_decay"], NonNegativeFloat] | None = None,
+) -> dict[str, nn.Layer]:
+    """The branch of `MultiHead` that reads: a neck, and a `CTCHead` with the keys of `Head`."""
+    neck, decay = Neck(in_channels), (Head or {}).get("fc_decay", 0.0)
+    return {"ctc_encoder": neck, "ctc_head": CTCHead(neck.out_channels, characters, decay)}
+
+
+def nrtr_branch(
+    in_channels: int,
+    /,
+    characters: Shared[list[str]],
+    nrtr_dim: Annotated[int, Field(gt=0, multiple_of=HEAD_WIDTH)] = 384,
+    max_text_length: PositiveInt | None = None,
+) -> dict[str, nn.Layer]:
+    """The branch of `MultiHead` that guides training: a transformer decoder `nrtr_dim` wide.
+
+    It follows the labels, so `max_text_length` has no effect.
+    """
+    project = nn.Sequential(("fc", fast.Linear(in_channels, nrtr_dim, bias_attr=False)))
+    return {
+        "before_gtc": nn.Sequential(("1", project)),
+        "gtc_head": Decoder(nrtr_dim, len(characters)),
+    }
+
+
+class MultiHead(nn.Layer):
+    """A `CTCHead` that reads, and an `NRTRHead` that runs only in training and is not exported."""
+
+    train_inputs = ("label_gtc", "length")
+
+    def __init__(
+        self, in_channels: int, /, head_list: Annotated[list[Builder], Kind("branch")]
+    ) -> None:
+        super().__init__()
+        for branch in head_list:
+            for name, layer in branch(in_channels).items():
+                self.add_sublayer(name, layer)
+        if len(head_list) != 2 or not (hasattr(self, "ctc_head") and hasattr(self, "gtc_head")):
+            raise UserError("head_list needs one CTCHead and one NRTRHead.")
+
+    def forward(
+        self, x: Tensor, label: Tensor | None = None, length: Tensor | None = None
+    ) -> dict[str, Tensor]:
+        outputs = self.ctc_head(self.ctc_encoder(x))
+        if label is not None and length is not None:
+            features = self.before_gtc(x.flatten(2).transpose([0, 2, 1]))
+            outputs["gtc"] = self.gtc_head(features, label[:, : length.max() + 1])
+        return outputs
