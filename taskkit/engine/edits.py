@@ -11,6 +11,10 @@ from taskkit.task import Node
 _MODULES = {"prune": "taskkit.deploy.prune.surgery", "quantize": "taskkit.deploy.int8.simulate"}
 
 
+class Misfit(Exception):
+    """An edit was made to another architecture. The message says how they differ."""
+
+
 def replay(model: Any, edits: Sequence[Node], source: object) -> None:
     for edit in edits:
         if edit["kind"] not in _MODULES:
@@ -18,4 +22,14 @@ def replay(model: Any, edits: Sequence[Node], source: object) -> None:
                 f"{source} holds a network changed by '{edit['kind']}', which this taskkit does "
                 "not know. Upgrade taskkit."
             )
-        import_module(_MODULES[edit["kind"]]).replay(model, edit)
+        try:
+            import_module(_MODULES[edit["kind"]]).replay(model, edit)
+        except Misfit as error:
+            raise other_architecture(source, error) from None
+
+
+def other_architecture(source: object, difference: object) -> UserError:
+    return UserError(
+        f"{source} fits only the architecture that it was made from: {difference}. "
+        "Use the Architecture of the config that it was trained with."
+    )

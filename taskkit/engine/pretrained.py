@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from taskkit.engine import weights
+from taskkit.engine import edits, weights
 from taskkit.engine.checkpoint import Checkpoint
 from taskkit.engine.pdparams import read_pdparams
 from taskkit.engine.weights import Arrays, fits, in_parts
@@ -23,6 +23,7 @@ def load_pretrained(job: Job, model: Any, path: Path) -> None:
     else:
         checkpoint = Checkpoint(path)
         found, theirs = checkpoint.weights(), checkpoint.header["derived"]
+        _prune_alike(job, model, checkpoint, found)
     live = weights.tensors(model)
     found = job.task.adapt_weights(align(found, live), theirs, model, job.derived)
 
@@ -46,6 +47,20 @@ def load_pretrained(job: Job, model: Any, path: Path) -> None:
     if reshaped := [name for name in wanted if name in found and name not in loaded]:
         more = f" and {len(reshaped) - 4} more" if len(reshaped) > 4 else ""
         log.warning("Other shapes there, so not loaded: %s%s", ", ".join(reshaped[:4]), more)
+
+
+def _prune_alike(job: Job, model: Any, checkpoint: Checkpoint, found: Arrays) -> None:
+    """A pruned file's widths come with its weights, and this run's checkpoints keep them."""
+    cuts = [edit for edit in checkpoint.header.get("edits", []) if edit["kind"] == "prune"]
+    if not cuts:
+        return
+    source = f"Global.pretrained_model: the pruned {checkpoint.path}"
+    edits.replay(model, cuts, source)
+    # A further layer might read channels that are gone.
+    if extra := [name for name in weights.tensors(model) if name not in found]:
+        raise edits.other_architecture(source, f"it lacks this network's {extra[0]}")
+    job.edits += cuts
+    log.info("%s is pruned, so this network is narrowed to match", checkpoint.path)
 
 
 def _part(name: str) -> str:

@@ -1,0 +1,1 @@
+"""Remove whole channels from a trained network."""
