@@ -24,7 +24,7 @@ from taskkit.task import (
 )
 
 if TYPE_CHECKING:
-    from taskkit.api import check, evaluate, export, load, train
+    from taskkit.api import check, evaluate, export, load, prune, train
     from taskkit.text import Lines, read_text
 
 __all__ = [
@@ -57,12 +57,13 @@ __all__ = [
     "export",
     "listing",
     "load",
+    "prune",
     "read_text",
     "train",
 ]
 
 # Imported on first use, so that `taskkit --help` starts at once.
-_LAZY = dict.fromkeys(["train", "check", "evaluate", "export", "load"], "api")
+_LAZY = dict.fromkeys(["train", "check", "evaluate", "export", "prune", "load"], "api")
 _LAZY |= dict.fromkeys(["Lines", "read_text"], "text")
 
 

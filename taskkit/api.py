@@ -12,6 +12,7 @@ from taskkit.checking.findings import Findings
 from taskkit.config.layers import ConfigLike, Overrides, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
 from taskkit.deploy.networks import GRAPHS
+from taskkit.deploy.prune.choice import CRITERIA
 from taskkit.deploy.stored import ModelLike, open_stored, origin_of, read_run_config
 from taskkit.engine.launch import launch, remove_environment_logs
 from taskkit.errors import UserError, near
@@ -21,6 +22,7 @@ from taskkit.requirements import require_for_onnx, require_paddle
 if TYPE_CHECKING:
     from taskkit.deploy.export import Export
     from taskkit.deploy.predictor import Predictor
+    from taskkit.deploy.prune.run import Pruned
     from taskkit.engine.training import Run
 
 
@@ -154,6 +156,39 @@ def export(
     from taskkit.deploy.export import export_stored
 
     return export_stored(stored, Path(out).expanduser(), format, data, parsed, fixed_shape)
+
+
+def prune(
+    model: ModelLike | None = None,
+    config: ConfigLike | None = None,
+    *,
+    flops: float,
+    out: PathLike,
+    criterion: str = "l1",
+    data: Data | None = None,
+    overrides: Overrides = None,
+    allow_imports: bool = False,
+) -> Pruned:
+    """Remove channels worth the share `flops` of a model's FLOPs, and write the checkpoint `out`.
+
+    `criterion` is `l1` or `fpgm`. Sensitivity and scores are measured on `data`, or else on the
+    model's evaluation data. For `model`, see `load`. The result needs fine-tuning.
+    """
+    _start()
+    if not 0 < flops < 1:
+        raise UserError(f"--flops {flops:g}: give the share to remove, as in 0.3 for 30%.")
+    if criterion not in CRITERIA:
+        raise UserError(f"--criterion {criterion}: no such criterion; {near(criterion, CRITERIA)}")
+    parsed = parse_overrides(overrides)
+    stored = open_stored(model, config, parsed, allow_imports)
+    if stored.exported:
+        raise UserError(f"{stored.path} is an export. Prune its checkpoint, then export that.")
+    if any(edit["kind"] == "quantize" for edit in stored.job.edits):
+        raise UserError(f"{stored.path} is quantised. Prune the float model, then quantise that.")
+
+    from taskkit.deploy.prune.run import prune_stored
+
+    return prune_stored(stored, flops, Path(out).expanduser(), criterion, data, config, parsed)
 
 
 def _start(needs_paddle: bool = True) -> None:

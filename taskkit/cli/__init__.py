@@ -99,6 +99,15 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         help="take one sample at a time, of the one shape that the transforms give",
     )
 
+    prune = command("prune", commands.prune, "remove channels, to make a model smaller and faster")
+    _add_model(prune, "a run folder or checkpoint (default: the most recent run)")
+    prune.add_argument(
+        "--flops", type=float, metavar="SHARE", required=True, help="to remove, such as 0.3"
+    )
+    prune.add_argument("--out", metavar="FILE", required=True, help="a new .safetensors file")
+    prune.add_argument("--criterion", choices=["l1", "fpgm"], default="l1", help="default: l1")
+    prune.add_argument("--data", metavar="DIR", help="measure on this, not the evaluation data")
+
     lister = command("list", listing.show, "show the tasks and configs, or a task's components")
     lister.add_argument("task", metavar="TASK", nargs="?")
 

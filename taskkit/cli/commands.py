@@ -1,4 +1,4 @@
-"""`train`, `eval`, `predict` and `export`: call the API, and print results on stdout."""
+"""`train`, `eval`, `predict`, `export` and `prune`: call the API, and print results on stdout."""
 
 import json
 import logging
@@ -108,6 +108,20 @@ def export(arguments: Namespace) -> None:
             format=arguments.format,
             data=arguments.data,
             fixed_shape=arguments.fixed_shape,
+            overrides=arguments.overrides,
+            allow_imports=arguments.allow_imports,
+        )
+
+
+def prune(arguments: Namespace) -> None:
+    with redirect_stdout(sys.stderr):
+        taskkit.prune(
+            arguments.model,
+            arguments.config,
+            flops=arguments.flops,
+            out=arguments.out,
+            criterion=arguments.criterion,
+            data=arguments.data,
             overrides=arguments.overrides,
             allow_imports=arguments.allow_imports,
         )

@@ -1,0 +1,259 @@
+"""`taskkit prune`: analyse, cut, verify, compare and save."""
+
+import logging
+import math
+import os
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+from taskkit import runtime
+from taskkit.config.layers import ConfigLike
+from taskkit.config.resolve import Data
+from taskkit.data.batches import TrainBatches
+from taskkit.data.plan import Plan
+from taskkit.deploy import verify
+from taskkit.deploy.networks import Network, gist
+from taskkit.deploy.prune import sensitivity, surgery
+from taskkit.deploy.prune.choice import LEAST_KEPT, MULTIPLE, Choices
+from taskkit.deploy.prune.graph import Flow
+from taskkit.deploy.scoring import choose_split, scoring
+from taskkit.deploy.stored import Stored
+from taskkit.deploy.verify import Call
+from taskkit.engine import checkpoint, device, runs, weights
+from taskkit.engine.evaluation import Scorer, Scores
+from taskkit.engine.progress import Progress
+from taskkit.engine.weights import Arrays, in_parts
+from taskkit.errors import UserError, listing
+from taskkit.job import Job, Split, section
+from taskkit.task import Batch, Node
+
+log = logging.getLogger("taskkit")
+
+
+@dataclass(frozen=True)
+class Figures:
+    flops: int
+    parameters: int
+    latency: float
+    """Seconds. Like `flops`, for the network alone on one sample."""
+    scores: Scores
+
+
+@dataclass(frozen=True)
+class Pruned:
+    """What `taskkit.prune` made. It can be passed wherever a model's path can."""
+
+    path: Path
+    before: Figures
+    after: Figures
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def prune_stored(
+    stored: Stored,
+    share: float,
+    out: Path,
+    criterion: str,
+    data: Data | None,
+    config: ConfigLike | None,
+    overrides: Mapping[str, Any],
+) -> Pruned:
+    job = stored.job
+    _require_new(out)
+    original = stored.network()
+    split, name = choose_split(stored, data, None, overrides)
+    calls = sensitivity.sample_calls(job, split, original)
+    scores = [_score(job, split, original)]
+    sample = {key: value[:1] for key, value in calls[0].batch.items()}
+    training = _training_batch(job, split) if hasattr(original.model, "train_inputs") else sample
+
+    choices = _choices(stored, sample, training, criterion, share)
+    curves = sensitivity.measure(original, calls, choices, [criterion, job.config["Architecture"]])
+    plan = choices.plan(curves, (1 - share) * choices.flops())
+    pruned = stored.network()
+    edit = surgery.cut(pruned.model, choices.slices(plan))
+    _verify(original, choices.silenced(plan), pruned, calls[0].batch, training)
+    scores.append(_score(job, split, pruned))
+    _require_new(out)
+    checkpoint.save(out, _header(stored, edit), {"model": weights.read(pruned.model)})
+
+    flops, networks = (choices.flops(), choices.flops(plan)), (original, pruned)
+    sizes = [sum(math.prod(p.shape) for p in network.model.parameters()) for network in networks]
+    result = Pruned(out, *map(Figures, flops, sizes, _latencies(networks, sample), scores))
+    for group, count in zip(choices.groups, plan, strict=True):
+        if count:
+            left = group.width - count * group.span
+            log.info("Cut %s from %d to %d channels", group.name, group.width, left)
+    log.info("Wrote %s. It equals the original with those channels silenced", out)
+    shapes = ", ".join(f"{key} {list(sample[key].shape)}" for key in original.inputs)
+    _compare(result, job.build("Metric").main_indicator, f"on {shapes}", f"on {name}")
+    _warn_of_frozen(job, pruned.model, edit)
+    log.info("Fine-tune it with: %s", _command(stored, out, data, config))
+    return result
+
+
+def _require_new(out: Path) -> None:
+    if os.path.lexists(out):
+        raise UserError(f"--out {out} exists, and nothing is overwritten. Name a new file.")
+    if out.suffix != checkpoint.SUFFIX:
+        raise UserError(f"--out {out}: a checkpoint's name ends in {checkpoint.SUFFIX}.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.touch()
+        out.unlink()
+    except OSError as error:
+        raise UserError(f"--out {out}: {error.strerror}. Name another place.") from None
+
+
+def _score(job: Job, split: Split, network: Network) -> Scores:
+    return scoring(split, network, report=False)[0](Scorer(job, show_progress=True))
+
+
+def _training_batch(job: Job, split: Split) -> Batch:
+    """Made from the evaluation samples, as the training data may not be at hand."""
+    plan = Plan(split.samples.parts, split.samples.ratios, 1, False, False, 0)
+    batches = TrainBatches(split.samples, job.train.pipeline("train"), plan, 1, 1)
+    parts, _ = batches(next(batches.requests(0)))
+    return parts[0][0]
+
+
+def _choices(
+    stored: Stored, sample: Batch, training: Batch, criterion: str, share: float
+) -> Choices:
+    """Traces both modes, since a branch that only training runs must be cut to match."""
+    model = stored.network().model
+    flow, values = Flow(model), weights.read(model)
+    flow.follow(device.inputs_of(model, device.to_tensors(sample)))
+    model.train()
+    flow.follow(device.inputs_of(model, device.to_tensors(training)))
+    choices = Choices(flow, values, criterion)
+
+    most = math.floor(100 - 100 * choices.flops(choices.utmost()) / (choices.flops() or 1))
+    most = most if choices.groups else 0
+    stops = "an output" + f" or any of: {listing(sorted(flow.obstacles))}" * bool(flow.obstacles)
+    reach = (
+        f"Up to {most}% of the FLOPs can be pruned: a layer keeps at least {LEAST_KEPT:.0%} of its "
+        f"channels, in multiples of {MULTIPLE}, and all that reach {stops}"
+    )
+    if share > most / 100:
+        remedy = f"Ask for {most / 100} or less" if most else "This network cannot be pruned"
+        raise UserError(f"--flops {share} is out of reach. {reach}. {remedy}.")
+    log.info("%s", reach)
+    return choices
+
+
+def _verify(
+    original: Network, silenced: Arrays, pruned: Network, batch: Batch, training: Batch
+) -> None:
+    with weights.swapped_in(original.model, silenced):
+        expected = [
+            Call(batch, sensitivity.copied_arrays(original(batch))),
+            Call(training, _in_training(original.model, training)),
+        ]
+    try:
+        verify.largest_difference(expected, [pruned(batch), _in_training(pruned.model, training)])
+    except Exception as error:
+        how = (
+            "gives other outputs" if isinstance(error, verify.Differs) else f"fails ({gist(error)})"
+        )
+        raise UserError(
+            f"The pruned network should equal the original with those channels silenced, but it "
+            f"{how}.\nNothing was kept. Look for a `forward` that depends on a number of channels."
+        ) from error
+
+
+def _in_training(model: Any, batch: Batch) -> Arrays:
+    """The training branches' outputs. Innermost layers, such as dropout, stay as in evaluation."""
+    for layer in model.sublayers(include_self=True):
+        layer.training = bool(layer.sublayers())
+    inputs, results = device.inputs_of(model, device.to_tensors(batch)), []
+    with paddle.no_grad():
+        for seed in (0, 1):
+            device.reseed(seed)
+            results.append(sensitivity.copied_arrays(device.to_arrays(model(*inputs))))
+    model.eval()
+    first, second = results
+    # Random draws differ at another width, so an output that has them is compared by its shape.
+    return {
+        name: y if y.tobytes() == second[name].tobytes() else y * 0 for name, y in first.items()
+    }
+
+
+def _latencies(networks: Sequence[Network], sample: Batch) -> list[float]:
+    """The best of interleaved calls, which other work on the machine disturbs least."""
+    best = [math.inf] * len(networks)
+    for _ in range(12):
+        for at, network in enumerate(networks):
+            started = time.perf_counter()
+            network(sample)
+            best[at] = min(best[at], time.perf_counter() - started)
+    return best
+
+
+def _header(stored: Stored, edit: Node) -> dict[str, Any]:
+    """The config stays the one trained with: `-o` and `--data` served only this command."""
+    job = stored.job
+    trained = stored.header or {"config": job.config, "origin": {}, "data": {}}
+    return trained | {
+        "format": checkpoint.FORMAT,
+        "taskkit": version("taskkit"),
+        "package": job.registry.package,
+        "borrowed": job.registry.borrowed,
+        "config": trained["config"] | {"Architecture": job.config["Architecture"]},
+        "derived": job.derived,
+        "edits": [*job.edits, edit],
+        "progress": asdict(Progress()),
+        "resumable": False,
+    }
+
+
+def _compare(result: Pruned, indicator: str, input_text: str, data_text: str) -> None:
+    before, after = result.before, result.after
+    threads = f", CPU threads: {runtime.threads()}" if device.on_cpu() else ""
+    log.info("%-12s %10s %10s", "", "before", "after")
+    for name, old, new, note in [
+        ("MFLOPs", before.flops / 1e6, after.flops / 1e6, input_text),
+        ("k parameters", before.parameters / 1e3, after.parameters / 1e3, ""),
+        ("latency, ms", before.latency * 1e3, after.latency * 1e3, input_text + threads),
+    ]:
+        log.info("%s", f"{name:12} {old:10.1f} {new:10.1f} {new / old - 1:+7.1%}  {note}".rstrip())
+    old, new = before.scores[indicator], after.scores[indicator]
+    log.info("%-12s %10.4f %10.4f %+7.4f  %s", indicator, old, new, new - old, data_text)
+    if after.latency > 0.97 * before.latency:
+        log.warning("The pruned network is not measurably faster on this machine")
+
+
+def _warn_of_frozen(job: Job, model: Any, edit: Node) -> None:
+    parts, live = section(job.config, "Optimizer").get("freeze") or [], weights.tensors(model)
+    filters = [name for name in edit["tensors"] if live[name].ndim > 1]
+    if frozen := [name for name in filters if live[name].stop_gradient or in_parts(name, parts)]:
+        log.warning(
+            "The config freezes weights that were cut (%s). Unfreeze them to fine-tune",
+            listing(frozen, 2),
+        )
+
+
+def _command(stored: Stored, out: Path, data: Data | None, config: ConfigLike | None) -> str:
+    """The model's own recipe, in a new folder, for a third of the steps that trained it."""
+    own = stored.path.with_name(runs.CONFIG)
+    if not isinstance(config, str | os.PathLike):
+        config = own if own.is_file() else "YOUR_CONFIG"
+    words = ["taskkit", "train", "-c", os.fspath(config)]
+    if isinstance(data, str | os.PathLike):
+        words += ["--data", os.fspath(data)]
+    words += ["-o", f"Global.pretrained_model={out}"]
+    words.append(f"Global.save_model_dir={runs.OUTPUT / out.stem}")
+    settings = section(stored.job.config, "Global")
+    words += [f"Global.{k}=null" for k in ("checkpoints", "pretrained_parts") if settings.get(k)]
+    if steps := section(stored.header or {}, "progress").get("step"):
+        words.append(f"Global.max_steps={math.ceil(steps / 3)}")
+    return shlex.join(words)
