@@ -11,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from taskkit.engine import download
 from taskkit.engine.checkpoint import SUFFIX, TEMPORARY
 from taskkit.errors import UserError
 
@@ -44,7 +45,9 @@ def has_weights(folder: Path) -> bool:
 
 
 def find_weights(name: str | Path, key: str, in_folder: Iterable[str] = (BEST, LATEST)) -> Path:
-    """The file that a run folder, or a path with or without its suffix, stands for."""
+    """The file that a run folder, a path with or without its suffix, or a URL stands for."""
+    if key == "Global.pretrained_model" and download.is_url(name):
+        return download.fetch(str(name), key)
     path = Path(name).expanduser()
     candidates = [path, *(path / file for file in in_folder)]
     candidates += [Path(f"{path}{suffix}") for suffix in (SUFFIX, ".pdparams")]

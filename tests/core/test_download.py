@@ -1,0 +1,157 @@
+"""`Global.pretrained_model` as a URL, against a server on loopback."""
+
+import pickle
+import re
+import shutil
+import socket
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import taskkit
+from taskkit import UserError
+from taskkit.cli import main
+from taskkit.engine import download
+
+WEIGHTS = pickle.dumps({"weight": np.arange(50_000, dtype="float32")})
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        status, headers, body = self.server.answers.get(self.path, (404, {}, b""))
+        self.send_response(status)
+        for header in headers.items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+class Server(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.asked, self.answers = [], {}
+
+    def offer(self, path, body, status=200, headers=None):
+        self.answers[path] = (
+            status,
+            {"Content-Length": len(body)} if headers is None else headers,
+            body,
+        )
+        return f"http://127.0.0.1:{self.server_port}{path}"
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "127.0.0.1")
+    return tmp_path / "cache/taskkit/weights"
+
+
+@pytest.fixture
+def server():
+    with Server() as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def fetch(url):
+    return download.fetch(url, "Global.pretrained_model")
+
+
+def test_a_run_starts_from_a_url_and_never_needs_it_again(server, cache, train, tensors):
+    first = train().folder
+    url = server.offer("/get?id=7", (first / "best_accuracy.safetensors").read_bytes())
+    key = f"Global.pretrained_model={url}"
+    assert main(["check", "-c", "toy.yml", "-o", key]) == 0
+    assert server.asked == ["/get?id=7"]
+    run = train(key, "Global.epoch_num=1")
+    local = train(f"Global.pretrained_model={first}", "Global.epoch_num=1")
+    np.testing.assert_equal(tensors(run), tensors(local))
+    assert url in (run.folder / "config.yml").read_text()
+
+    shutil.rmtree(cache)
+    config = run.folder / "config.yml"
+    assert taskkit.train(config, overrides=["Global.epoch_num=2"], resume=True).step == 10
+    taskkit.evaluate(run)
+    taskkit.evaluate(config=config)
+    assert len(server.asked) == 1
+
+
+def test_a_config_evaluates_and_exports_a_pdparams_url(server, train, tensors):
+    run = train("Global.save_model_dir=elsewhere")
+    url = server.offer("/w.pdparams", pickle.dumps(tensors(run, "best_accuracy", "model/")))
+    model = {"config": "toy.yml", "overrides": {"Global.pretrained_model": url}}
+    assert taskkit.evaluate(**model)["mae"] == pytest.approx(run.scores["mae"])
+    exported = taskkit.export(out="out", format="paddle", **model)
+    assert exported.scores["mae"] == pytest.approx(run.scores["mae"], abs=1e-5)
+    assert len(server.asked) == 1
+
+
+def test_the_cache_is_keyed_by_the_whole_url(server):
+    bodies = [pickle.dumps({"weight": np.full(2, value)}) for value in range(3)]
+    paths = ["/a/w.pdparams", "/b/w.pdparams", "/a/w.pdparams?v=2"]
+    urls = list(map(server.offer, paths, bodies))
+    assert [fetch(url).read_bytes() for url in urls * 2] == bodies * 2
+    assert server.asked == paths
+
+
+def test_those_who_ask_together_share_one_download(server, cache):
+    with ThreadPoolExecutor(4) as pool:
+        paths = set(pool.map(fetch, [server.offer("/w", WEIGHTS)] * 4))
+    assert server.asked == ["/w"] and [path.read_bytes() for path in paths] == [WEIGHTS]
+
+
+def test_a_redirect_is_followed_and_a_terminal_shows_progress(server, monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    url = server.offer("/old%20name", b"", 302, {"Location": server.offer("/new", WEIGHTS)})
+    assert fetch(url.replace("%20", " ")).read_bytes() == WEIGHTS
+    said = capsys.readouterr()
+    assert "200.2/200.2 kB" in said.err and not said.out
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ((b"", 404), "the server answers 404"),
+        ((WEIGHTS[:99], 200, {"Content-Length": 500}), "broke off after 99 of 500 bytes"),
+        ((WEIGHTS[:-99], 200, {}), "not a whole checkpoint or .pdparams file"),
+        ((b"ff\r\nabc", 200, {"Transfer-Encoding": "chunked"}), "IncompleteRead"),
+        ((b"",), "not a whole checkpoint"),
+        ((b"<!DOCTYPE html><HTML>Sign in</HTML>",), "a web page"),
+    ],
+)
+def test_a_bad_answer_is_explained_and_leaves_nothing(server, cache, answer, reason):
+    url = server.offer("/w.pdparams", *answer)
+    with pytest.raises(UserError, match=f"{re.escape(url)}: .*{reason}.*pretrained_model=null"):
+        fetch(url)
+    assert not list(cache.iterdir())
+    assert fetch(server.offer("/w.pdparams", WEIGHTS)).read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize(("listens", "reason"), [(False, "refused"), (True, "timed out")])
+def test_no_answer_is_explained(cache, train, monkeypatch, listens, reason):
+    monkeypatch.setattr(download, "TIMEOUT", 0.1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        if listens:
+            deaf.listen()
+        with pytest.raises(UserError, match=f"{reason}.*local copy"):
+            train(f"Global.pretrained_model=http://127.0.0.1:{deaf.getsockname()[1]}/w")
+    assert not list(cache.iterdir()) and not list(Path().glob("output/*/config.yml"))
+
+
+def test_a_cache_that_cannot_be_written_names_the_variable(server):
+    Path("cache").touch()
+    with pytest.raises(UserError, match="XDG_CACHE_HOME"):
+        fetch(server.offer("/w", WEIGHTS))
