@@ -34,7 +34,7 @@ class Segmentation(ImageTask):
             "architecture": {"Network": f"{_SEG}.network:Segmenter"},
             "backbone": {
                 "MobileNetV3": "taskkit_plugins.vision.backbones.mobilenet:DetMobileNetV3",
-                "ResNet": f"{_SEG}.network:SegResNet",
+                "ResNet": "taskkit_plugins.vision.backbones.resnet:ResNet",
             },
             "neck": {
                 "DeepLabV3Plus": f"{_SEG}.deeplab:DeepLabV3Plus",

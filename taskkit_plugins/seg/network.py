@@ -1,12 +1,11 @@
 """What the segmentation networks share: a backbone, a decoder as the neck, and a head."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from paddle import Tensor, nn
 
 from taskkit import Builder, Kind, Shared, UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.backbones.resnet import ResNet
 from taskkit_plugins.vision.network import Network
 
 
@@ -43,37 +42,3 @@ class SegHead(nn.Layer):
     def forward(self, x: Tensor, image: Tensor) -> dict[str, Tensor]:
         half = [(side + 1) // 2 for side in image.shape[2:]]
         return {"logits": fast.upsample(self.classify(x), half, "bilinear")}
-
-
-class SegResNet(ResNet):
-    """ResNet's first `stages`. The fourth has three quarters of the weights, and on small crops
-    only a few cells to learn from."""
-
-    def __init__(
-        self,
-        in_channels: int,
-        /,
-        layers: Literal[18, 34, 50] = 18,
-        stages: Literal[2, 3, 4] = 4,
-        output_stride: Literal[32, 16, 8] = 32,
-        pretrained: str | None = None,
-        frozen_stages: Literal[0, 1, 2, 3, 4] = 0,
-    ) -> None:
-        super().__init__(in_channels, layers, output_stride, pretrained, frozen_stages)
-        self.in_channels, self.out_channels = in_channels, self.out_channels[:stages]
-        for number in range(stages + 1, 5):
-            delattr(self, f"layer{number}")
-
-    def forward(self, x: Tensor) -> list[Tensor]:
-        maps = [self.maxpool(self.bn1(self.conv1(x)))]
-        for number in range(1, len(self.out_channels) + 1):
-            maps.append(getattr(self, f"layer{number}")(maps[-1]))
-        return maps[1:]
-
-    def load_pretrained(self) -> None:
-        if self.pretrained:
-            whole = ResNet(self.in_channels, self.depth, pretrained=self.pretrained)
-            whole.load_pretrained()
-            weights = whole.state_dict()
-            for name, tensor in self.state_dict().items():
-                tensor.set_value(weights[name])

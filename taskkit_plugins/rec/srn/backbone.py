@@ -6,24 +6,21 @@ import paddle
 from paddle import Tensor, nn
 
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.backbones.resnet import DEPTHS, Residual
 
-_DEPTHS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
 
-
-class _Bottleneck(nn.Layer):
-    def __init__(self, channels: int, width: int, stride: int, dilated: bool) -> None:
-        super().__init__()
-        self.conv0 = fast.ConvBN(channels, width, 1, act="relu")
-        # A stage that does not stride opens with a dilated 2x2 kernel.
-        kernel, dilation = (2, 2) if dilated else (3, 1)
-        self.conv1 = fast.ConvBN(width, width, kernel, stride, act="relu", dilation=dilation)
-        self.conv2 = fast.ConvBN(width, 4 * width, 1)
-        self.short = nn.Sequential()
-        if channels != 4 * width:
-            self.short.add_sublayer("conv", fast.ConvBN(channels, 4 * width, 1, stride))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return fast.activate(self.conv2(self.conv1(self.conv0(x))) + self.short(x), "relu")
+def _bottleneck(channels: int, width: int, stride: int, dilated: bool) -> Residual:
+    # A stage that does not stride opens with a dilated 2x2 kernel.
+    kernel, dilation = (2, 2) if dilated else (3, 1)
+    convs: list[nn.Layer] = [
+        fast.ConvBN(channels, width, 1, act="relu"),
+        fast.ConvBN(width, width, kernel, stride, act="relu", dilation=dilation),
+        fast.ConvBN(width, 4 * width, 1),
+    ]
+    short = nn.Sequential()
+    if channels != 4 * width:
+        short.add_sublayer("conv", fast.ConvBN(channels, 4 * width, 1, stride))
+    return Residual(convs, short)
 
 
 class ResNetFPN(nn.Layer):
@@ -36,12 +33,12 @@ class ResNetFPN(nn.Layer):
         self.conv = fast.ConvBN(in_channels, 64, 7, 2, act="relu")
         self._stages: list[list[str]] = []
         channels = 64
-        for stage, depth in enumerate(_DEPTHS[layers]):
+        for stage, depth in enumerate(DEPTHS[layers]):
             width = 64 << stage
             self._stages.append([f"bottleneckBlock_{stage}_{index}" for index in range(depth)])
             for index, name in enumerate(self._stages[-1]):
                 stride = 2 if index == 0 and stage < 2 else 1
-                block = _Bottleneck(channels, width, stride, dilated=index == 0 and stage >= 2)
+                block = _bottleneck(channels, width, stride, dilated=index == 0 and stage >= 2)
                 self.add_sublayer(name, block)
                 channels = 4 * width
         for level, width in ((-2, 1024), (-3, 512)):

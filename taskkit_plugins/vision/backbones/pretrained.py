@@ -18,9 +18,10 @@ _HUB, _FILE, _TIMEOUT = "hf://", "model.safetensors", 10
 _RENAMED = {"running_mean": "_mean", "running_var": "_variance"}
 
 
-def load_into(backbone: nn.Layer, source: str, name: str) -> None:
-    """Set every tensor of `backbone`, which messages call `name`, or refuse."""
-    found = {key: array for key, array in read(source).items() if not key.startswith("fc.")}
+def load_into(backbone: nn.Layer, source: str, name: str, unused: tuple[str, ...]) -> None:
+    """Set every tensor of `backbone`, which messages call `name`, or refuse. The file may also
+    hold tensors whose names start with one of `unused`."""
+    found = {key: array for key, array in read(source).items() if not key.startswith(unused)}
     live = backbone.state_dict()
     ours = {key: list(tensor.shape) for key, tensor in live.items()}
     theirs = {key: list(array.shape) for key, array in found.items()}

@@ -7,7 +7,31 @@ from paddle import Tensor, nn
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.backbones.pretrained import load_into
 
-_DEPTHS = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3)}
+DEPTHS = {
+    18: (2, 2, 2, 2),
+    34: (3, 4, 6, 3),
+    50: (3, 4, 6, 3),
+    101: (3, 4, 23, 3),
+    152: (3, 8, 36, 3),
+    200: (3, 12, 48, 3),
+}
+
+
+class Residual(nn.Layer):
+    """The block of PaddleOCR's ResNets: `conv0`, `conv1` and so on in turn, added to `short`."""
+
+    def __init__(self, convs: list[nn.Layer], short: nn.Layer) -> None:
+        super().__init__()
+        self._count = len(convs)
+        for index, conv in enumerate(convs):
+            self.add_sublayer(f"conv{index}", conv)
+        self.short = short
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = x
+        for index in range(self._count):
+            y = getattr(self, f"conv{index}")(y)
+        return fast.activate(y + self.short(x), "relu")
 
 
 def _conv(channels: int, out: int, kernel: int, stride: int = 1, dilation: int = 1) -> fast.Conv2D:
@@ -64,7 +88,7 @@ class _Bottleneck(nn.Layer):
 
 
 class ResNet(nn.Layer):
-    """The four stages' maps, at strides 4 to 32. Past `output_stride`, stages dilate instead.
+    """The maps of the first `stages`, at strides 4 to 32. Past `output_stride`, they dilate.
 
     `pretrained` is `hf://owner/model` or a safetensors file. Only a new run reads it.
     The stem and the first `frozen_stages` stages then keep those weights, which saves their
@@ -79,6 +103,7 @@ class ResNet(nn.Layer):
         output_stride: Literal[32, 16, 8] = 32,
         pretrained: str | None = None,
         frozen_stages: Literal[0, 1, 2, 3, 4] = 0,
+        stages: Literal[2, 3, 4] = 4,
     ) -> None:
         super().__init__()
         self.depth, self.pretrained = layers, pretrained
@@ -88,7 +113,7 @@ class ResNet(nn.Layer):
         self.maxpool = fast.MaxPool2D(3, 2, 1)
         self.out_channels: list[int] = []
         channels, dilation = 64, 1
-        for index, depth in enumerate(_DEPTHS[layers]):
+        for index, depth in enumerate(DEPTHS[layers][:stages]):
             width, before = 64 * 2**index, dilation
             dilation = max(1, 4 * 2**index // output_stride)
             stride = 2 if index > 0 and dilation == before else 1
@@ -98,18 +123,21 @@ class ResNet(nn.Layer):
             self.add_sublayer(f"layer{index + 1}", nn.Sequential(*blocks))
             self.out_channels.append(channels)
         if pretrained and frozen_stages:
-            stages = [getattr(self, f"layer{index + 1}") for index in range(frozen_stages)]
-            for part in (self.conv1, self.bn1, *stages):
+            for part in (self.conv1, self.bn1, *self._stages()[:frozen_stages]):
                 _freeze(part)
+
+    def _stages(self) -> list[nn.Layer]:
+        return [getattr(self, f"layer{index + 1}") for index in range(len(self.out_channels))]
 
     def forward(self, x: Tensor) -> list[Tensor]:
         x = self.maxpool(self.bn1(self.conv1(x)))
         maps = []
-        for stage in (self.layer1, self.layer2, self.layer3, self.layer4):
+        for stage in self._stages():
             x = stage(x)
             maps.append(x)
         return maps
 
     def load_pretrained(self) -> None:
         if self.pretrained:
-            load_into(self, self.pretrained, f"ResNet-{self.depth}")
+            later = (f"layer{index + 1}." for index in range(len(self.out_channels), 4))
+            load_into(self, self.pretrained, f"ResNet-{self.depth}", ("fc.", *later))
