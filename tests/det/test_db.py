@@ -6,19 +6,35 @@ import numpy as np
 import paddle
 import pytest
 
+from taskkit import runtime
 from taskkit_plugins.det.db.loss import DBLoss
-from taskkit_plugins.det.db.network import DBFPN, DBHead
+from taskkit_plugins.det.db.network import DBFPN, RSEFPN, DBHead
+from taskkit_plugins.vision.backbones.lcnet import PPLCNetV3
 from taskkit_plugins.vision.backbones.mobilenet import DetMobileNetV3
+from taskkit_plugins.vision.backbones.resnet_vd import ResNetVd
 from taskkit_plugins.vision.network import Network
 
 
-def test_the_stock_network_matches_its_record(matches_record):
-    model = Network(partial(DetMobileNetV3, model_name="large", scale=0.5), DBHead, DBFPN)
-    record = matches_record(model, "det_mv3_db")
-    model.head.training = True
-    outputs = model(paddle.to_tensor(record.image))
+@pytest.mark.parametrize(
+    ("name", "backbone", "neck", "tuned_error"),
+    [
+        ("det_mv3_db", partial(DetMobileNetV3, model_name="large", scale=0.5), DBFPN, 1e-3),
+        ("PP-OCRv5_mobile_det", partial(PPLCNetV3, scale=0.75, det=True), RSEFPN, 1e-3),
+        ("det_r50_vd_db", ResNetVd, DBFPN, 5e-3),
+    ],
+)
+def test_the_stock_networks_match_their_records(matches_record, name, backbone, neck, tuned_error):
+    """Random weights magnify rounding, and `binary` does so by 50 again: for the larger two, even
+    float64 misses the record. So the whole record is compared on the operators that made it."""
+    model = Network(backbone, DBHead, neck)
+    with runtime.plain_layers():
+        record = matches_record(model, name)
+        model.head.training = True
+        outputs = model(paddle.to_tensor(record.image))
     maps = [outputs[key].numpy() for key in ("maps", "threshold", "binary")]
     record.assert_matches("training/maps", np.concatenate(maps, axis=1))
+    tuned = model(paddle.to_tensor(record.image))["maps"].numpy()
+    assert np.abs(tuned - record.arrays["output/maps"]).max() <= tuned_error * tuned.std()
 
 
 def test_fix_nan_zeroes_nans_in_training():

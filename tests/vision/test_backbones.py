@@ -5,7 +5,7 @@ import numpy as np
 import paddle
 import pytest
 
-from taskkit import runtime
+from taskkit import UserError, runtime
 from taskkit_plugins.vision.backbones.lcnet import PPLCNetV3
 from taskkit_plugins.vision.backbones.mobilenet import (
     ClsMobileNetV3,
@@ -13,6 +13,7 @@ from taskkit_plugins.vision.backbones.mobilenet import (
     RecMobileNetV3,
 )
 from taskkit_plugins.vision.backbones.resnet import ResNet
+from taskkit_plugins.vision.backbones.resnet_vd import ResNetVd
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,8 @@ def test_backbones_match_paddleocrs(shared, record, build, last):
         (lambda: ResNet(3), [16, 8, 4, 2]),
         (lambda: ResNet(3, 18, 8), [16, 8, 8, 8]),
         (lambda: ResNet(3, 50, 16), [16, 8, 4, 4]),
+        (lambda: ResNet(3, stages=2), [16, 8]),
+        (lambda: ResNetVd(3, 18), [16, 8, 4, 2]),
     ],
 )
 def test_stages_have_their_strides_and_agree_with_paddles_operators(build, sides):
@@ -60,3 +63,31 @@ def test_stages_have_their_strides_and_agree_with_paddles_operators(build, sides
     for ours, theirs, channels, side in zip(maps, expected, model.out_channels, sides, strict=True):
         assert list(ours.shape) == [2, channels, side, side]
         np.testing.assert_allclose(ours.numpy(), theirs.numpy(), atol=0.02)
+
+
+def test_resnet_vd_takes_odd_sizes_and_refuses_deformable_stages():
+    maps = ResNetVd(3, 18, [False] * 4)(paddle.randn([1, 3, 50, 70]))
+    assert [list(y.shape[2:]) for y in maps] == [[13, 18], [7, 9], [4, 5], [2, 3]]
+    with pytest.raises(UserError, match="dcn_stage: deformable"):
+        ResNetVd(3, 18, [False, True, True, True])
+
+
+@pytest.mark.parametrize("det", [True, False])
+def test_merged_branches_give_the_same_maps(det):
+    paddle.seed(0)
+    model, x = PPLCNetV3(3, 0.25, det), paddle.randn([4, 3, 48, 72]) * 2 + 1
+    for name, tensor in model.named_parameters():
+        if name.endswith(("bias", "scale", "bn.weight", "identity.weight")):
+            tensor.set_value(tensor + paddle.randn(tensor.shape) / 5)
+    for layer in model.sublayers():
+        if isinstance(layer, paddle.nn.BatchNorm2D):
+            layer._momentum = 0.0
+    model(x)  # the statistics become this batch's
+    model.eval()
+    before = model(x)
+    for _ in range(2):
+        for layer in model.sublayers():
+            getattr(layer, "simplify", int)()
+    assert sum(name.endswith("_variance") for name in model.state_dict()) == 1  # the stem's
+    for merged, expected in zip(model(x), before, strict=True):
+        assert (merged - expected).abs().max() < 1e-3 * expected.std()

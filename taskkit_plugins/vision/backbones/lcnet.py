@@ -46,6 +46,8 @@ class _Affine(nn.Layer):
         )
 
     def forward(self, x: Tensor) -> Tensor:
+        if paddle.in_dynamic_mode():  # several times quicker than broadcasting
+            return fast.scale_channels(x, self.scale.expand([*x.shape[:2], 1, 1])) + self.bias
         return x * self.scale + self.bias
 
 
