@@ -34,19 +34,34 @@ class TextDetection(ImageTask):
                 "ResNet": f"{_VISION}.backbones.resnet:ResNet",
                 "ResNet_vd": f"{_VISION}.backbones.resnet_vd:ResNetVd",
             },
-            "neck": {"DBFPN": f"{_DET}.db.network:DBFPN", "RSEFPN": f"{_DET}.db.network:RSEFPN"},
-            "head": {"DBHead": f"{_DET}.db.network:DBHead"},
-            "loss": {"DBLoss": f"{_DET}.db.loss:DBLoss"},
-            "postprocess": {"DBPostProcess": f"{_DET}.db.postprocess:DBPostProcess"},
+            "neck": {
+                "DBFPN": f"{_DET}.db.network:DBFPN",
+                "EASTFPN": f"{_DET}.east.network:EASTFPN",
+                "RSEFPN": f"{_DET}.db.network:RSEFPN",
+            },
+            "head": {
+                "DBHead": f"{_DET}.db.network:DBHead",
+                "EASTHead": f"{_DET}.east.network:EASTHead",
+            },
+            "loss": {
+                "DBLoss": f"{_DET}.db.loss:DBLoss",
+                "EASTLoss": f"{_DET}.east.loss:EASTLoss",
+            },
+            "postprocess": {
+                "DBPostProcess": f"{_DET}.db.postprocess:DBPostProcess",
+                "EASTPostProcess": f"{_DET}.east.postprocess:EASTPostProcess",
+            },
             "metric": {"DetMetric": f"{_DET}.metric:DetMetric"},
             "dataset": PAGE_DATASETS,
             "transform": {
                 "CopyPaste": f"{_DET}.paste:CopyPaste",
                 "DetLabelEncode": f"{_DET}.labels:DetLabelEncode",
                 "DetResizeForTest": f"{_DET}.resize:DetResizeForTest",
+                "EASTProcessTrain": f"{_DET}.east.targets:EASTProcessTrain",
                 "EastRandomCropData": f"{_DET}.augment:EastRandomCropData",
                 "IaaAugment": f"{_DET}.augment:IaaAugment",
                 "MakeBorderMap": f"{_DET}.db.targets:MakeBorderMap",
+                "MakeQuadMaps": f"{_DET}.east.targets:MakeQuadMaps",
                 "MakeShrinkMap": f"{_DET}.db.targets:MakeShrinkMap",
                 "RandomWindow": f"{_DET}.augment:RandomWindow",
             },
@@ -94,6 +109,8 @@ class TextDetection(ImageTask):
         return image, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
+        if only(training, "EASTProcessTrain"):  # which normalises by itself
+            training = [*training, {"NormalizeImage": {"order": "hwc"}}, {"ToCHWImage": {}}]
         return [
             *only(training, "DecodeImage"),
             {"DetResizeForTest": {"limit_side_len": 1280, "limit_type": "max"}},

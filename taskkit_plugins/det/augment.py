@@ -160,6 +160,8 @@ class EastRandomCropData(Warp):
     """Cuts out a part that holds text and splits none, and scales it to `size` (width, height)."""
 
     canvas: Size
+    background_ratio = 0.0
+    """The share of the parts that are to hold no text instead."""
 
     def __init__(
         self,
@@ -201,7 +203,8 @@ class EastRandomCropData(Warp):
             good &= stop - start >= max(1, self.min_crop_side_ratio * length)
             holds &= (low[:, axis] >= start[:, None]) & (high[:, axis] <= stop[:, None])
             cuts.append((start, stop))
-        good &= holds.any(axis=1)
+        blank = self.background_ratio > 0 and rng.random() < self.background_ratio
+        good &= holds.any(axis=1) != blank
         if not good.any():
             return [0, 0, size[1], size[0]]
         return [int(cuts[axis][end][good.argmax()]) for end in (0, 1) for axis in (0, 1)]

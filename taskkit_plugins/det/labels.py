@@ -32,7 +32,8 @@ class SmallText:
     PAGES = 300
 
     def __init__(self, transforms: list[Any]) -> None:
-        self.warps = [step for step in transforms if isinstance(step, Warp)]
+        steps = (getattr(step, "crop", step) for step in transforms)
+        self.warps = [step for step in steps if isinstance(step, Warp)]
         self.limit = max((getattr(step, "min_text_size", 0) for step in transforms), default=0)
         self.rng = np.random.default_rng(0)
         self.pages = self.regions = 0

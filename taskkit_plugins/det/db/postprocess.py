@@ -9,7 +9,8 @@ import numpy as np
 import pyclipper
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from taskkit import Batch, UserError
+from taskkit import Batch
+from taskkit_plugins.det.boxes import mean_inside, to_source
 from taskkit_plugins.vision.regions import order_quads
 
 log = logging.getLogger("taskkit")
@@ -45,11 +46,6 @@ class DBPostProcess:
         self.box_type = box_type
 
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
-        if "shape" not in batch:
-            raise UserError(
-                "DBPostProcess needs shape: list DetResizeForTest in Eval.dataset.transforms, "
-                "and shape in its KeepKeys."
-            )
         predictions = []
         for index, probability in enumerate(outputs["maps"][:, 0]):
             outlines, scores = self._detect(probability)
@@ -62,7 +58,11 @@ class DBPostProcess:
                 )
                 best = np.sort(np.argsort(scores, kind="stable")[-self.max_candidates :])
                 outlines, scores = [outlines[at] for at in best], [scores[at] for at in best]
-            boxes = self._to_source(outlines, batch["shape"][index])
+            if self.box_type == "quad":
+                quads = order_quads(np.array(outlines).reshape(-1, 4, 2))
+                boxes = to_source(quads, batch, index).tolist()
+            else:
+                boxes = [to_source(outline, batch, index).tolist() for outline in outlines]
             predictions.append({"boxes": boxes, "scores": scores})
         return predictions
 
@@ -81,7 +81,7 @@ class DBPostProcess:
                 outline = cv2.approxPolyDP(contour, 0.002 * cv2.arcLength(contour, True), True)[
                     :, 0
                 ]
-            score = _mean_inside(probability, outline if self.score_mode == "fast" else contour)
+            score = mean_inside(probability, outline if self.score_mode == "fast" else contour)
             grown = self._grow(outline) if score >= self.box_thresh else None
             if grown is not None:
                 outlines.append(grown)
@@ -101,23 +101,3 @@ class DBPostProcess:
         if min(rectangle[1]) < _MIN_GROWN_SIDE:
             return None
         return cv2.boxPoints(rectangle) if self.box_type == "quad" else grown
-
-    def _to_source(self, outlines: list[np.ndarray], shape: np.ndarray) -> list[Any]:
-        height, width, down, across = shape
-
-        def scaled(points: np.ndarray) -> list[Any]:
-            return (points / (across, down)).round().clip(0, (width, height)).astype(int).tolist()
-
-        if self.box_type == "quad" and outlines:
-            return scaled(order_quads(np.array(outlines)))
-        return [scaled(outline) for outline in outlines]
-
-
-def _mean_inside(probability: np.ndarray, outline: np.ndarray) -> float:
-    points = outline.astype(np.int32)
-    x, y, width, height = cv2.boundingRect(points)
-    left, top = max(x, 0), max(y, 0)
-    patch = probability[top : y + height, left : x + width]
-    mask = np.zeros(patch.shape, np.uint8)
-    cv2.fillPoly(mask, [points], 1, offset=(-left, -top))
-    return cv2.mean(patch, mask)[0]

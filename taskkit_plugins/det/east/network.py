@@ -1,0 +1,90 @@
+"""EAST's neck and head, with PaddleOCR's parameter names."""
+
+from typing import Literal
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+from paddle import Tensor, nn
+from pydantic import PositiveFloat
+
+from taskkit import UserError
+from taskkit_plugins.vision import fast
+
+_WIDTHS = {"large": 128, "small": 64}
+_FIRST_GUESS = np.float32([16, 6, -16, 6, -16, -6, 16, -6])  # a short word round the pixel
+
+
+class _Double(nn.Layer):
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.deconv = fast.Conv2DTranspose(in_channels, out_channels, 4, 2, 1, bias_attr=False)
+        self.bn = fast.BatchNorm2D(out_channels, "relu")
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bn(self.deconv(x))
+
+
+class EASTFPN(nn.Layer):
+    """Doubles the coarsest of four maps and joins it with the next, down to stride 4, in 128
+    channels (`large`) or 64 (`small`)."""
+
+    def __init__(
+        self, in_channels: list[int], /, model_name: Literal["large", "small"] = "small"
+    ) -> None:
+        super().__init__()
+        if not isinstance(in_channels, list | tuple) or len(in_channels) != 4:
+            raise UserError("EASTFPN needs a backbone that gives four maps, at strides 4 to 32.")
+        self.out_channels = width = _WIDTHS[model_name]
+        for step in range(3):
+            double = _Double(width if step else in_channels[3], width)
+            join = fast.ConvBN(width + in_channels[2 - step], width, 3, act="relu")
+            self.add_sublayer(f"g{step}_deconv", double)
+            self.add_sublayer(f"h{step + 1}_conv", join)
+        self.g3_conv = fast.ConvBN(width, width, 3, act="relu")
+
+    def forward(self, maps: list[Tensor]) -> Tensor:
+        x = maps[3]
+        if paddle.in_dynamic_mode() and list(maps[0].shape[2:]) != [8 * n for n in x.shape[2:]]:
+            raise UserError(
+                "EASTFPN needs images whose sides are multiples of 32: set such a size in the "
+                "transforms."
+            )
+        for step in range(3):
+            x = getattr(self, f"g{step}_deconv")(x)
+            x = getattr(self, f"h{step + 1}_conv")(paddle.concat([x, maps[2 - step]], axis=1))
+        return self.g3_conv(x)
+
+
+class EASTHead(nn.Layer):
+    """Gives `f_score`, the probability of shrunk text, and `f_geo`, each pixel's offsets from the
+    four corners of its region, of up to `max_offset` pixels."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        /,
+        model_name: Literal["large", "small"] = "small",
+        max_offset: PositiveFloat = 800,
+    ) -> None:
+        super().__init__()
+        if not isinstance(in_channels, int):
+            raise UserError("EASTHead reads one map; add a Neck such as EASTFPN.")
+        width = _WIDTHS[model_name]
+        self.max_offset = max_offset
+        self.det_conv1 = fast.ConvBN(in_channels, width, 3, act="relu")
+        self.det_conv2 = fast.ConvBN(width, width // 2, 3, act="relu")
+        self.score_conv = fast.ConvBN(width // 2, 1, 1)
+        self.geo_conv = fast.ConvBN(width // 2, 8, 1)
+        # BatchNorm alone sets each output's mean and spread, and they are slow to move. Its usual
+        # start would call half of the page text, with corners hundreds of pixels astray.
+        guess = _FIRST_GUESS * np.float32(2 / max_offset)
+        self.geo_conv.bn.bias.set_value(guess)
+        self.geo_conv.bn.weight.set_value(np.abs(guess) / 2)
+        self.score_conv.bn.bias.set_value(np.float32([-4]))
+        self.score_conv.bn.weight.set_value(np.float32([3]))
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        x = self.det_conv2(self.det_conv1(x))
+        geometry = (F.sigmoid(self.geo_conv(x)) - 0.5) * (2 * self.max_offset)
+        return {"f_score": F.sigmoid(self.score_conv(x)), "f_geo": geometry}
