@@ -60,11 +60,11 @@ def _cached(stem: Path) -> Path | None:
 def _fetch_once(url: str, stem: Path) -> Path:
     partial, lock = stem.with_suffix(TEMPORARY), stem.with_suffix(".lock")
     stem.parent.mkdir(parents=True, exist_ok=True)
+    log.info("Downloading %s", url)  # before the lock, which a silent rank may win
     with FileLock(lock):
         try:
             if found := _cached(stem):
                 return found
-            log.info("Downloading %s", url)
             _download(url, partial)
             return partial.replace(stem.with_suffix(_suffix_of(partial)))
         finally:
