@@ -77,7 +77,8 @@ class Choices:
         importance = np.zeros(self._label_count)
         for axis in used:
             ours = np.isin(self._labels[axis], labels)
-            scores = CRITERIA[criterion](self._filters(*axis)[ours])
+            filters = np.moveaxis(self._weights[axis[0]], axis[1], 0)[ours].astype("float64")
+            scores = CRITERIA[criterion](filters.reshape(len(filters), -1))
             np.add.at(importance, self._labels[axis][ours], scores / (scores.mean() or 1))
         size = len(labels)
         span = min(int((self._labels[axis] == labels[0]).sum()) for axis in used)
@@ -87,16 +88,6 @@ class Choices:
         name = used[0][0].removesuffix(".weight") + f" (+{len(used) - 1})" * (len(used) > 1)
         ranked = labels[np.argsort(importance[labels], kind="stable")]
         return Group(name, ranked, span, [0, *(size - n for n in reversed(kept))])
-
-    def _filters(self, name: str, axis: int) -> np.ndarray:
-        """A row each, with BatchNorm folded in: before it, a filter's size means nothing."""
-        weight = np.moveaxis(self._weights[name], axis, 0).astype("float64")
-        rows = weight.reshape(len(weight), -1)
-        if name not in self._flow.norms:
-            return rows
-        scale, variance, epsilon = self._flow.norms[name]
-        gain = self._weights[scale] / np.sqrt(self._weights[variance] + epsilon)
-        return rows * gain[:, None] if len(gain) == len(rows) else rows
 
     def _gone(self, plan: Sequence[int]) -> np.ndarray:
         gone = np.zeros(self._label_count, bool)

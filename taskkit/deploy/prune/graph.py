@@ -59,8 +59,6 @@ class Flow:
         """The axes that make channels, in the order of the network."""
         self.readers: set[Axis] = set()
         """The axes that mix channels into others."""
-        self.norms: dict[str, tuple[str, str, float]] = {}
-        """The scale, variance and epsilon of the BatchNorm that follows a weight."""
         self.uses: Counter[str] = Counter()
         """How often each element of a weight is multiplied in evaluation."""
         self.other_products = 0
@@ -71,7 +69,6 @@ class Flow:
         """Add the ties of the mode that the model is in."""
         self._numbers: dict[int, Numbers] = {}
         self._parameters: dict[int, str] = {}
-        self._made_by: dict[int, str] = {}
         traced = _trace(self._model, inputs)
         for op in traced.main_program.global_block().ops:
             kind = op.name().split(".")[-1].rstrip("_")
@@ -132,10 +129,8 @@ class Flow:
             return
         first, result = values[0].id, op.result(0).id
         self._numbers[result] = numbers
-        if kind in ("assign", "reshape", "unsqueeze") and first in self._parameters:
+        if kind in ("assign", "unsqueeze") and first in self._parameters:  # as in Conv1D
             self._parameters[result] = self._parameters[first]
-        if kind == "add" and first in self._made_by and values[1].id in self._parameters:  # a bias
-            self._made_by[result] = self._made_by[first]
 
     def _count(self, kind: str, op: Any, values: list[Any]) -> None:
         if kind == "rnn":
@@ -167,9 +162,6 @@ class Flow:
         numbers = self._along(x, axis)
         if "batch_norm" in op.name() or "prelu" in op.name():
             self._tie(numbers, *(self._along(v, 0) for v in values[1:] if v.shape[0] > 1))
-        names = [self._parameters.get(value.id, "") for value in values[1:]]
-        if "batch_norm" in op.name() and x.id in self._made_by and len(names) == 4 and all(names):
-            self.norms[self._made_by[x.id]] = names[2], names[1], op.attrs()["epsilon"]
         return {axis: numbers}
 
     def _convolution(self, op: Any, values: list[Any]) -> Numbers | None:
@@ -187,7 +179,7 @@ class Flow:
         # Groups must stay equal, so each loses the same positions.
         self._tie(*whole.reshape(groups, -1))
         self._tie(read, whole if transposed else np.tile(part, groups))
-        self._mixes(op, weight, int(transposed))
+        self._mixes(weight, int(transposed))
         return {axis: np.tile(part, groups) if transposed else whole}
 
     def _product(self, op: Any, values: list[Any]) -> Numbers | None:
@@ -196,11 +188,11 @@ class Flow:
             return None
         out = 0 if op.attrs()["transpose_y"] else 1
         self._tie(self._along(x, x.ndim - 1), self._along(weight, 1 - out))
-        self._mixes(op, weight, out)
+        self._mixes(weight, out)
         return self._of(x) | {x.ndim - 1: self._along(weight, out)}
 
-    def _mixes(self, op: Any, weight: Any, out: int) -> None:
-        name = self._made_by[op.result(0).id] = self._parameters[weight.id]
+    def _mixes(self, weight: Any, out: int) -> None:
+        name = self._parameters[weight.id]
         self.filters[name, out] = None
         self.readers.add((name, 1 - out))
 
