@@ -37,9 +37,8 @@ class MakeQuadMaps:
         rows, columns = np.nonzero(owners >= 0)
         owner = owners[rows, columns]
 
-        # Where a crop has cut a corner off, nothing in the image says where it is.
-        seen = ((quads > -STRIDE) & (quads < size + STRIDE)).all(axis=2)
-        lost = seen.all(axis=1) & (np.bincount(owner, minlength=len(quads)) == 0)
+        whole = ((quads >= 0) & (quads <= size)).all(axis=(1, 2))
+        lost = whole & (np.bincount(owner, minlength=len(quads)) == 0)
         ignored[cared[lost]] = True
         ctx.note("a region is too thin for EAST, or under another; it is ignored", int(lost.sum()))
         ctx.note(
@@ -51,6 +50,8 @@ class MakeQuadMaps:
         geometry = np.zeros((16, *owners.shape), np.float32)
         points = np.stack([columns, rows], axis=1)[:, None] * STRIDE
         geometry[:8, rows, columns] = (points - quads[owner]).reshape(-1, 8).T
+        # Where a crop has cut a corner off, nothing in the image says where it is.
+        seen = ((quads > -STRIDE) & (quads < size + STRIDE)).all(axis=2)
         weights = seen.repeat(2, axis=1) / np.maximum(short, STRIDE)[:, None]
         geometry[8:, rows, columns] = weights[owner].T
         mask, zeros = np.ones(owners.shape, np.float32), np.zeros(ignored.sum())
