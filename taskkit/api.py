@@ -133,6 +133,7 @@ def export(
     format: str = "onnx",
     data: Data | None = None,
     fixed_shape: bool = False,
+    int8: bool = False,
     overrides: Overrides = None,
     allow_imports: bool = False,
 ) -> Export:
@@ -140,12 +141,14 @@ def export(
 
     The export is compared with the model on `data`, or else on its evaluation data, and is kept
     only if they agree. With `fixed_shape` it takes one sample, of the shape its transforms give.
+    With `int8` it is calibrated on the training data, and judged by the metric.
     """
     _start()
     if format not in GRAPHS:
         raise UserError(f"--format {format}: no such format; {near(format, GRAPHS)}")
     if format == "onnx":
         require_for_onnx("paddle2onnx")
+        require_for_onnx("onnx")
         require_for_onnx("onnxruntime")
     # A GPU may round to fewer bits, which would hide a fault or pass for one.
     parsed = parse_overrides(overrides) | {"Global.device": "cpu"}
@@ -155,7 +158,7 @@ def export(
 
     from taskkit.deploy.export import export_stored
 
-    return export_stored(stored, Path(out).expanduser(), format, data, parsed, fixed_shape)
+    return export_stored(stored, Path(out).expanduser(), format, data, parsed, fixed_shape, int8)
 
 
 def prune(

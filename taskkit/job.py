@@ -10,7 +10,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from taskkit.config.schema import Component, Schema, parameters
-from taskkit.config.sections import INERT, SECTIONS, DatasetSection, LoaderSection, Settings
+from taskkit.config.sections import (
+    INERT,
+    SECTIONS,
+    DatasetSection,
+    LoaderSection,
+    QuantizationSection,
+    Settings,
+)
 from taskkit.data.pipeline import KeepKeys, Pipeline
 from taskkit.data.samples import Samples, from_python
 from taskkit.errors import UserError
@@ -127,6 +134,16 @@ class Job:
         ]
 
     @cached_property
+    def _quantization(self) -> Component:
+        return self.schema.bind(
+            QuantizationSection, section(self.config, "Quantization"), "Quantization"
+        )
+
+    @property
+    def quantization(self) -> QuantizationSection | None:
+        return None if self.config.get("Quantization") in (None, False) else self._quantization()
+
+    @cached_property
     def train(self) -> Split:
         return self.split("Train", section(self.config, "Train"))
 
@@ -175,6 +192,8 @@ class Job:
                 self.component(name)
         if "Callbacks" in names:
             _ = self.callbacks
+        if "Quantization" in names:
+            _ = self._quantization
         if "Train" in names:
             self.train.source()
         if "Eval" in names and self.eval:

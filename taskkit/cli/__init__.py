@@ -94,6 +94,9 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     )
     export.add_argument("--data", metavar="DIR", help="verify on this, not the evaluation data")
     export.add_argument(
+        "--int8", action="store_true", help="quantise, calibrating on the training data (ONNX only)"
+    )
+    export.add_argument(
         "--fixed-shape",
         action="store_true",
         help="take one sample at a time, of the one shape that the transforms give",

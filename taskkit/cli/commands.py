@@ -108,6 +108,7 @@ def export(arguments: Namespace) -> None:
             format=arguments.format,
             data=arguments.data,
             fixed_shape=arguments.fixed_shape,
+            int8=arguments.int8,
             overrides=arguments.overrides,
             allow_imports=arguments.allow_imports,
         )

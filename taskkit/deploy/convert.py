@@ -42,7 +42,9 @@ def simplify_layers(model: Any) -> int:
     """Let each layer that has a `simplify` method take its form for inference, and count them."""
     layers = [layer for layer in model.sublayers(include_self=True) if hasattr(layer, "simplify")]
     for layer in layers:
-        layer.simplify()
+        if not vars(layer).get("_simplified"):  # a quantised network has been through this
+            layer.simplify()
+            layer._simplified = True
     return len(layers)
 
 
@@ -51,7 +53,7 @@ def fold_batch_norms(model: Any, batch: Batch) -> int:
 
     Something else may read that convolution too, so the caller must compare the outputs.
     """
-    pairs = _convolutions_and_norms(model, batch)
+    pairs = convolutions_and_norms(model, batch)
     for conv, norm in pairs:
         scale = _values(norm.weight, 1) / np.sqrt(_values(norm._variance, 1) + norm._epsilon)
         bias = (_values(conv.bias, 0) - _values(norm._mean, 0)) * scale + _values(norm.bias, 0)
@@ -59,17 +61,22 @@ def fold_batch_norms(model: Any, batch: Batch) -> int:
         conv.weight.set_value((conv.weight.numpy() * scale.reshape(axis)).astype("float32"))
         conv.bias = conv.create_parameter([len(bias)], is_bias=True)
         conv.bias.set_value(bias.astype("float32"))
-        # A subclass keeps what it adds, such as an activation.
-        bases = (_Folded,) if type(norm) is nn.BatchNorm2D else (type(norm), _Folded)
-        norm.__class__ = type(type(norm).__name__, bases, {})
+        skip_normalising(norm)
     return len(pairs)
+
+
+def skip_normalising(norm: Any) -> None:
+    """Under `plain_layers`, it then does only what a subclass adds, such as an activation."""
+    bases = (_Folded,) if type(norm) is nn.BatchNorm2D else (type(norm), _Folded)
+    if not isinstance(norm, _Folded):
+        norm.__class__ = type(type(norm).__name__, bases, {})
 
 
 def _values(tensor: Any, default: float) -> Any:
     return default if tensor is None else tensor.numpy().astype("float64")
 
 
-def _convolutions_and_norms(model: Any, batch: Batch) -> list[tuple[Any, Any]]:
+def convolutions_and_norms(model: Any, batch: Batch) -> list[tuple[Any, Any]]:
     calls: list[tuple[Any, Any, Any]] = []
 
     def note(layer: Any, inputs: Sequence[Any], output: Any) -> None:
@@ -112,7 +119,10 @@ def write_graph(
         scratch = Path(name).resolve()
         _trace(_Flat(model, outputs), inputs, scratch / Path(PaddleGraph.files[0]).stem)
         if graph == "onnx":
+            from taskkit.deploy.rewrite import rewrite
+
             _translate(scratch)
+            rewrite(scratch / OnnxGraph.files[0])
         for file in (OnnxGraph if graph == "onnx" else PaddleGraph).files:
             (scratch / file).replace(folder / file)
 

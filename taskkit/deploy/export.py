@@ -1,13 +1,15 @@
 """`taskkit export`: convert a model, and keep the result only if it predicts the same."""
 
 import logging
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import paddle
@@ -16,7 +18,8 @@ from taskkit import runtime
 from taskkit.config.resolve import Data, with_source
 from taskkit.deploy import convert, verify
 from taskkit.deploy.exported import MANIFEST, write_manifest
-from taskkit.deploy.networks import Input, Layers, Unfit
+from taskkit.deploy.int8.simulate import edit_in
+from taskkit.deploy.networks import Input, Layers, Network, Unfit
 from taskkit.deploy.stored import Stored, open_export
 from taskkit.deploy.trial import Trial, first_run
 from taskkit.deploy.verify import Axis, Call, Differs, Watched
@@ -24,6 +27,9 @@ from taskkit.engine.evaluation import Scores
 from taskkit.errors import UserError, listing
 from taskkit.job import section
 from taskkit.logs import json_ready
+
+if TYPE_CHECKING:
+    from taskkit.deploy.int8.export import Quantizer
 
 log = logging.getLogger("taskkit")
 
@@ -40,6 +46,8 @@ class Export:
     scores: Scores | None
     """The export's, and then its checkpoint's. None without labelled data."""
     checkpoint_scores: Scores | None
+    int8: dict[str, Any] | None
+    """The layers, sizes and latencies of an int8 export, as in its manifest."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -52,7 +60,9 @@ def export_stored(
     data: Data | None,
     overrides: Mapping[str, Any],
     fixed_shape: bool,
+    int8: bool,
 ) -> Export:
+    quantizer, record = _quantizer(stored, graph, int8), None
     if fixed_shape:
         split = stored.job.config.get("Eval") or stored.job.config.setdefault("Train", {})
         split["loader"] = section(split, "loader") | {"batch_size_per_card": 1}
@@ -61,50 +71,80 @@ def export_stored(
         for name, output in reference.calls[0].outputs.items():
             if not isinstance(output, np.ndarray):
                 raise UserError(f"The network's output '{name}' is no tensor, so it cannot export.")
+        if quantizer:
+            quantizer.prepare(trial, reference, expected)
         try:
             log.info("Converting to %s", graph)
-            inputs, further = _convert(stored, reference, graph, fixed_shape, folder)
+            mark = quantizer.writer.mark if quantizer else None
+            inputs, further = _convert(stored, reference, graph, fixed_shape, folder, mark)
             header = _header(stored, graph, inputs, list(reference.calls[0].outputs))
             trained = section(section(stored.header or {}, "config"), "Eval")
             if trained and _of_data(trial.overrides):  # like --data, these only verify
                 header["config"] = with_source(header["config"], "Eval", trained["dataset"])
-            write_manifest(folder, header)
-            difference, scores = _compare(folder, trial, reference, further)
+            reopen, calls = partial(_reopen, folder, header, trial), [*reference.calls, *further]
+            difference, scores = _compare(*reopen(), trial, reference, calls)
             if expected and scores:
                 indicator = stored.job.build("Metric").main_indicator
                 verify.require_same_score(indicator, expected[indicator], scores[indicator])
+            tolerance = {"outputs": verify.OUTPUT_TOLERANCE, "score": verify.SCORE_TOLERANCE}
+            if quantizer:
+                scores, record = quantizer.apply(folder, reopen, calls[0].batch)
+                expected, tolerance = quantizer.expected, {"score": quantizer.TOLERANCE}
+                found = list(map(reopen()[1], (call.batch for call in calls)))
+                difference = verify.largest_difference(calls, found, math.inf)
         except (convert.Unconvertible, Differs, Unfit) as error:
-            others = ["--fixed-shape"] * (not fixed_shape) + ["--format paddle"] * (graph == "onnx")
+            can_switch = graph == "onnx" and not quantizer
+            others = ["--fixed-shape"] * (not fixed_shape) + ["--format paddle"] * can_switch
             remedy = f"Try {' or '.join(others)}, or rewrite" if others else "Rewrite"
             raise UserError(
                 f"{str(error).rstrip('.')}.\nNothing was kept. {remedy} the layer at fault."
             ) from None
-        shapes = [call.shapes() for call in [*reference.calls, *further]]
+        shapes = [call.shapes() for call in calls]
         verified = {
             "on": trial.name,
             "shapes": list({str(shape): shape for shape in shapes}.values()),
             "difference": difference,
-            "tolerance": {"outputs": verify.OUTPUT_TOLERANCE, "score": verify.SCORE_TOLERANCE},
+            "tolerance": tolerance,
             "scores": scores and json_ready(scores),
             "checkpoint_scores": expected and json_ready(expected),
         }
-        write_manifest(folder, {"verified": verified} | header)
+        write_manifest(folder, {"verified": verified, "int8": record} | header)
     log.info("Exported to %s. It takes %s", out, "; ".join(map(str, inputs)))
     log.info("On %s, its outputs are within %.1g of the checkpoint's", trial.name, difference)
     if expected and scores:
         log.info("%s: %.4f, against %.4f", indicator, scores[indicator], expected[indicator])
-    return Export(out, inputs, trial.name, difference, scores, expected)
+    if quantizer and record and scores:
+        quantizer.report(record, scores)
+    return Export(out, inputs, trial.name, difference, scores, expected, record)
+
+
+def _quantizer(stored: Stored, graph: str, int8: bool) -> "Quantizer | None":
+    if not int8 and not edit_in(stored.job.edits):
+        return None
+    if graph != "onnx":
+        cause = "--int8" if int8 else f"{stored.path} is quantisation-aware"
+        raise UserError(f"{cause}: int8 is written only as ONNX. Leave out --format {graph}.")
+    from taskkit.deploy.int8.export import Quantizer
+
+    return Quantizer(stored)
 
 
 def _convert(
-    stored: Stored, reference: Watched, graph: str, fixed_shape: bool, folder: Path
+    stored: Stored,
+    reference: Watched,
+    graph: str,
+    fixed_shape: bool,
+    folder: Path,
+    mark: Callable[[Any], None] | None,
 ) -> tuple[list[Input], list[Call]]:
     """Write the graph. Gives its inputs, and calls at the other sizes that it must then take."""
     outputs = list(reference.calls[0].outputs)
 
     def write(free: set[Axis]) -> list[Input]:
-        inputs = reference.specs(free)
-        convert.write_graph(_folded(stored, reference), inputs, outputs, graph, folder)
+        inputs, model = reference.specs(free), _folded(stored, reference)
+        if mark:
+            mark(model)
+        convert.write_graph(model, inputs, outputs, graph, folder)
         return inputs
 
     if fixed_shape:
@@ -142,14 +182,17 @@ def _folded(stored: Stored, reference: Watched) -> Any:
     return stored.network().model
 
 
-def _compare(
-    folder: Path, trial: Trial, reference: Watched, further: list[Call]
-) -> tuple[float, Scores | None]:
+def _reopen(folder: Path, header: dict[str, Any], trial: Trial) -> tuple[Stored, Network]:
     """The export reads the inputs as a user's would: with nothing but its own folder."""
+    write_manifest(folder, header)
     overrides = _of_data(trial.overrides) | {"Global.device": "cpu"}
     exported = open_export(folder, None, overrides, allow_imports=True)
-    network = exported.network()
-    calls = [*reference.calls, *further]
+    return exported, exported.network()
+
+
+def _compare(
+    exported: Stored, network: Network, trial: Trial, reference: Watched, calls: list[Call]
+) -> tuple[float, Scores | None]:
     difference = verify.largest_difference(calls, [network(call.batch) for call in calls])
     watched, scores = trial.run(exported, network)
     if [str(call) for call in watched.calls] != [str(call) for call in reference.calls]:

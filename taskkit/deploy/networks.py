@@ -125,6 +125,7 @@ class OnnxGraph(Graph):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = runtime.threads()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.enable_mem_pattern = False  # it takes a new block of memory for each input size
         options.log_severity_level = 4  # what fails is raised too
         providers = _providers(onnxruntime.get_available_providers(), settings)
         self.model = onnxruntime.InferenceSession(paths[0], options, providers=providers)

@@ -19,7 +19,7 @@ from taskkit.deploy.stored import Stored
 from taskkit.deploy.verify import Watched
 from taskkit.engine.evaluation import Scorer, Scores
 from taskkit.errors import SkipSample, UserError
-from taskkit.job import Job, section
+from taskkit.job import Job, Split, section
 from taskkit.registry import bundled_configs
 from taskkit.task import Sample
 
@@ -36,17 +36,35 @@ class Trial:
     overrides: Mapping[str, Any]
     name: str = ""
     inputs: list[Sample] | None = None
+    split: Split | None = None
+    """What was scored."""
 
     def run(self, stored: Stored, network: Network) -> tuple[Watched, Scores | None]:
         watched = Watched(network)
         if self.inputs is None:
-            split, self.name = choose_split(stored, self.data, None, self.overrides)
-            score = scoring(split, watched, report=False)[0]
+            self.split, self.name = choose_split(stored, self.data, None, self.overrides)
+            score = scoring(self.split, watched, report=False)[0]
             return watched, score(Scorer(stored.job, show_progress=True))
         results = Predictor(stored, watched).predict(UserList(self.inputs))
         if all("error" in result for result in results):
             raise UserError(f"None of {self.name} is usable. Name other inputs with --data.")
         return watched, None
+
+    def training(self, stored: Stored) -> Split:
+        """The given data's train split, unless it is all scored; otherwise the model's own."""
+        job, held_out = stored.job, bool(self.split and self.split.dataset.holdout)
+        splits = find_layout(job.config, self.data, {})[0].splits if self.data is not None else {}
+        if "train" in splits and (held_out or len(splits) > 1):
+            source = splits["train"] | ({"holdout": "train"} if held_out else {})
+            return job.split("Train", {"dataset": source})
+        try:
+            _ = job.train.samples
+        except UserError as error:
+            raise UserError(
+                f"Int8 is calibrated on training data, and the model's own cannot be used: {error}"
+                "\nName a folder with a train and a val split with --data."
+            ) from None
+        return job.train
 
 
 def first_run(

@@ -105,7 +105,11 @@ def _at_other_length(network: Network, sample: Batch, names: list[str], axis: in
     return None
 
 
-def largest_difference(expected: Sequence[Call], found: Sequence[Mapping[str, Any]]) -> float:
+def largest_difference(
+    expected: Sequence[Call],
+    found: Sequence[Mapping[str, Any]],
+    tolerance: float = OUTPUT_TOLERANCE,
+) -> float:
     """Relative to each output's largest value, or to 1 if that is more. Raises beyond tolerance."""
     largest = 0.0
     for call, outputs in zip(expected, found, strict=True):
@@ -117,10 +121,10 @@ def largest_difference(expected: Sequence[Call], found: Sequence[Mapping[str, An
                     f"checkpoint's {list(ours.shape)}"
                 )
             gap = _gap(ours.astype("float64"), theirs.astype("float64"))
-            if gap > OUTPUT_TOLERANCE:
+            if gap > tolerance:
                 raise Differs(
                     f"For {call}, the export's '{name}' differs from the checkpoint's by "
-                    f"{gap:.2g}, and the tolerance is {OUTPUT_TOLERANCE}"
+                    f"{gap:.2g}, and the tolerance is {tolerance}"
                 )
             largest = max(largest, gap)
     return largest

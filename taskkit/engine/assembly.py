@@ -122,6 +122,10 @@ def initial_state(job: Job, calendar: Calendar, saved: Saved | None = None) -> S
         load_pretrained(job, model, path)
     elif hasattr(model, "load_pretrained"):
         model.load_pretrained()
+    if not saved and (quantization := job.quantization):
+        from taskkit.deploy.int8.calibrate import start_tuning
+
+        start_tuning(job, model, quantization)
     optimizer = job.build("Optimizer")
     optimizer.attach(model)
     average = job.build("Averaging", model, calendar.steps) if job.config.get("Averaging") else None

@@ -1,0 +1,15 @@
+"""The integers that stand for a tensor's values."""
+
+import numpy as np
+
+# Without VNNI, x86 kernels add pairs of products in 16 bits. Weights of 7 bits cannot overflow it.
+LARGEST_WEIGHT = 63
+LARGEST_ACTIVATION = 255
+SMALLEST_STEP = 1e-10
+
+
+def grid(low: float, high: float) -> tuple[float, int]:
+    """The step, and the integer that stands for 0: padding and ReLU need that to be exact."""
+    low, high = min(low, 0.0), max(high, 0.0)
+    step = float(np.float32(max((high - low) / LARGEST_ACTIVATION, SMALLEST_STEP)))
+    return step, round(-low / step) if np.isfinite(step) else 0
