@@ -133,7 +133,7 @@ class Choices:
             )
             for group, curve in zip(self.groups, curves, strict=True)
         ]
-        plan = [0] * len(self.groups)
+        plan, target = [0] * len(self.groups), max(target, self.flops(self.utmost()))
         while (flops := self.flops(plan)) > target:
             options = []
             for at, (group, harm) in enumerate(zip(self.groups, harms, strict=True)):

@@ -27,9 +27,9 @@ Numbers = dict[int, np.ndarray]
 """The channel numbers along the axes of a value. An axis that is left out is `WHOLE`."""
 
 _OPERATIONS = {
-    "_elementwise": """abs add assign cast clip divide dropout elu exp full_like gelu hardsigmoid
-        hardswish hardtanh isnan leaky_relu maximum minimum mish multiply relu relu6 scale selu
-        sigmoid silu softplus subtract swish tanh where""",
+    "_elementwise": """abs add add_n assign cast clip divide dropout elu exp full_like gelu
+        hardsigmoid hardswish hardtanh isnan leaky_relu maximum minimum mish multiply relu relu6
+        scale selu sigmoid silu softplus subtract swish tanh where""",
     "_per_channel": """batch_norm bicubic_interp bilinear_interp nearest_interp pad3d pool2d pool3d
         prelu""",
     "_convolution": """conv2d conv2d_transpose conv3d conv3d_transpose depthwise_conv2d

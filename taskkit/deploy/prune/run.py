@@ -6,7 +6,7 @@ import os
 import shlex
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,6 @@ from taskkit.deploy.stored import Stored
 from taskkit.deploy.verify import Call
 from taskkit.engine import checkpoint, device, runs, weights
 from taskkit.engine.evaluation import Scorer, Scores
-from taskkit.engine.progress import Progress
 from taskkit.engine.weights import Arrays, in_parts
 from taskkit.errors import UserError, listing
 from taskkit.job import Job, Split, section
@@ -120,7 +119,7 @@ def _score(job: Job, split: Split, network: Network) -> Scores:
 
 def _training_batch(job: Job, split: Split) -> Batch:
     """Made from the evaluation samples, as the training data may not be at hand."""
-    plan = Plan(split.samples.parts, split.samples.ratios, 1, False, False, 0)
+    plan = Plan(split.samples.parts, split.samples.ratios, [1], False, False, 0)
     batches = TrainBatches(split.samples, job.train.pipeline("train"), plan, 1, 1)
     parts, _ = batches(next(batches.requests(0)))
     return parts[0][0]
@@ -203,7 +202,7 @@ def _header(stored: Stored, edit: Node) -> dict[str, Any]:
     """The config stays the one trained with: `-o` and `--data` served only this command."""
     job = stored.job
     trained = stored.header or {"config": job.config, "origin": {}, "data": {}}
-    return trained | {
+    return {key: value for key, value in trained.items() if key != "progress"} | {
         "format": checkpoint.FORMAT,
         "taskkit": version("taskkit"),
         "package": job.registry.package,
@@ -211,7 +210,6 @@ def _header(stored: Stored, edit: Node) -> dict[str, Any]:
         "config": trained["config"] | {"Architecture": job.config["Architecture"]},
         "derived": job.derived,
         "edits": [*job.edits, edit],
-        "progress": asdict(Progress()),
         "resumable": False,
     }
 

@@ -20,7 +20,7 @@ from taskkit.deploy.verify import Call
 from taskkit.engine import weights
 from taskkit.engine.checkpoint import write_atomically
 from taskkit.engine.evaluation import outputs_for
-from taskkit.errors import UserError
+from taskkit.errors import UserError, counted
 from taskkit.job import Job, Split
 from taskkit.task import Batch
 
@@ -64,11 +64,12 @@ def measure(
     inputs = [call.batch[name] for call in calls for name in network.inputs]
     cache = _Cache(settings, [*weights.read(network.model).values(), *inputs])
     log.info(
-        "Sensitivity of %d groups, on %d samples: the change in the outputs, by channels cut",
-        *(len(choices.groups), sum(len(call.batch["meta"]) for call in calls)),
+        "Sensitivity of %s, on %s: the change in the outputs, by channels cut",
+        counted(len(choices.groups), "group"),
+        counted(sum(len(call.batch["meta"]) for call in calls), "sample"),
     )
     if cache.found:
-        log.info("Reusing %d measurements from %s", len(cache.found), cache.path)
+        log.info("Reusing %s from %s", counted(len(cache.found), "measurement"), cache.path)
     curves, width = [], max(len(group.name) for group in choices.groups)
     for at, group in enumerate(choices.groups):
         counts, curve = np.array(group.counts[1:]), {}
