@@ -1,6 +1,7 @@
 """The ways to run a network, behind one interface. Each imports its library when it is built."""
 
 import logging
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,9 @@ from taskkit.requirements import require_for_onnx, require_paddle
 from taskkit.task import Batch
 
 log = logging.getLogger("taskkit")
+
+_Sizes = tuple[tuple[str, int], ...]
+"""The length of each free axis, by its name."""
 
 
 class Network(Protocol):
@@ -116,19 +120,19 @@ class Graph:
 
 
 class OnnxGraph(Graph):
+    """The size of input that comes most often gets a session of its own. Knowing every size,
+    onnxruntime keeps its blocked layout through resizing, and fuses additions."""
+
     files = ("model.onnx",)
+    _REPEATS = 3
+    _LARGEST_TO_COPY = 32 * 2**20
 
     def _open(self, paths: list[str], settings: Settings) -> None:
         require_for_onnx("onnxruntime")
         import onnxruntime
 
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = runtime.threads()
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.enable_mem_pattern = False  # it takes a new block of memory for each input size
-        options.log_severity_level = 4  # what fails is raised too
-        providers = _providers(onnxruntime.get_available_providers(), settings)
-        self.model = onnxruntime.InferenceSession(paths[0], options, providers=providers)
+        path = Path(paths[0])
+        self.model = _session(path, _providers(onnxruntime.get_available_providers(), settings))
         provider = self.model.get_providers()[0]
         self.on_cpu = provider == _CPU
         if settings.device == "gpu" and self.on_cpu:
@@ -138,11 +142,34 @@ class OnnxGraph(Graph):
             )
         if not self.on_cpu:
             log.info("Running on onnxruntime's %s", provider)
+        small = path.stat().st_size <= self._LARGEST_TO_COPY
+        self._content = path.read_bytes() if self.on_cpu and small else None  # the file may move
+        self._seen: Counter[_Sizes] = Counter()
+        self._usual: tuple[_Sizes, Any] = (), self.model
 
     def _run(self, feed: Arrays) -> list[np.ndarray]:
-        return self.model.run(
-            None, {used.name: feed[used.name] for used in self.model.get_inputs()}
-        )
+        inputs = self.model.get_inputs()
+        axes = (zip(used.shape, feed[used.name].shape, strict=True) for used in inputs)
+        sizes = tuple((name, n) for pairs in axes for name, n in pairs if isinstance(name, str))
+        usual, session = self._usual
+        self._seen[sizes] += 1
+        if self._content and self._seen[sizes] >= max(self._REPEATS, 2 * self._seen[usual]):
+            usual, session = self._usual = sizes, _session(self._content, [_CPU], sizes)
+        session = session if sizes == usual else self.model
+        return session.run(None, {used.name: feed[used.name] for used in inputs})
+
+
+def _session(graph: Path | bytes, providers: list[str], sizes: _Sizes = ()) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = runtime.threads()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.enable_mem_pattern = False  # it takes a new block of memory for each input size
+    options.log_severity_level = 4  # what fails is raised too
+    for name, length in sizes:
+        options.add_free_dimension_override_by_name(name, length)
+    return onnxruntime.InferenceSession(graph, options, providers=providers)
 
 
 class PaddleGraph(Graph):

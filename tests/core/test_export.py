@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
-from taskkit.deploy import convert
+from taskkit.deploy import convert, networks
 
 
 def points(count, width=4):
@@ -157,3 +157,21 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_export_is_refused(train):
         Path("out/export.json").write_text(text)
         with pytest.raises(UserError, match=message):
             taskkit.load("out")
+
+
+def test_the_usual_size_gets_a_session_of_its_own_and_others_still_run(train, monkeypatch):
+    run = train("Architecture.name=toy_graphs:Mean")
+    export(run, format="onnx")
+    predictor, opened, session = taskkit.load("out"), [], networks._session
+    shutil.rmtree("out")
+
+    def watched(graph, providers, sizes):
+        opened.append([length for _, length in sizes])
+        return session(graph, providers, sizes)
+
+    monkeypatch.setattr(networks, "_session", watched)
+    reference = taskkit.load(run, allow_imports=True)
+    for width in [4, 4, 4, 6, 4, *[6] * 7, 4]:
+        found, expected = (model.predict(points(2, width)) for model in (predictor, reference))
+        assert [r["value"] for r in found] == pytest.approx([r["value"] for r in expected], 1e-4)
+    assert opened == [[2, 4], [2, 6]]
