@@ -11,6 +11,8 @@ from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.checks import FaultLog, check_samples
 from taskkit.data.plan import Plan
 from taskkit.data.workers import Workers
+from taskkit.deploy.int8.calibrate import start_tuning
+from taskkit.deploy.int8.simulate import TuningUpdater
 from taskkit.engine import callbacks, device, distributed, edits, resume, runs
 from taskkit.engine.evaluation import Scorer
 from taskkit.engine.pretrained import load_pretrained
@@ -51,12 +53,13 @@ def assemble(
         f" over {runtime.ranks()} ranks" if runtime.ranks() > 1 else "",
         *(counted(calendar.steps, "step"), counted(calendar.steps / plan.steps_per_epoch, "epoch")),
     )
+    updater = TuningUpdater if job.quantization else Updater
     return Trainer(
         settings,
         calendar,
         state,
         batches,
-        Updater(settings, state, job.build("Loss"), _training_scorer(job)),
+        updater(settings, state, job.build("Loss"), _training_scorer(job)),
         evaluation,
         Saver(folder, header, state, settings, calendar),
         faults=FaultLog(len(samples), settings.max_bad_ratio, found),
@@ -123,8 +126,6 @@ def initial_state(job: Job, calendar: Calendar, saved: Saved | None = None) -> S
     elif hasattr(model, "load_pretrained"):
         model.load_pretrained()
     if not saved and (quantization := job.quantization):
-        from taskkit.deploy.int8.calibrate import start_tuning
-
         start_tuning(job, model, quantization)
     optimizer = job.build("Optimizer")
     optimizer.attach(model)

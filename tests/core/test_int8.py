@@ -15,6 +15,7 @@ from taskkit import UserError
 from taskkit.cli import main
 from taskkit.deploy.int8.grid import grid
 from taskkit.deploy.int8.simulate import Simulation
+from taskkit.engine.launch import launch
 
 CONVS = "Architecture.name=toy_int8:Convs"
 PLENTY = ["Train.dataset.count=256", "Eval.dataset.count=100", "Global.epoch_num=2"]
@@ -185,3 +186,16 @@ def test_tiling_transposed_convolutions_become_ordinary_ones(train):
     assert export(run).difference < 1e-5
     found = Counter(node.op_type for node in onnx.load("out/model.onnx").graph.node)
     assert (found["Conv"], found["DepthToSpace"], found["ConvTranspose"]) == (3, 2, 1)
+
+
+def test_ranks_share_their_ranges_and_so_resume_exactly(train, tensors):
+    tuning = [f"Global.pretrained_model={train().folder}", "Quantization={}"]
+    tuning += ["Optimizer.lr.name=Const", "Architecture.norm=false", "Global.epoch_num=2"]
+
+    def runs():
+        taskkit.train("toy.yml", overrides=[*tuning, "Global.epoch_num=1"])
+        return [taskkit.train("toy.yml", overrides=tuning, resume=on) for on in (True, False)]
+
+    resumed, unbroken = launch(runs, 2)
+    assert resumed.folder != unbroken.folder
+    np.testing.assert_equal(tensors(resumed), tensors(unbroken))

@@ -12,4 +12,4 @@ def grid(low: float, high: float) -> tuple[float, int]:
     """The step, and the integer that stands for 0: padding and ReLU need that to be exact."""
     low, high = min(low, 0.0), max(high, 0.0)
     step = float(np.float32(max((high - low) / LARGEST_ACTIVATION, SMALLEST_STEP)))
-    return step, round(-low / step) if np.isfinite(step) else 0
+    return step, round(-low / step)

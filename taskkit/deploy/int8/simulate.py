@@ -1,6 +1,7 @@
 """Layers that compute in float what their int8 export will, and can still learn."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,8 +14,10 @@ from paddle.autograd import PyLayer
 from taskkit.deploy import convert
 from taskkit.deploy.int8.grid import LARGEST_ACTIVATION, LARGEST_WEIGHT, SMALLEST_STEP, grid
 from taskkit.deploy.int8.plan import insert
+from taskkit.engine import distributed
+from taskkit.engine.update import Updater
 from taskkit.errors import UserError
-from taskkit.task import Node
+from taskkit.task import Batch, Node
 
 KIND = "quantize"
 MOMENTUM = 0.99
@@ -65,12 +68,22 @@ class Simulation(nn.Layer):
         used = self._used
         self.use([])
         for point in self.points:
-            point.seen = []
+            point.watching = True
         yield
         for point in self.points:
-            point.range.set_value(np.array([np.min(point.seen), np.max(point.seen)], "float32"))
-            point.seen = None
+            point.range.set_value(_covering(point.seen))
+            point.watching, point.seen = False, []
         self.use(used)
+
+    def follow(self) -> None:
+        """Move the ranges towards this step's extremes. Every rank rounds alike, or a resume,
+        which has only the first one's ranges, would differ."""
+        everyones = distributed.gather([point.seen for point in self.points])
+        for point, *parts in zip(self.points, *everyones, strict=True):
+            if seen := [value for part in parts for value in part]:
+                moved = MOMENTUM * point.range.numpy() + (1 - MOMENTUM) * _covering(seen)
+                point.range.set_value(moved)
+            point.seen = []
 
     def lend_rounded_weight(self, name: str, layer: Any, inputs: Any) -> None:
         """An attribute hides the parameter for one call, so the layer's own `forward` is used."""
@@ -115,19 +128,16 @@ class _Point(nn.Layer):
 
     def __init__(self, pact: bool) -> None:
         super().__init__()
-        self.pact, self.used = pact, True
-        self.seen: list[list[float]] | None = None
+        self.pact, self.used, self.watching = pact, True, False
+        self.seen: list[float] = []
         if pact:
             self.range = self.create_parameter([2], is_bias=True)
         else:
             self.register_buffer("range", paddle.zeros([2]))
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.seen is not None:
-            self.seen.append(_extremes(x))
-        if self.training and not self.pact:
-            moved = MOMENTUM * self.range.numpy() + (1 - MOMENTUM) * np.array(_extremes(x))
-            self.range.set_value(moved.astype("float32"))
+        if self.watching or (self.training and not self.pact):
+            self.seen += [x.detach().min().item(), x.detach().max().item()]
         if not self.used:
             return x
         x = x if x.dtype == paddle.float32 else x.astype("float32")
@@ -142,6 +152,15 @@ class _Point(nn.Layer):
         return _StraightThrough.apply(x, partial(_round, step))
 
 
-def _extremes(x: Tensor) -> list[float]:
-    x = x.detach()
-    return [x.min().item(), x.max().item()]
+def _covering(values: list[float]) -> np.ndarray:
+    finite = [0.0, *filter(math.isfinite, values)]
+    return np.array([min(finite), max(finite)], "float32")
+
+
+class TuningUpdater(Updater):
+    """An update of the weights, and then of the ranges."""
+
+    def __call__(self, parts: Sequence[tuple[Batch, float]], rate: float) -> dict[str, Any]:
+        totals = super().__call__(parts, rate)
+        self.state.model.quantization.follow()
+        return totals
