@@ -29,6 +29,7 @@ Train:
   dataset:
     name: SyntheticShapes
     count: 1000
+    size: 64
     transforms:
       - DecodeImage: {img_mode: RGB}
       - ClsLabelEncode:
@@ -44,6 +45,7 @@ Eval:
   dataset:
     name: SyntheticShapes
     count: 200
+    size: 64
     seed: 1
     transforms:
       - DecodeImage: {img_mode: RGB}

@@ -30,6 +30,7 @@ Train:
   dataset:
     name: SyntheticShapes
     count: 1000
+    size: 128
     transforms:
       - DecodeImage: {img_mode: RGB, cache_mb: 400}
       - BoxLabelEncode:
@@ -51,6 +52,7 @@ Eval:
   dataset:
     name: SyntheticShapes
     count: 200
+    size: 128
     seed: 1
     transforms:
       - DecodeImage: {img_mode: RGB}

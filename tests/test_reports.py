@@ -67,7 +67,7 @@ TASKS = {
     "rec": ("rec_crnn.yml", {"Optimizer.lr.learning_rate": 1e-6}),
     "seg": (
         "seg_unet.yml",
-        {"Global.classes": ["background", MARKUP, "b", "c", "d"], "Eval.dataset.size": 64},
+        {"Global.label_list": ["background", MARKUP, "b", "c", "d"], "Eval.dataset.size": 64},
     ),
 }
 each_task = pytest.mark.parametrize("task", TASKS)

@@ -7,22 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, Inspection, Layout, Sample, Shared
+from taskkit import Dataset, Inspection, Layout, Sample, Shared, UserError
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
-from taskkit_plugins.cls.folders import find_class_data
-from taskkit_plugins.cls.labels import ClsLabelEncode, ListedClasses, classes_of, listed_classes
+from taskkit_plugins.cls.folders import ClassFormat, find_class_data
+from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
 from taskkit_plugins.cls.report import ClsReviewer
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.heads import carry_classes
 from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.labels import ClassList, listed_classes
 from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.task import ImageTask, with_shared
-from taskkit_plugins.vision.text_data import TEXT_DATASETS, TextFormat
+from taskkit_plugins.vision.text_data import TEXT_DATASETS
 
 log = logging.getLogger("taskkit")
 
 _CLS = "taskkit_plugins.cls"
 _VISION = "taskkit_plugins.vision"
+_DRAWN_SIDE = 448  # suits the lettering, for a thumbnail as for a full photo
 
 
 class Classification(ImageTask):
@@ -41,7 +43,8 @@ class Classification(ImageTask):
                 "ClsLabelEncode": f"{_CLS}.labels:ClsLabelEncode",
                 "ClsResizeImg": f"{_CLS}.direction:ClsResizeImg",
                 "RandAugment": f"{_CLS}.augment:RandAugment",
-                "RandomFlip": f"{_CLS}.augment:RandomFlip",
+                "RandomDistort": f"{_VISION}.augment:RandomDistort",
+                "RandomFlip": f"{_VISION}.augment:RandomFlip",
                 "RandomResizedCrop": f"{_CLS}.resize:RandomResizedCrop",
                 "ResizeImage": f"{_CLS}.resize:ResizeImage",
             },
@@ -60,17 +63,19 @@ class Classification(ImageTask):
 
     def __init__(
         self,
-        label_list: ListedClasses = None,
-        label_format: TextFormat | None = None,
+        label_list: ClassList = None,
+        label_format: ClassFormat | None = None,
         encoding: Shared[str | None] = None,
     ) -> None:
         super().__init__(encoding)
         self.listed, self.label_format = listed_classes(label_list), label_format
+        if len(self.listed) == 1:
+            raise UserError("label_list needs two classes or more; set it to null to derive them.")
 
     def find_data(self, folder: Path) -> Layout:
         if is_direction(self.listed):
             return find_direction_data(folder, self.listed, self.encoding, self.label_format)
-        return find_class_data(folder, self.encoding)
+        return find_class_data(folder, self.encoding, self.label_format)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         return {"class_names": self.listed or classes_of(train())}
@@ -116,10 +121,12 @@ class Classification(ImageTask):
         return ", ".join(f"{entry['label']} ({entry['confidence']:.3f})" for entry in best)
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
-        from taskkit_plugins.cls.draw import labelled
+        from taskkit_plugins.vision.synth.caption import captioned
 
         text = f"{prediction['label']}  ({prediction['confidence']:.2f})"
-        save_picture(labelled(decode(sample["image"]), text), stem)
+        image = decode(sample["image"])
+        height = max(1, _DRAWN_SIDE * len(image) // max(image.shape[:2]))
+        save_picture(captioned(image, text, height), stem)
 
     def write_label(
         self,

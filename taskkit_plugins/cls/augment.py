@@ -3,29 +3,14 @@
 from collections.abc import Callable
 from typing import Annotated
 
-import cv2
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 from pydantic import Field, PositiveInt
 
-from taskkit import Context, Sample, UserError
-from taskkit_plugins.vision.text_augment import Chance
+from taskkit import Context, Sample
+from taskkit_plugins.vision.augment import Augmentation, Share
 
 _GREY = (128, 128, 128)
-
-
-class RandomFlip:
-    """Mirrors left and right."""
-
-    skip_in_prediction = True
-
-    def __init__(self, prob: Chance = 0.5) -> None:
-        self.prob = prob
-
-    def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        if ctx.rng.random() >= self.prob:
-            return sample
-        return {**sample, "image": cv2.flip(sample["image"], 1)}
 
 
 def _moved(image: Image.Image, shear: tuple[float, float], by: tuple[float, float]) -> Image.Image:
@@ -57,24 +42,18 @@ OPERATIONS: dict[str, Callable[[Image.Image, float], Image.Image]] = {
 }
 
 
-class RandAugment:
+class RandAugment(Augmentation):
     """RandAugment (Cubuk et al., 2020): with chance `prob`, `num_layers` random operations."""
-
-    skip_in_prediction = True
 
     def __init__(
         self,
-        prob: Chance = 0.5,
+        prob: Share = 0.5,
         num_layers: PositiveInt = 2,
         magnitude: Annotated[float, Field(ge=0, le=10)] = 5,
     ) -> None:
         self.prob, self.num_layers, self.magnitude = prob, num_layers, magnitude
 
-    def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        if getattr(sample["image"], "dtype", None) != np.uint8:
-            raise UserError("RandAugment belongs after DecodeImage and before normalising.")
-        if ctx.rng.random() >= self.prob:
-            return sample
+    def apply(self, sample: Sample, ctx: Context) -> Sample:
         image = Image.fromarray(sample["image"])
         for name in ctx.rng.choice(list(OPERATIONS), self.num_layers):
             image = OPERATIONS[name](image, float(ctx.rng.choice([-1, 1])) * self.magnitude / 10)

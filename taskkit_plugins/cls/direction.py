@@ -1,5 +1,6 @@
 """Text direction: the classes are angles, and any recognition data teaches them once turned."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,36 +8,31 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Builder, Kind, Layout, Sample, Shared, UserError
-from taskkit_plugins.cls.folders import find_folders
-from taskkit_plugins.cls.labels import ListedClasses, count_labels, listed_classes
+from taskkit_plugins.cls.folders import ClassFormat, find_folders, listed_labels
+from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.find_lists import find_lists
-from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.lists import SimpleDataSet
+from taskkit_plugins.vision.images import decode, image_of
+from taskkit_plugins.vision.labels import ANGLES, ClassList, listed_classes
 from taskkit_plugins.vision.task import source_of
-from taskkit_plugins.vision.text_augment import Chance, RecAug
-from taskkit_plugins.vision.text_data import TextFormat, find_text_data
+from taskkit_plugins.vision.text_augment import RecAug
+from taskkit_plugins.vision.text_data import find_text_data
 from taskkit_plugins.vision.text_resize import RecResizeImg
-
-_ANGLES = ("0", "90", "180", "270")
-_SAMPLED = 200
 
 
 def is_direction(classes: list[str]) -> bool:
-    return bool(classes) and set(classes) <= set(_ANGLES)
+    return bool(classes) and set(classes) <= set(ANGLES)
 
 
 def find_direction_data(
-    folder: Path, angles: list[str], encoding: str | None, label_format: TextFormat | None = None
+    folder: Path, angles: list[str], encoding: str | None, label_format: ClassFormat | None
 ) -> Layout:
     """Images that are labelled with angles already; failing that, upright text to turn."""
     if lists := find_lists(folder, "text", encoding):
-        node = next(iter(lists.splits.values()))
-        listed = SimpleDataSet(node["data_dir"], node["label_file_list"], encoding=encoding)
-        labels = count_labels(listed, range(0, len(listed), len(listed) // _SAMPLED + 1))
+        labels = Counter(label for _, label in listed_labels(lists, encoding))
         # A few labels that are not the angles, such as 0 and 1, are a mistake and not words.
         if len(labels) <= len(angles) or 2 * sum(labels[a] for a in angles) >= labels.total():
             return lists
-    elif folders := find_folders(folder):
+    elif folders := find_folders(folder, encoding):
         root = Path(next(iter(folders.splits.values()))["data_dir"])
         if any((root / angle).is_dir() for angle in angles):
             return folders
@@ -52,11 +48,11 @@ class RotatedText:
     """Each upright image of the dataset `text`, turned anticlockwise by each listed angle."""
 
     def __init__(
-        self, text: Annotated[Builder, Kind("dataset")], label_list: Shared[ListedClasses] = None
+        self, text: Annotated[Builder, Kind("dataset")], label_list: Shared[ClassList] = None
     ) -> None:
         self.classes = listed_classes(label_list) or ["0", "180"]
         if not is_direction(self.classes):
-            raise UserError(f"Global.label_list must hold angles out of {', '.join(_ANGLES)}.")
+            raise UserError(f"Global.label_list must hold angles out of {', '.join(ANGLES)}.")
         self._text = text()
         self.generated = getattr(self._text, "generated", False)
         self.part_sizes = [n * len(self.classes) for n in getattr(self._text, "part_sizes", [])]
@@ -79,7 +75,7 @@ class RotatedText:
 
 
 def _turned(sample: Sample, angle: str) -> Sample:
-    image = np.ascontiguousarray(np.rot90(decode(sample["image"]), int(angle) // 90))
+    image = np.ascontiguousarray(np.rot90(decode(image_of(sample)), int(angle) // 90))
     return {"image": image, "label": angle, "meta": {"source": f"{source_of(sample)} at {angle}"}}
 
 
@@ -88,12 +84,12 @@ class BaseDataAugmentation(RecAug):
 
     def __init__(
         self,
-        crop_prob: Chance = 0.4,
-        reverse_prob: Chance = 0.4,
-        noise_prob: Chance = 0.4,
-        jitter_prob: Chance = 0.4,
-        blur_prob: Chance = 0.4,
-        hsv_aug_prob: Chance = 0.4,
+        crop_prob: Share = 0.4,
+        reverse_prob: Share = 0.4,
+        noise_prob: Share = 0.4,
+        jitter_prob: Share = 0.4,
+        blur_prob: Share = 0.4,
+        hsv_aug_prob: Share = 0.4,
     ) -> None:
         chances = crop_prob, reverse_prob, noise_prob, jitter_prob, blur_prob, hsv_aug_prob
         super().__init__(0, *chances)

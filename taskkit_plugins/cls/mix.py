@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from taskkit import Context, Sample, Shared, UserError
-from taskkit_plugins.vision.text_augment import Chance
+from taskkit_plugins.vision.augment import Share
 
 
 class Mixup:
@@ -16,7 +16,7 @@ class Mixup:
     skip_in_prediction = True
 
     def __init__(
-        self, class_names: Shared[list[str]], alpha: PositiveFloat = 0.2, prob: Chance = 1.0
+        self, class_names: Shared[list[str]], alpha: PositiveFloat = 0.2, prob: Share = 1.0
     ) -> None:
         self.classes, self.alpha, self.prob = len(class_names), alpha, prob
 
@@ -52,7 +52,7 @@ class Cutmix(Mixup):
     """CutMix (Yun et al., 2019): pastes a rectangle of the other image instead of blending."""
 
     def __init__(
-        self, class_names: Shared[list[str]], alpha: PositiveFloat = 1.0, prob: Chance = 1.0
+        self, class_names: Shared[list[str]], alpha: PositiveFloat = 1.0, prob: Share = 1.0
     ) -> None:
         super().__init__(class_names, alpha, prob)
 

@@ -7,15 +7,15 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from taskkit import Context, Sample, Shared
+from taskkit_plugins.vision.augment import PositiveShare
 
 Size = PositiveInt | tuple[PositiveInt, PositiveInt]
-Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class ResizeImage:
     """Scales the central `crop` of each side to `image_size`: a side, or [height, width]."""
 
-    def __init__(self, image_size: Shared[Size], crop: Share = 1.0) -> None:
+    def __init__(self, image_size: Shared[Size], crop: PositiveShare = 1.0) -> None:
         self.size, self.crop = image_size, crop
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
@@ -32,7 +32,7 @@ class RandomResizedCrop:
     def __init__(
         self,
         image_size: Shared[Size],
-        min_area: Share = 0.5,
+        min_area: PositiveShare = 0.5,
         stretch: Annotated[float, Field(ge=1)] = 1.33,
     ) -> None:
         self.size, self.min_area, self.stretch = image_size, min_area, stretch

@@ -10,16 +10,15 @@ import numpy as np
 from taskkit import Inspection, Layout, Node, Sample, Shared
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
-from taskkit_plugins.vision.draw import draw_polygons, save_picture
+from taskkit_plugins.vision.draw import RED, draw_polygons, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.prelabels import add_to_list
 from taskkit_plugins.vision.regions import parse_regions
-from taskkit_plugins.vision.task import ImageTask, only, source_of, with_shared
+from taskkit_plugins.vision.task import ImageTask, only, source_of, take_notes, with_shared
 from taskkit_plugins.vision.text_data import PAGE_DATASETS, PageFormat, find_pages
 
 _DET = "taskkit_plugins.det"
 _VISION = "taskkit_plugins.vision"
-_RED = (0, 0, 220)
 
 
 class TextDetection(ImageTask):
@@ -85,13 +84,7 @@ class TextDetection(ImageTask):
         self._small_text.report(inspection.problems)
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
-        source = source_of(sample)
-
-        def note(cause: str, count: int) -> None:
-            inspection.problems.add(cause, source, count)
-
-        for cause in sample.get("notes", ()):
-            note(cause, 1)
+        source, note = source_of(sample), take_notes(sample, inspection.problems)
         if "label" in sample:
             regions = parse_regions(sample["label"], size, note, source)
             self._small_text.add(regions, size, source)
@@ -105,7 +98,7 @@ class TextDetection(ImageTask):
     ) -> tuple[np.ndarray, str]:
         """Regions to learn are green, and ignored ones red."""
         polygons, ignored = sample["polys"], np.asarray(sample["ignore_tags"], bool)
-        image = draw_polygons(draw_polygons(image, polygons[ignored], _RED), polygons[~ignored])
+        image = draw_polygons(draw_polygons(image, polygons[ignored], RED), polygons[~ignored])
         return image, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:

@@ -15,7 +15,7 @@ import numpy as np
 from taskkit import Case, Mark, Picture, Reviewer, Sample, Sweep, Table, Verdict
 from taskkit_plugins.det.metric import DetMetric
 from taskkit_plugins.vision.regions import corners
-from taskkit_plugins.vision.report import THRESHOLDS, picture_of
+from taskkit_plugins.vision.report import THRESHOLDS, detection_facts, picture_of
 
 log = logging.getLogger("taskkit")
 
@@ -45,11 +45,9 @@ class DetReviewer(Reviewer):
             [mark.points for mark in marks if mark.kind == kind]
             for kind in ("right", "missed", "false")
         )
-        wrong = len(missed) + len(false)
-        hmean = 2 * len(right) / (2 * len(right) + wrong) if wrong else 1.0
         return Verdict(
-            wrong,
-            {"found": len(right), "missed": len(missed), "false": len(false), "hmean": hmean},
+            len(missed) + len(false),
+            detection_facts(len(right), len(missed), len(false), "hmean"),
             {("text", "text"): len(right), ("text", None): len(missed), (None, "text"): len(false)},
             {"missed_regions": missed, "false_regions": false},
         )

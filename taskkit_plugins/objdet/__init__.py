@@ -1,32 +1,29 @@
 """Object detection: a box and a class for each object in an image."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
-from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError, listing
+from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared
 from taskkit_plugins.objdet.formats import LabelFormat, find_boxes
 from taskkit_plugins.objdet.formats.voc import write_voc
-from taskkit_plugins.objdet.labels import box_shares, class_names, read_objects
+from taskkit_plugins.objdet.labels import box_shares, names_in, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.resize import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, fit_anchors
 from taskkit_plugins.objdet.yolo.transfer import carry_head
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.labels import class_name
-from taskkit_plugins.vision.task import ImageTask, only, source_of, with_shared
-
-log = logging.getLogger("taskkit")
+from taskkit_plugins.vision.labels import ClassList, derive_classes, listed_classes
+from taskkit_plugins.vision.task import ImageTask, only, take_notes, with_shared
 
 _HERE = "taskkit_plugins.objdet"
-_BACKBONES = "taskkit_plugins.vision.backbones"
-_AUGMENTATIONS = ("Mixup", "RandomCrop", "RandomDistort", "RandomExpand", "RandomFlip")
+_VISION = "taskkit_plugins.vision"
+_AUGMENTATIONS = ("Mixup", "RandomCrop", "RandomExpand", "RandomFlip")
 _MIN_SIDE = 4
 
 
@@ -37,8 +34,8 @@ class ObjectDetection(ImageTask):
     components = with_shared(
         {
             "backbone": {
-                "DarkNet": f"{_BACKBONES}.darknet:DarkNet",
-                "MobileNetV3": f"{_BACKBONES}.mobilenet:DetMobileNetV3",
+                "DarkNet": f"{_VISION}.backbones.darknet:DarkNet",
+                "MobileNetV3": f"{_VISION}.backbones.mobilenet:DetMobileNetV3",
             },
             "neck": {"YOLOv3FPN": f"{_HERE}.yolo.network:YOLOv3FPN"},
             "head": {"YOLOv3Head": f"{_HERE}.yolo.network:YOLOv3Head"},
@@ -53,6 +50,7 @@ class ObjectDetection(ImageTask):
             },
             "transform": {
                 "BoxLabelEncode": f"{_HERE}.labels:BoxLabelEncode",
+                "RandomDistort": f"{_VISION}.augment:RandomDistort",
                 "ResizeToFit": f"{_HERE}.resize:ResizeToFit",
                 **{name: f"{_HERE}.augment:{name}" for name in _AUGMENTATIONS},
             },
@@ -65,30 +63,23 @@ class ObjectDetection(ImageTask):
     def __init__(
         self,
         image_size: PositiveInt = IMAGE_SIZE,
-        classes: Annotated[list[str], Field(min_length=1)] | None = None,
+        label_list: ClassList = None,
         anchors: Anchors | None = None,
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
     ) -> None:
-        """`classes` and `anchors` come from the training data unless they are given."""
+        """`label_list` and `anchors` come from the training data unless they are given."""
         super().__init__(encoding)
-        classes = classes and [class_name(name) for name in classes]
-        if classes and len(set(classes)) < len(classes):
-            raise UserError("classes lists a name twice; keep one.")
-        self.image_size, self.classes, self.anchors = image_size, classes, anchors
-        self.label_format = label_format
+        self.listed, self.label_format = listed_classes(label_list), label_format
+        self.image_size, self.anchors = image_size, anchors
 
     def find_data(self, folder: Path) -> Layout:
-        return find_boxes(folder, self.label_format, self.encoding)
+        return find_boxes(folder, self.encoding, self.label_format)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()
-        classes = self.classes or class_names(dataset)
+        classes = self.listed or derive_classes(dataset, names_in)
         anchors = self.anchors or fit_anchors(box_shares(dataset, classes) * self.image_size)
-        log.info("Classes (%d): %s", len(classes), listing(classes))
-        spellings = Counter(name.casefold() for name in classes)
-        if alike := [name for name in classes if spellings[name.casefold()] > 1]:
-            log.warning("These differ only in case, yet are separate classes: %s", ", ".join(alike))
         derived: dict[str, Any] = {"classes": classes, "anchors": anchors}
         ids = getattr(dataset, "category_ids", {})
         if all(name in ids for name in classes):
@@ -96,11 +87,7 @@ class ObjectDetection(ImageTask):
         return derived
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
-        source = source_of(sample)
-
-        def note(cause: str, count: int) -> None:
-            inspection.problems.add(cause, source, count)
-
+        note = take_notes(sample, inspection.problems)
         objects = read_objects(sample, size, inspection.shared["classes"], note)
         inspection.counts.update(dict.fromkeys(inspection.shared["classes"], 0))
         inspection.counts.update(objects.names)

@@ -8,56 +8,21 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from taskkit import Context, Sample, UserError
 from taskkit_plugins.objdet.boxes import areas, clip
-from taskkit_plugins.objdet.resize import FILL, padded, resized
+from taskkit_plugins.objdet.resize import padded, resized
+from taskkit_plugins.vision import augment
+from taskkit_plugins.vision.augment import FILL, Augmentation, PositiveShare, Share
 
-Share = Annotated[float, Field(ge=0, le=1)]
 _PER_BOX = ("boxes", "class_ids", "ignored")
 
 
-class _Augmentation:
-    skip_in_prediction = True
-    prob: float
-
+class _WithBoxes(Augmentation):
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        if ctx.mode == "eval":
-            raise UserError(f"{type(self).__name__} augments, so it belongs in Train only.")
-        if "boxes" not in sample or not isinstance(sample["image"], np.ndarray):
+        if "boxes" not in sample:
             raise UserError(f"List DecodeImage and BoxLabelEncode before {type(self).__name__}.")
-        return self.apply(sample, ctx) if ctx.rng.random() < self.prob else sample
-
-    def apply(self, sample: Sample, ctx: Context) -> Sample:
-        raise NotImplementedError
+        return super().__call__(sample, ctx)
 
 
-class RandomDistort(_Augmentation):
-    """Changes brightness, contrast and saturation by up to these shares, and turns the hue by up
-    to `hue` degrees."""
-
-    def __init__(
-        self,
-        brightness: Share = 0.2,
-        contrast: Share = 0.2,
-        saturation: Share = 0.3,
-        hue: Annotated[float, Field(ge=0, le=180)] = 8,
-        prob: Share = 0.8,
-    ) -> None:
-        self.limits = np.array([brightness, contrast, saturation, np.radians(hue)])
-        self.prob = prob
-
-    def apply(self, sample: Sample, ctx: Context) -> Sample:
-        brightness, contrast, saturation, angle = ctx.rng.uniform(-self.limits, self.limits)
-        # All four are linear in the colour, so they make one pass. Hue turns about the grey axis.
-        grey = np.full((3, 3), 1 / 3)
-        turn = np.cos(angle) * (np.eye(3) - grey) + np.sin(angle) * np.cross(
-            np.eye(3), 3 * [3**-0.5]
-        )
-        gain = (1 + contrast) * (grey + (1 + saturation) * turn)
-        offset = np.full((3, 1), -contrast * np.mean(cv2.mean(sample["image"])[:3]))
-        matrix = (1 + brightness) * np.hstack([gain, offset])
-        return {**sample, "image": cv2.transform(sample["image"], matrix)}
-
-
-class RandomExpand(_Augmentation):
+class RandomExpand(_WithBoxes):
     """Zooms out by up to `ratio`. The image shrinks onto a plain canvas of its own size, which
     spares the memory of a larger one."""
 
@@ -76,7 +41,7 @@ class RandomExpand(_Augmentation):
         return {**sample, "image": image, "boxes": small["boxes"] + shift}
 
 
-class RandomCrop(_Augmentation):
+class RandomCrop(_WithBoxes):
     """Cuts out a window of the image's shape, with sides down to `min_scale` of the image's.
 
     An object with less than `min_visible` of its box left is ignored: neither a target nor
@@ -85,7 +50,7 @@ class RandomCrop(_Augmentation):
 
     def __init__(
         self,
-        min_scale: Annotated[float, Field(gt=0, le=1)] = 0.5,
+        min_scale: PositiveShare = 0.5,
         min_visible: Share = 0.4,
         prob: Share = 0.5,
     ) -> None:
@@ -106,20 +71,16 @@ class RandomCrop(_Augmentation):
         }
 
 
-class RandomFlip(_Augmentation):
-    """Mirrors left and right, or with `vertical`, top and bottom."""
-
-    def __init__(self, vertical: bool = False, prob: Share = 0.5) -> None:
-        self.vertical, self.prob = vertical, prob
+class RandomFlip(_WithBoxes, augment.RandomFlip):
+    """Mirrors the image and its boxes left and right, or with `vertical`, top and bottom."""
 
     def apply(self, sample: Sample, ctx: Context) -> Sample:
-        axis, edges = (0, [1, 3]) if self.vertical else (1, [0, 2])
-        boxes = sample["boxes"].copy()
-        boxes[:, edges] = sample["image"].shape[axis] - boxes[:, edges[::-1]]
-        return {**sample, "image": cv2.flip(sample["image"], axis), "boxes": boxes}
+        boxes, edges = sample["boxes"].copy(), [0, 2] if self.axis else [1, 3]
+        boxes[:, edges] = sample["image"].shape[self.axis] - boxes[:, edges[::-1]]
+        return super().apply(sample, ctx) | {"boxes": boxes}
 
 
-class Mixup(_Augmentation):
+class Mixup(_WithBoxes):
     """Blends in another image, with a weight from Beta(`alpha`, `alpha`), and keeps the objects
     of both. It stops for the last `off_epochs`, or the last `off_ratio` of the run."""
 

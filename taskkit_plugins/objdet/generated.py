@@ -1,7 +1,6 @@
 """The demo's data."""
 
 import numpy as np
-from pydantic import NonNegativeInt, PositiveInt
 
 from taskkit import Sample
 from taskkit_plugins.vision.shapes import CLASSES, ShapeDataset, scene
@@ -10,12 +9,7 @@ from taskkit_plugins.vision.shapes import CLASSES, ShapeDataset, scene
 class SyntheticShapes(ShapeDataset):
     """Scenes of up to five shapes, some of them empty. Training never sees one twice."""
 
-    def __init__(
-        self, count: PositiveInt = 1000, size: PositiveInt = 128, seed: NonNegativeInt = 0
-    ) -> None:
-        self.count, self.size, self.seed = count, size, seed
-
     def draw(self, rng: np.random.Generator) -> Sample:
-        drawn = scene(rng, (self.size, self.size), objects=(0, 5), extent=(0.15, 0.45))
+        drawn = scene(rng, self.size, objects=(0, 5), extent=(0.15, 0.45))
         names = [CLASSES[index] for index in drawn.classes]
         return {"image": drawn.image, "label": {"boxes": drawn.boxes, "names": names}}

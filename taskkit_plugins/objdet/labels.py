@@ -2,26 +2,25 @@
 
 A raw label is `{"boxes": rows of left, top, right, bottom in pixels, "names": a class each}`.
 It may add the flags `crowd` and `difficult` per box, and the `size` (height, width) that its
-file states. The sample's `notes` tell what the reader repaired.
+file states.
 """
 
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError
 from taskkit_plugins.objdet.boxes import areas, clip
-from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.labels import class_name, readable
+from taskkit_plugins.vision.task import source_of, take_notes
 
 MAX_BOXES = 10_000
 _SLACK = 1.0  # pixels past an edge that come from rounding, or from counting from 1
 _MEASURED = 1000
 _MEASURED_GENERATED = 200
-
-Note = Callable[[str, int], None]
 
 
 class Objects(NamedTuple):
@@ -36,7 +35,10 @@ class Objects(NamedTuple):
 
 
 def read_objects(
-    sample: Sample, size: tuple[int, int], classes: Collection[str], note: Note
+    sample: Sample,
+    size: tuple[int, int],
+    classes: Collection[str],
+    note: Callable[[str, int], None],
 ) -> Objects:
     """The objects in an image of `size` (height, width). Every repair is noted."""
     boxes, names, crowd, difficult = _as_written(sample)
@@ -46,8 +48,6 @@ def read_objects(
             note(cause, int(flags.sum()))
         return flags
 
-    for cause in sample.get("notes", ()):
-        note(cause, 1)
     if tuple(sample["label"].get("size") or size) != tuple(size):
         note(
             "a label states another size than its image has. Its boxes are used as written; "
@@ -82,7 +82,7 @@ def _as_written(sample: Sample) -> Objects:
             '"names": [...]}. Use VOCDataSet, COCODataSet or YOLODataSet, or return that.'
         )
     names = [class_name(name) for name in label["names"]]
-    limit_boxes(len(names), sample.get("meta", {}).get("source", "An image"))
+    limit_boxes(len(names), source_of(sample) or "An image")
     try:
         boxes = np.array(label["boxes"], np.float64).reshape(len(names), 4)
         crowd, difficult = (
@@ -108,9 +108,9 @@ class BoxLabelEncode:
         self.ids = {name: index for index, name in enumerate(classes)}
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        image = sample["image"]
+        image = image_of(sample)
         size = image.shape[:2] if isinstance(image, np.ndarray) else probe(image)
-        objects = read_objects(sample, size, self.ids, ctx.note)
+        objects = read_objects(sample, size, self.ids, take_notes(sample, ctx.problems))
         ids = np.array([self.ids.get(name, -1) for name in objects.names], np.int64)
         known = ids >= 0
         return {
@@ -122,35 +122,23 @@ class BoxLabelEncode:
         }
 
 
-def class_names(dataset: Dataset) -> list[str]:
-    """The dataset's own `classes`, or else the names in its labels, with numbers in order."""
-    if declared := getattr(dataset, "classes", None):
-        return list(dict.fromkeys(map(class_name, declared)))
-    names: set[str] = set()
-    for sample in readable(dataset, range(len(dataset))):
-        with suppress(SkipSample):
-            names.update(_as_written(sample).names)
-    return sorted(names, key=lambda name: name.zfill(20) if name.isdecimal() else name)
+def names_in(sample: Sample) -> list[str]:
+    return _as_written(sample).names
 
 
 def box_shares(dataset: Dataset, classes: list[str]) -> np.ndarray:
     """Widths and heights of some of the boxes to learn, as shares of their image's long side."""
+
+    def measure(sample: Sample) -> np.ndarray:
+        size = probe(image_of(sample))
+        objects = read_objects(sample, size, classes, lambda cause, count: None)
+        boxes = objects.boxes[np.isin(objects.names, classes) & ~objects.ignored]
+        return (boxes[:, 2:] - boxes[:, :2]) / max(size)
+
     wanted = _MEASURED_GENERATED if getattr(dataset, "generated", False) else _MEASURED
     order = np.random.default_rng(0).permutation(len(dataset)).tolist()
-    shares: list[np.ndarray] = []
     faults: list[SkipSample] = []
-    for sample in readable(dataset, order, faults):
-        try:
-            size = probe(sample["image"])
-            objects = read_objects(sample, size, classes, lambda cause, count: None)
-        except SkipSample as error:
-            faults.append(error)
-            continue
-        boxes = objects.boxes[np.isin(objects.names, classes) & ~objects.ignored]
-        if len(boxes):
-            shares.append((boxes[:, 2:] - boxes[:, :2]) / max(size))
-        if len(shares) == wanted:
-            break
+    shares = list(islice(filter(len, readable(dataset, order, measure, faults)), wanted))
     if faults and not shares:
         raise UserError(
             f"The training data gives no box to learn, and {len(faults)} of its {len(dataset)} "
@@ -159,6 +147,6 @@ def box_shares(dataset: Dataset, classes: list[str]) -> np.ndarray:
     if not shares:
         raise UserError(
             "The training data gives no box to learn. Check that its boxes are in pixels and "
-            "inside their images, and that Global.classes, if set, spells their classes."
+            "inside their images, and that Global.label_list, if set, spells their classes."
         )
     return np.concatenate(shares)

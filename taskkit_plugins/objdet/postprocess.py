@@ -1,15 +1,14 @@
 """From a network's candidate boxes to detections."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from taskkit import Batch, Shared, UserError
 from taskkit_plugins.objdet.boxes import areas, clip, suppress
-
-_Share = Annotated[float, Field(ge=0, le=1)]
+from taskkit_plugins.vision.augment import Share
 
 
 class NMS:
@@ -24,9 +23,9 @@ class NMS:
         self,
         classes: Shared[list[str]],
         category_ids: Shared[list[int | str] | None] = None,
-        score_threshold: _Share = 0.4,
-        eval_threshold: _Share = 0.005,
-        nms_threshold: _Share = 0.5,
+        score_threshold: Share = 0.4,
+        eval_threshold: Share = 0.005,
+        nms_threshold: Share = 0.5,
         nms_top_k: PositiveInt = 5000,
         keep_top_k: PositiveInt = 300,
     ) -> None:

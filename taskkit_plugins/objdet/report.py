@@ -9,7 +9,7 @@ import numpy as np
 from taskkit import Case, Mark, Picture, Reviewer, Sample, Sweep, Verdict
 from taskkit_plugins.objdet.boxes import areas, iou
 from taskkit_plugins.objdet.labels import Objects
-from taskkit_plugins.vision.report import THRESHOLDS, picture_of
+from taskkit_plugins.vision.report import THRESHOLDS, detection_facts, picture_of
 
 _IOU = 0.5
 
@@ -78,11 +78,9 @@ class BoxReviewer(Reviewer):
             mistaken = unseen.pop(row.argmax()).name if row.max(initial=0) >= _IOU else None
             confusions[mistaken, result.name] += 1
         confusions.update((result.name, None) for result in unseen)
-        wrong = len(missed) + len(false)
-        f1 = 2 * len(right) / (2 * len(right) + wrong) if wrong else 1.0
         return Verdict(
-            wrong,
-            {"found": len(right), "missed": len(missed), "false": len(false), "f1": f1},
+            len(missed) + len(false),
+            detection_facts(len(right), len(missed), len(false), "f1"),
             confusions,
             {"objects": [result._asdict() for result in results if result.kind != "label"]},
         )

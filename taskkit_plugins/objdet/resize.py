@@ -5,9 +5,9 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample, Shared, UserError
+from taskkit_plugins.vision.augment import FILL
 
 IMAGE_SIZE = 320
-FILL = (114, 114, 114)
 
 
 def resized(sample: Sample, factor: float) -> Sample:

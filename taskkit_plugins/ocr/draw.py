@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 
 from taskkit_plugins.ocr.reader import Word
-from taskkit_plugins.vision.draw import GREEN, draw_polygons
+from taskkit_plugins.vision.draw import GREEN, RED, draw_polygons
 from taskkit_plugins.vision.synth.caption import lettering
 from taskkit_plugins.vision.synth.fonts import EM
 
 _DOUBTFUL = 0.8
-_RED, _BLACK = (0, 0, 220), (0, 0, 0)
+_BLACK = (0, 0, 0)
 
 
 def side_by_side(image: np.ndarray, words: list[Word]) -> np.ndarray:
@@ -18,7 +18,7 @@ def side_by_side(image: np.ndarray, words: list[Word]) -> np.ndarray:
     sheet[:, 0] = 128
     sure = [word for word in words if word.confidence >= _DOUBTFUL]
     doubtful = [word for word in words if word.confidence < _DOUBTFUL]
-    for group, outline, ink in ((sure, GREEN, _BLACK), (doubtful, _RED, _RED)):
+    for group, outline, ink in ((sure, GREEN, _BLACK), (doubtful, RED, RED)):
         image = draw_polygons(image, [word.box for word in group], outline)
         for word in group:
             _write(sheet, word, ink)

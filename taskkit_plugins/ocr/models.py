@@ -7,9 +7,9 @@ from typing import Any
 
 import taskkit
 from taskkit import UserError, listing
+from taskkit_plugins.vision.labels import ANGLES
 
 ROLES = {"det": "a text detector", "rec": "a text recogniser", "cls": "a text direction classifier"}
-_ANGLES = {"0", "90", "180", "270"}
 
 
 def split_overrides(overrides: Sequence[str], roles: Sequence[str]) -> dict[str, list[str]]:
@@ -59,7 +59,7 @@ def open_model(
             f"--{role} {model}: this model's task is {task}, "
             f"and --{role} needs {ROLES[role]}. {remedy}"
         )
-    if role == "cls" and not _ANGLES.issuperset(classes := predictor.derived["class_names"]):
+    if role == "cls" and not set(ANGLES).issuperset(classes := predictor.derived["class_names"]):
         raise UserError(
             f"--cls {model}: its classes are {listing(classes, 5)}, and --cls needs angles out of "
             "0, 90, 180 and 270. Train one with Global.label_list: [0, 180]."

@@ -110,9 +110,5 @@ def _text(line: list[Word]) -> str:
 
 def _stem(folder: Path, page: Page, position: int) -> Path:
     """Numbered, so that pictures sort like the output and none replaces another."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"--draw {folder}: {error.strerror}. Name another folder.") from None
     suffix = f"-page{page.number}" if page.number else ""
     return folder / f"{position:04d}-{Path(page.input).stem[:60]}{suffix}"

@@ -17,7 +17,7 @@ from taskkit_plugins.ocr.reader import Word
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.matching import match_regions, normalise
 from taskkit_plugins.vision.regions import Regions, parse_regions
-from taskkit_plugins.vision.task import source_of
+from taskkit_plugins.vision.task import source_of, take_notes
 
 log = logging.getLogger("taskkit")
 
@@ -63,13 +63,7 @@ def labelled_pages(dataset: Dataset, problems: Problems) -> Iterator[Page]:
 
 
 def _truth(sample: dict[str, Any], image: np.ndarray, problems: Problems) -> Regions:
-    source = source_of(sample)
-
-    def note(cause: str, count: int) -> None:
-        problems.add(cause, source, count)
-
-    for cause in sample.get("notes", ()):
-        note(cause, 1)
+    source, note = source_of(sample), take_notes(sample, problems)
     regions = parse_regions(sample["label"], (image.shape[0], image.shape[1]), note, source)
     blank = np.array([not text.strip() for text in regions.texts], bool) & ~regions.ignored
     if blank.any():

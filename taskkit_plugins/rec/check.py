@@ -8,7 +8,7 @@ from taskkit import Inspection, Sample, SkipSample, UserError
 from taskkit_plugins.rec.crnn.codec import CTCLabelEncode, steps_needed
 from taskkit_plugins.rec.join import PIXELS_A_STEP, RecConAug
 from taskkit_plugins.rec.labels import LabelEncode, is_right_to_left
-from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.task import source_of
 from taskkit_plugins.vision.text_resize import RecResizeImg
 
@@ -54,7 +54,7 @@ class LabelCheck:
         read = 0
         for sample in samples:
             try:
-                size = probe(sample["image"])
+                size = probe(image_of(sample))
             except SkipSample as error:
                 self.problems.reject(error, source_of(sample))
                 continue

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import Dataset, SkipSample, UserError
-from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.labels import readable
 
 log = logging.getLogger("taskkit")
@@ -35,7 +35,7 @@ def aspect_of(dataset: Dataset) -> float:
     ratios = []
     for sample in readable(dataset, range(0, len(dataset), len(dataset) // 500 + 1)):
         with suppress(SkipSample):
-            height, width = probe(sample["image"])
+            height, width = probe(image_of(sample))
             ratios.append(width / height)
     aspect = round(float(np.clip(np.percentile(ratios or [0], 90), 2, 40)), 1)
     log.info(f"Global.fit_width: the input is {aspect} times as wide as high.")

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError, listing
-from taskkit_plugins.seg.derive import derive_classes
-from taskkit_plugins.seg.layouts import find_masks
+from taskkit_plugins.seg.derive import derive_mask_classes
+from taskkit_plugins.seg.layouts import MaskFormat, find_masks
 from taskkit_plugins.seg.masks import VOID, DecodeMask, Value, as_values, read_mask
 from taskkit_plugins.seg.pictures import PALETTE, largest_first, overlay, palette_png
 from taskkit_plugins.seg.prelabels import write_mask
@@ -19,11 +19,12 @@ from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.heads import carry_classes
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.task import ImageTask, only, source_of, with_shared
+from taskkit_plugins.vision.labels import ClassList, listed_classes
+from taskkit_plugins.vision.task import ImageTask, only, source_of, take_notes, with_shared
 
 log = logging.getLogger("taskkit")
 
-_SEG = "taskkit_plugins.seg"
+_SEG, _VISION = "taskkit_plugins.seg", "taskkit_plugins.vision"
 
 
 class Segmentation(ImageTask):
@@ -33,8 +34,7 @@ class Segmentation(ImageTask):
         {
             "architecture": {"Network": f"{_SEG}.network:Segmenter"},
             "backbone": {
-                "MobileNetV3": "taskkit_plugins.vision.backbones.mobilenet:DetMobileNetV3",
-                "ResNet": "taskkit_plugins.vision.backbones.resnet:ResNet",
+                "MobileNetV3": f"{_VISION}.backbones.mobilenet:DetMobileNetV3",
             },
             "neck": {
                 "DeepLabV3Plus": f"{_SEG}.deeplab:DeepLabV3Plus",
@@ -45,7 +45,7 @@ class Segmentation(ImageTask):
             "postprocess": {"SegPostProcess": f"{_SEG}.postprocess:SegPostProcess"},
             "metric": {"SegMetric": f"{_SEG}.metric:SegMetric"},
             "dataset": {
-                "LabelMe": f"{_SEG}.labelme:LabelMe",
+                "LabelMeMasks": f"{_SEG}.labelme:LabelMeMasks",
                 **{
                     name: f"{_SEG}.datasets:{name}"
                     for name in ("MaskFolders", "MaskList", "SyntheticShapes")
@@ -53,6 +53,7 @@ class Segmentation(ImageTask):
             },
             "transform": {
                 "DecodeMask": f"{_SEG}.masks:DecodeMask",
+                "RandomDistort": f"{_VISION}.augment:RandomDistort",
                 "RandomWarp": f"{_SEG}.transforms:RandomWarp",
                 "Rescale": f"{_SEG}.transforms:Rescale",
             },
@@ -62,24 +63,26 @@ class Segmentation(ImageTask):
 
     def __init__(
         self,
-        classes: list[str] | PositiveInt | None = None,
+        label_list: ClassList | PositiveInt = None,
         labels_file: str | None = None,
         mask_values: list[Value] | None = None,
         ignore_index: list[Value] | Value | None = VOID,
         short_side: PositiveInt | None = None,
         same_scale: bool = False,
+        label_format: MaskFormat | None = None,
         encoding: Shared[str | None] = None,
     ) -> None:
         """`Rescale` reads `short_side` and `same_scale` for itself."""
         super().__init__(encoding)
-        self.classes, self.labels_file, self.short_side = classes, labels_file, short_side
+        self.classes = label_list if isinstance(label_list, int) else listed_classes(label_list)
+        self.labels_file, self.label_format, self.short_side = labels_file, label_format, short_side
         self.mask_values, self.ignored = as_values(mask_values), as_values(ignore_index)
 
     def find_data(self, folder: Path) -> Layout:
-        return find_masks(folder, self.labels_file, self.encoding)
+        return find_masks(folder, self.encoding, self.label_format, self.labels_file)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
-        derived = derive_classes(train(), self.classes, self.mask_values, self.ignored)
+        derived = derive_mask_classes(train(), self.classes, self.mask_values, self.ignored)
         if self.short_side and derived["typical_side"] > 2 * self.short_side:
             log.warning(
                 f"The images' shorter side is shrunk from about {derived['typical_side']} to "
@@ -89,6 +92,7 @@ class Segmentation(ImageTask):
         return derived
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
+        note = take_notes(sample, inspection.problems)
         for decoder in inspection.transforms:
             if isinstance(decoder, DecodeMask):
                 mask, source = read_mask(sample), source_of(sample)
@@ -98,9 +102,8 @@ class Segmentation(ImageTask):
                     raise UserError(f"{source}: {error}".removeprefix(f"{mask.name}: ")) from None
                 for index, name in enumerate(inspection.shared["classes"]):
                     inspection.counts[name] += index in targets
-                empty = ["a mask is all void, so it counts for nothing"] * (set(targets) == {VOID})
-                for cause in [*mask.notes, *empty]:
-                    inspection.problems.add(cause, source)
+                if set(targets) == {VOID}:
+                    note("a mask is all void, so it counts for nothing", 1)
 
     def draw_targets(
         self, image: np.ndarray, sample: Sample, inspection: Inspection

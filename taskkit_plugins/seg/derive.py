@@ -11,6 +11,7 @@ from taskkit import Dataset, SkipSample, UserError, listing
 from taskkit_plugins.seg.labelme import BACKGROUNDS
 from taskkit_plugins.seg.legend import IGNORED, Legend
 from taskkit_plugins.seg.masks import VOID, Value, is_colour, out_of_range, read_mask
+from taskkit_plugins.vision.labels import readable, warn_of_lookalikes
 
 log = logging.getLogger("taskkit")
 
@@ -42,13 +43,9 @@ class Survey:
         self.values, self.colours, self.sides = Tally(), Tally(), []
         self.shown: dict[Value, set[Value]] = {}
         most = MAX_SURVEYED_GENERATED if getattr(dataset, "generated", False) else MAX_SURVEYED
-        fault: SkipSample | str = "there are none"
-        for index in np.linspace(0, len(dataset) - 1, min(most, len(dataset)), dtype=int).tolist():
-            try:
-                mask = read_mask(dataset[index])
-            except SkipSample as error:  # the check that follows counts it
-                fault = error
-                continue
+        faults: list[SkipSample] = []
+        indices = np.linspace(0, len(dataset) - 1, min(most, len(dataset)), dtype=int).tolist()
+        for mask in readable(dataset, indices, read_mask, faults):
             self.values.add(mask.values, mask.counts, mask.name)
             self.colours.add(mask.colours, mask.counts, mask.name)
             self.sides.append(min(mask.pixels.shape))
@@ -57,17 +54,19 @@ class Survey:
             if len(self.values.pixels) > 4 * VOID:
                 raise _smoothed(mask.name, list(self.values.pixels))
         if not self.sides:
-            raise UserError(f"No training mask can be read: {fault}.")
+            raise UserError(
+                f"No training mask can be read: {faults[-1] if faults else 'there are none'}."
+            )
 
 
-def derive_classes(
-    dataset: Dataset, classes: list[str] | int | None, given: list[Value], ignored: list[Value]
+def derive_mask_classes(
+    dataset: Dataset, classes: list[str] | int, given: list[Value], ignored: list[Value]
 ) -> dict[str, Any]:
     """`classes`, `given` (the value of each) and `ignored` are the config's, and may be empty."""
     survey, legend = Survey(dataset), getattr(dataset, "legend", None) or Legend()
-    names = classes if isinstance(classes, list) else legend.names
+    names = classes if classes and isinstance(classes, list) else legend.names
     count = classes if isinstance(classes, int) else len(names)
-    source = "Global.classes" if classes else legend.source
+    source = "Global.label_list" if classes else legend.source
     tally = survey.values
     void: list[Value] = []
     painted = set(survey.colours.pixels) - set(ignored) <= set(legend.colours)
@@ -98,11 +97,11 @@ def derive_classes(
     if count and count != len(values) or names and len(names) != len(values):
         raise UserError(
             f"{source} has {count} classes, but the masks are read as {len(values)}: "
-            f"{listing(values)}. Make Global.classes and Global.mask_values agree."
+            f"{listing(values)}. Make Global.label_list and Global.mask_values agree."
         )
     named = dict(zip(values, names or map(str, values), strict=True))
     if len(set(named.values())) < len(values):
-        raise UserError("Global.classes or Global.mask_values has an entry twice; remove one.")
+        raise UserError("Global.label_list or Global.mask_values has an entry twice; remove one.")
     named = {value: name for value, name in named.items() if given or value not in ignored}
     if unknown := [value for value in tally.pixels if value not in [*named, *void, *ignored]]:
         raise out_of_range(tally.first[unknown[0]], unknown[:1], list(named))
@@ -193,6 +192,7 @@ def _announce(survey: Survey, tally: Tally, named: dict[Value, str], ignored: li
         for value, name in named.items()
     ]
     log.info(f"{len(named)} classes, with their shares of the pixels: {listing(shown, 30)}.")
+    warn_of_lookalikes(list(named.values()))
     for value in filter(tally.pixels.get, ignored):
         log.info(f"Global.ignore_index leaves out {value}: {tally.share(value):.1%} of the pixels.")
     if absent := [name for value, name in named.items() if value not in present]:

@@ -3,40 +3,22 @@
 import numpy as np
 from PIL import Image, ImageDraw
 
-from taskkit import BadSample, Sample, Shared, UserError
-from taskkit_plugins.seg.legend import legend_from
+from taskkit import BadSample, Sample
+from taskkit_plugins.seg.datasets import PairedMasks
 from taskkit_plugins.seg.masks import StoredMask, Value
-from taskkit_plugins.vision.images import MAX_PIXELS, opened, probe
+from taskkit_plugins.vision.images import limit_pixels, opened, probe
 from taskkit_plugins.vision.labelme import Document, LabelMeFiles, Shape
 from taskkit_plugins.vision.labels import class_name
-from taskkit_plugins.vision.paired import SplitName
 
 BACKGROUNDS = ("background", "_background_", "__background__")
 
 
-class LabelMe(LabelMeFiles):
+class LabelMeMasks(PairedMasks, LabelMeFiles):
     """LabelMe's files. Later shapes cover earlier ones, and what none covers is `background`."""
-
-    def __init__(
-        self,
-        data_dir: str,
-        split: SplitName | None = None,
-        image_set: str | None = None,
-        image_dir: str = "",
-        label_dir: str = "",
-        labels_file: Shared[str | None] = None,
-        encoding: Shared[str | None] = None,
-    ) -> None:
-        super().__init__(data_dir, split, image_set, image_dir, label_dir, encoding)
-        self.legend = legend_from(labels_file, encoding)
 
     def fields(self, document: Document, source: str) -> Sample:
         height, width = document.size or probe(document.image)
-        if height * width > MAX_PIXELS:
-            raise UserError(
-                f"{source}: over the limit of {MAX_PIXELS // 10**6} million pixels. "
-                "Cut the image into tiles."
-            )
+        limit_pixels(width, height, source)
         canvas, names = Image.new("I", (width, height)), [BACKGROUNDS[0]]
         for shape in document.shapes:
             if not (name := class_name(shape.label)):
@@ -46,8 +28,8 @@ class LabelMe(LabelMeFiles):
             _paint(ImageDraw.Draw(canvas), shape, names.index(name))
         mask = StoredMask.of(source, np.asarray(canvas, np.uint8 if len(names) < 256 else None))
         values: list[Value] = [names[code] for code in mask.codes]
-        mask.values, mask.colours, mask.notes = values, values, document.notes
-        return {"label": mask}
+        mask.values = mask.colours = values
+        return {"label": mask, "notes": document.notes}
 
 
 def _paint(pen: ImageDraw.ImageDraw, shape: Shape, code: int) -> None:

@@ -10,6 +10,7 @@ from PIL import ImageOps
 
 from taskkit import BadSample, Context, Sample, Shared, UserError, listing
 from taskkit_plugins.vision.images import opened
+from taskkit_plugins.vision.task import take_notes
 
 Value = int | str
 """What marks a class in a mask: a number, a colour as `#rrggbb`, or a LabelMe name."""
@@ -27,7 +28,6 @@ class StoredMask:
     counts: list[int]
     values: list[Value]
     colours: list[Value]
-    notes: Sequence[str] = ()
 
     @classmethod
     def of(cls, name: str, pixels: np.ndarray) -> "StoredMask":
@@ -137,8 +137,7 @@ class DecodeMask:
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         mask = read_mask(sample)
-        for cause in mask.notes:
-            ctx.note(cause)
+        take_notes(sample, ctx.problems)
         targets = self.targets(mask, sample["image"].shape[:2], sample["meta"])
         kept = {key: value for key, value in sample.items() if key != "label"}
         return kept | {"mask": mask.translate(targets)}

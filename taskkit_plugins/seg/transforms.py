@@ -8,9 +8,8 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample, Shared, UserError
 from taskkit_plugins.seg.masks import VOID
+from taskkit_plugins.vision.augment import FILL, Share
 
-Probability = Annotated[float, Field(ge=0, le=1)]
-_FILL = (114, 114, 114)
 _FAR_LARGER = 4
 
 
@@ -65,8 +64,8 @@ class RandomWarp:
         self,
         size: tuple[PositiveInt, PositiveInt],
         scale: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5),
-        flip: Probability = 0.5,
-        vertical_flip: Probability = 0.0,
+        flip: Share = 0.5,
+        vertical_flip: Share = 0.0,
         degrees: Annotated[float, Field(ge=0, le=180)] = 0.0,
     ) -> None:
         self.size, self.scale, self.degrees = size, sorted(scale), degrees
@@ -94,7 +93,7 @@ class RandomWarp:
             return cv2.warpAffine(array, matrix, self.size[::-1], flags=flags, borderValue=fill)
 
         return sample | {
-            "image": warp(image, cv2.INTER_LINEAR, _FILL),
+            "image": warp(image, cv2.INTER_LINEAR, FILL),
             "mask": warp(mask, cv2.INTER_NEAREST, VOID),
         }
 

@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 from taskkit import BadSample, Builder, Kind, Problems, Sample
 from taskkit_plugins.vision.images import decode, probe
 from taskkit_plugins.vision.regions import DONT_CARE, crop_polygon, parse_regions
-from taskkit_plugins.vision.task import source_of
+from taskkit_plugins.vision.task import source_of, take_notes
 
 log = logging.getLogger("taskkit")
 
@@ -45,15 +45,12 @@ class TextCrops:
         try:
             sample = self._pages[page]
             source = source_of(sample)
-            for cause in sample.get("notes", ()):
-                problems.add(cause, source)
+            note = take_notes(sample, problems)
             try:
                 size = probe(sample["image"])
             except BadSample:
                 size = None  # each of its crops is counted as unreadable when it is asked for
-            regions = parse_regions(
-                sample["label"], size, lambda cause, n: problems.add(cause, source, n), source
-            )
+            regions = parse_regions(sample["label"], size, note, source)
         except BadSample as error:
             self._faults[page] = error.cause, error.detail
             self._entries.append((page, 0, "", source))

@@ -11,6 +11,7 @@ from taskkit import UserError
 
 Colour = tuple[int, int, int]
 GREEN: Colour = (60, 170, 0)
+RED: Colour = (0, 0, 220)
 
 
 def draw_polygons(image: np.ndarray, polygons: Iterable[Any], colour: Colour = GREEN) -> np.ndarray:
@@ -25,12 +26,14 @@ def draw_polygons(image: np.ndarray, polygons: Iterable[Any], colour: Colour = G
     return picture
 
 
-def save_picture(picture: np.ndarray, stem: Path) -> None:
-    """Write `stem` plus `.png`."""
+def save_picture(picture: np.ndarray, stem: Path) -> Path:
+    """Write `stem` plus `.png`, making its folder if need be, and return that path."""
     path = stem.with_name(f"{stem.name}.png")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(cv2.imencode(".png", picture)[1].tobytes())
     except OSError as error:
         raise UserError(
             f"{path}: cannot write ({error.strerror}); choose another folder."
         ) from None
+    return path

@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from taskkit import Layout, Lines, Node
+from taskkit import Lines, Node
 from taskkit_plugins.vision.layouts import (
     SAMPLED,
     Reading,
     assign_splits,
     image_root,
     images_missing,
+    left_out,
     split_of,
-    within,
 )
 from taskkit_plugins.vision.lists import WORD_ENTRY, find_listed
 from taskkit_plugins.vision.paths import IMAGE_NAME, head, names_an_image, tidy, walk
@@ -26,6 +26,7 @@ LabelKind = Literal["regions", "text", "words"]
 _SUFFIXES = (".txt", ".tsv", ".csv", ".list", ".lst")
 _ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
 _REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
+_BOX_COLUMNS = re.compile(r"(^|\t)\d+(\t\d+){3}\s*$")  # as in Tiny-ImageNet
 _DEPTH = 3
 _CHOOSE = "label_file_list and data_dir under Train.dataset and Eval.dataset, without --data"
 
@@ -59,12 +60,12 @@ def find_lists(folder: Path, kind: LabelKind, encoding: str | None = None) -> Re
     return Reading(
         f"{'ICDAR word' if kind == 'words' else 'label'} lists: {described}",
         splits,
-        [f"{why}: {within(folder, paths)}" for why, paths in spare.items() if paths],
+        left_out(folder, spare),
         lambda: sum(len(set(_names(kind, found[path]))) for path in chosen.values()),
     )
 
 
-def spaced(layout: Layout, encoding: str | None) -> Layout:
+def spaced(layout: Reading, encoding: str | None) -> Reading:
     """For lists whose usual form has a space for the tab, so that a missing image's line splits."""
     splits = {}
     for split, node in layout.splits.items():
@@ -117,7 +118,7 @@ def _kind_of(path: Path) -> LabelKind | None:
         cells = sum(map(_is_one_cell, words))
         return "words" if 2 * cells > len(words) else None
     labels = [entry[2] for entry in map(_ENTRY.match, lines) if entry]
-    if not labels or 2 * len(labels) < len(lines):
+    if 2 * len(labels) < len(lines) or all(map(_BOX_COLUMNS.search, labels)):
         return None
     regions = sum(bool(_REGIONS.match(label)) for label in labels)
     return "regions" if 2 * regions >= len(labels) else "text"

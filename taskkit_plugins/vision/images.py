@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from taskkit import BadSample, UserError
+from taskkit import BadSample, Sample, UserError
 
 ImageSource = Path | str | bytes | np.ndarray
 
@@ -22,6 +22,29 @@ _ORIENTATION = 0x0112
 _DAMAGED = "the image is truncated or damaged; replace or remove it"
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS decides
+
+
+def image_of(sample: Sample) -> ImageSource:
+    """For a sample that may come from the user's own code."""
+    if not isinstance(image := sample.get("image"), ImageSource):
+        fault = f"is a {type(image).__name__}" if "image" in sample else "is missing"
+        raise UserError(
+            f"A sample's `image` {fault} (its keys: {', '.join(map(str, sample))}). "
+            "Give a path, encoded bytes or a BGR array under that key."
+        )
+    return image
+
+
+def limit_pixels(width: int, height: int, name: str) -> None:
+    if width * height > MAX_PIXELS:
+        raise _too_large(name)
+
+
+def _too_large(name: str) -> UserError:
+    return UserError(
+        f"{name or 'An image'}: over the limit of {MAX_PIXELS // 10**6} million pixels. "
+        "Scale it down or cut it into tiles."
+    )
 
 
 def decode(source: ImageSource, ignore_orientation: bool = False) -> np.ndarray:
@@ -62,14 +85,10 @@ def opened(source: Path | str | bytes) -> Iterator[Image.Image]:
             raise BadSample("the image file is empty; replace or remove it", name)
         try:
             image = Image.open(file, formats=_FORMATS)
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+            limit_pixels(image.width, image.height, name)
             yield image
         except Image.DecompressionBombError:
-            raise UserError(
-                f"{name or 'An image'}: over the limit of {MAX_PIXELS // 10**6} million pixels. "
-                "Scale it down or cut it into tiles."
-            ) from None
+            raise _too_large(name) from None
         except UnidentifiedImageError:
             raise BadSample(
                 "the file is damaged or no image; save it as PNG or JPEG, or remove it", name

@@ -4,20 +4,22 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from os.path import commonpath
 from pathlib import Path
 from typing import TypeVar
 
 from taskkit import Layout, UserError, listing
-from taskkit_plugins.vision.paths import locate, tidy
+from taskkit_plugins.vision.paths import holds_images, locate, tidy
 
 T = TypeVar("T")
 
 SAMPLED = 24
 """How many lines or files a guess about the rest is made from."""
+_TAIL = "(set|data|list|images|labels|masks|annot)?"
 _SPLIT_WORDS = {
-    "train": re.compile(r"train(ing)?(set|data|list|images|labels)?"),
-    "val": re.compile(r"(val|valid|validation|dev|eval|evaluation)(set|data|list|images|labels)?"),
-    "test": re.compile(r"test(ing)?(set|data|list|images|labels)?"),
+    "train": re.compile(f"train(ing)?{_TAIL}"),
+    "val": re.compile(f"(val|valid|validation|dev|eval|evaluation){_TAIL}"),
+    "test": re.compile(f"test(ing)?{_TAIL}"),
 }
 
 
@@ -105,9 +107,23 @@ def assign_splits(folder: Path, sources: Sequence[Path], keys: str) -> dict[str,
         if len(rivals) > 1:
             raise UserError(
                 f"{folder}: {within(folder, rivals)} could each be the {named[rivals[0]]} split. "
-                f"Keep one of them there, or set {keys}."
+                f"{_choose_among(rivals)}, or set {keys}."
             )
     return {split: rivals[0] for split, rivals in splits.items()}
+
+
+def _choose_among(rivals: list[Path]) -> str:
+    """Rivals may belong to whole data sets side by side, such as the years of a VOCdevkit."""
+    depth = len(Path(commonpath(rivals)).parts) + 1
+    homes = sorted({Path(*rival.parts[:depth]) for rival in rivals})
+    if all(map(holds_images, homes)):
+        return f"Choose one data set, as in --data {homes[0]}"
+    return "Keep one of them there"
+
+
+def left_out(folder: Path, reasons: Mapping[str, Sequence[Path]]) -> list[str]:
+    """The phrases for `Layout.unused`, from the files that each reason leaves out."""
+    return [f"{why}: {within(folder, paths)}" for why, paths in reasons.items() if paths]
 
 
 def within(folder: Path, paths: Sequence[Path]) -> str:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, listing, read_text
+from taskkit_plugins.vision.image_sets import find_image_sets, listed
 from taskkit_plugins.vision.layouts import Reading, group_splits, split_of
-from taskkit_plugins.vision.pairs import Pair, image_sets, listed, pair_files
+from taskkit_plugins.vision.pairs import Pair, pair_files
 
 SplitName = Literal["train", "val", "test"]
 
@@ -23,6 +24,8 @@ class PairedDataSet:
     """Whether the format leaves out the label file of an image without objects."""
     names_its_image: ClassVar[bool] = False
     """Whether `parse` can do without an image of the label file's name."""
+    challenge: ClassVar[str] = "Main"
+    """Which of VOC's folders of lists is for this format."""
 
     def __init__(
         self,
@@ -34,13 +37,19 @@ class PairedDataSet:
         encoding: Shared[str | None] = None,
     ) -> None:
         self.root, self.encoding = Path(data_dir).expanduser(), encoding
-        pairs, _ = pair_files(self.root, self.suffixes, self.recognises, image_dir, label_dir)
+        pairs, _ = self.pair(self.root, image_dir, label_dir)
         if not pairs:
             raise UserError(f"{self.root / label_dir}: holds no {self.title}; check the path.")
         if image_set:
             self.pairs = listed(pairs, Lines(self.root / image_set, encoding))
         else:
             self.pairs = self._by_split(pairs).get(split, []) if split else self._usable(pairs)
+
+    @classmethod
+    def pair(
+        cls, root: Path, image_dir: str = "", label_dir: str = ""
+    ) -> tuple[list[Pair], list[Path]]:
+        return pair_files(root, cls.suffixes, cls.recognises, image_dir, label_dir)
 
     @staticmethod
     def recognises(head: str) -> bool:
@@ -51,6 +60,9 @@ class PairedDataSet:
         """The sample's `label`, and perhaps `notes` on what was repaired."""
         raise NotImplementedError
 
+    def read(self, file: Path, source: str, image: Path | None) -> Sample:
+        return self.parse(read_text(file, self.encoding, max_bytes=self.max_bytes), source, image)
+
     def __len__(self) -> int:
         return len(self.pairs)
 
@@ -60,8 +72,7 @@ class PairedDataSet:
         if not path and not (self.names_its_image and (self.root / source).is_file()):
             raise BadSample("no image of this name is in the data folder; add it", source)
         if file:
-            text = read_text(self.root / file, self.encoding, max_bytes=self.max_bytes)
-            fields = self.parse(text, source, path)
+            fields = self.read(self.root / file, source, path)
         elif self.unlabelled_is_empty:
             note = "an image has no label file, and is taken to hold no objects"
             fields = self.parse("", source, path) | {"notes": [note]}
@@ -91,7 +102,7 @@ class PairedDataSet:
     @classmethod
     def find(cls, folder: Path, encoding: str | None) -> Reading | None:
         """The layout of this format's files under `folder`."""
-        pairs, outdone = pair_files(folder, cls.suffixes, cls.recognises)
+        pairs, outdone = cls.pair(folder)
         if not pairs:
             return None
         choices = cls._splits(folder, pairs, encoding)
@@ -120,13 +131,10 @@ class PairedDataSet:
     ) -> dict[str, tuple[Node, list[Pair]]]:
         """The keys that select each split, and its pairs. Lists outrank the folders' names."""
         keys = f"image_set or split of a {cls.__name__} in Train.dataset and Eval.dataset"
-        if lists := image_sets(folder, pairs, keys):
+        if lists := find_image_sets(folder, pairs, encoding, keys, cls.challenge):
             return {
-                split: (
-                    {"image_set": path.relative_to(folder).as_posix()},
-                    listed(pairs, Lines(path, encoding)),
-                )
-                for split, path in lists.items()
+                split: ({"image_set": path.relative_to(folder).as_posix()}, group)
+                for split, (path, group) in lists.items()
             }
         groups = cls._by_split(pairs)
         whole = len(groups.get("train", ())) == len(cls._usable(pairs))

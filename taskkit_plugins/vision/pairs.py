@@ -1,16 +1,16 @@
-"""Which label file belongs to which image, and which of them a split's list names."""
+"""Which label file belongs to which image."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from taskkit import Lines, UserError
-from taskkit_plugins.vision.layouts import SAMPLED, assign_splits, split_of
-from taskkit_plugins.vision.paths import head, is_image, stem_of, tidy, walk
+from taskkit import UserError
+from taskkit_plugins.vision.layouts import SAMPLED, split_of
+from taskkit_plugins.vision.paths import files_under, head, is_image, stem_of
 
 _NOT_PHOTOS = re.compile(r"segment|mask|trimap|label|annot|visuali|preview", re.IGNORECASE)
 _TRUTH = re.compile(r"^gt[_-]|[_.-]gt$", re.IGNORECASE)
@@ -41,16 +41,13 @@ def pair_files(
     image_dir: str = "",
     label_dir: str = "",
 ) -> tuple[list[Pair], list[Path]]:
-    """Each label file with its image, then the other images in those images' folders.
-
-    Also the folders of labels that are passed over, as another labels their images and more.
-    """
-    images = [path for path in _files(root, image_dir) if is_image(path)]
+    """Each label file with its image, then the other images in those images' folders."""
+    images = [path for path in files_under(root, image_dir) if is_image(path)]
     by_stem: dict[str, list[Path]] = {}
     for image in images:
         by_stem.setdefault(stem_of(image.name), []).append(image)
     folders: dict[Path, list[Path]] = {}
-    for path in _files(root, label_dir):
+    for path in files_under(root, label_dir):
         if path.suffix.lower() in suffixes:
             folders.setdefault(path.parent, []).append(path)
 
@@ -68,12 +65,18 @@ def pair_files(
         pairs = found[folder] = []
         for file in files:
             if candidates := namesakes(file.stem):
-                pairs.append(Pair(_closest(root, file, candidates), file))
+                pairs.append(Pair(closest(root, file, candidates), file))
             elif recognises(beginning := head(root / file)):
                 name = _FILENAME.search(beginning)
-                pairs.append(Pair(_closest(root, file, namesakes(name[1]) if name else []), file))
-    if not recognised:
-        return [], []
+                pairs.append(Pair(closest(root, file, namesakes(name[1]) if name else []), file))
+    return settle(root, found, images) if recognised else ([], [])
+
+
+def settle(
+    root: Path, found: dict[Path, list[Pair]], images: list[Path]
+) -> tuple[list[Pair], list[Path]]:
+    """From the pairs of each folder of labels: one pair per image, labelled or not, and the
+    folders that are passed over, as another labels their images and more."""
     covered = {at: {pair.image for pair in pairs if pair.image} for at, pairs in found.items()}
     times = Counter(image for labelled in covered.values() for image in labelled)
     rivals = [at for at in found if any(times[image] > 1 for image in covered[at])]
@@ -91,7 +94,7 @@ def pair_files(
     return pairs + rest, outdone
 
 
-def _closest(root: Path, label: Path, images: list[Path]) -> Path | None:
+def closest(root: Path, label: Path, images: list[Path]) -> Path | None:
     """Sets often number each split from 1, so an image of another split is never the one."""
     split = split_of(label.parent)
 
@@ -125,60 +128,3 @@ def _in_other_splits(first: Path, second: Path) -> bool:
         for one, other in ((first, second), (second, first))
     }
     return len(splits - {None}) == 2
-
-
-def listed(pairs: list[Pair], lines: Lines) -> list[Pair]:
-    """A pair per line. One that names no image has the line's place for its label."""
-    by_name, chosen = _by_name(pairs), []
-    for number, line in lines:
-        name = _entry(line)
-        found = by_name.get(stem_of(name), [Pair(None, Path(f"{lines.path.name}:{number}"))])
-        folders = {*Path(name).parent.parts, *lines.path.parent.parts}
-        shared = [len(folders.intersection(pair.path.parent.parts)) for pair in found]
-        if shared.count(max(shared)) > 1:
-            raise UserError(
-                f"{lines.path}:{number}: {name} could be {found[0].path} or {found[1].path}. "
-                "Add its folder to the line."
-            )
-        chosen.append(found[shared.index(max(shared))])
-    return chosen
-
-
-def image_sets(root: Path, pairs: list[Pair], keys: str) -> dict[str, Path]:
-    """The lists that name the images of each split. `keys` settle a tie."""
-    by_name, labels, lists = _by_name(pairs), {pair.label for pair in pairs}, []
-    for path in _files(root):
-        if path.suffix.lower() != ".txt" or path in labels:
-            continue
-        if split_of(Path(path.name)) or path.stem.lower() == "trainval":
-            lines = list(filter(str.strip, head(root / path).splitlines()))[:SAMPLED]
-            if any(stem_of(_entry(line)) in by_name for line in lines):
-                lists.append(root / path)
-    # VOC has further lists for its other challenges.
-    lists = [path for path in lists if path.parent.name == "Main"] or lists
-    joined = [path for path in lists if path.stem.lower() == "trainval"]
-    named = {path: split_of(Path(path.name)) for path in lists if path not in joined}
-    if joined and "train" not in named.values():  # a val list would be a part of it
-        tests = [path for path, split in named.items() if split == "test"]
-        return assign_splits(root, joined, keys) | ({"test": tests[0]} if tests else {})
-    return assign_splits(root, list(named), keys)
-
-
-def _files(root: Path, inner: str = "") -> Iterator[Path]:
-    for parent, names in walk(root / inner):
-        here = parent.relative_to(root) if parent.is_relative_to(root) else parent
-        yield from (here / name for name in names)
-
-
-def _by_name(pairs: list[Pair]) -> dict[str, list[Pair]]:
-    found: dict[str, list[Pair]] = {}
-    for pair in pairs:
-        for name in {stem_of(pair.label.stem) if pair.label else None, stem_of(pair.path.name)}:
-            if name:
-                found.setdefault(name, []).append(pair)
-    return found
-
-
-def _entry(line: str) -> str:
-    """The image that a line of a list names. Its label file may follow it."""
-    return tidy(re.sub(r"(?<=\S)\s+\S+\.xml$", "", line.strip(), flags=re.IGNORECASE))

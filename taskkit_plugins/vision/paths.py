@@ -19,6 +19,7 @@ IMAGE_NAME = rf"[^\t]{{1,1024}}?\.(?:{_SUFFIX})[\"']?"
 _NAMES_IMAGE = re.compile(rf"\.(?:{_SUFFIX})\b", re.IGNORECASE)
 _JUNK = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "filestate.txt"}
 _NOTICE = re.compile(r"(licen[cs]e|readme|copying|notice)(\.(txt|md|rst))?$")
+_IMAGE_TAIL = re.compile(r"_(image|img|sat|leftImg8bit)$", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 
 
@@ -54,6 +55,17 @@ def images_under(folder: Path) -> list[Path]:
     return [parent / name for parent, names in walk(folder) for name in names if is_image(name)]
 
 
+def holds_images(folder: Path) -> bool:
+    return any(is_image(name) for _, names in walk(folder) for name in names)
+
+
+def files_under(root: Path, inner: str = "") -> Iterator[Path]:
+    """The files in `root / inner`, as paths from `root`."""
+    for parent, names in walk(root / inner):
+        here = parent.relative_to(root) if parent.is_relative_to(root) else parent
+        yield from (here / name for name in names)
+
+
 def tidy(name: str) -> str:
     """A listed path with forward slashes, and without the quotes or spaces around it."""
     name = name.strip()
@@ -66,6 +78,11 @@ def stem_of(name: str) -> str:
     """What pairs files: a name without its folders and any image suffix, in one Unicode form."""
     name = unicodedata.normalize("NFC", tidy(name).rpartition("/")[2])
     return name.rpartition(".")[0] if is_image(name) else name
+
+
+def short_stem(name: str) -> str:
+    """The stem without a tail such as `_image`, which the image's label does not share."""
+    return _IMAGE_TAIL.sub("", stem_of(name))
 
 
 def head(path: Path, size: int = 4096) -> str:

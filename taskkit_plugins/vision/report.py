@@ -9,6 +9,12 @@ from taskkit_plugins.vision.images import decode
 THRESHOLDS = [step / 20 for step in range(1, 20)]
 
 
+def detection_facts(found: int, missed: int, false: int, score: str) -> dict[str, float]:
+    """The three counts of an image, and their F1 under the name `score`."""
+    f1 = 2 * found / (2 * found + missed + false) if missed + false else 1.0
+    return {"found": found, "missed": missed, "false": false, score: f1}
+
+
 def picture_of(sample: Sample, marks: Sequence[Mark] = ()) -> Picture:
     """The untransformed image, under its file's name unless the sample's source has that."""
     image = sample["image"]

@@ -2,9 +2,11 @@
 
 import colorsys
 from dataclasses import dataclass
+from typing import Annotated
 
 import cv2
 import numpy as np
+from pydantic import Field, NonNegativeInt
 
 from taskkit import Sample
 
@@ -23,6 +25,7 @@ _SHAPES = {
 }
 CLASSES = tuple(_SHAPES)
 _TRIES = 10
+_Side = Annotated[int, Field(ge=16)]
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,15 @@ class ShapeDataset:
 
     generated = True
     classes = CLASSES
-    count: int
-    seed: int
+
+    def __init__(
+        self,
+        count: NonNegativeInt = 1000,
+        size: _Side | tuple[_Side, _Side] = 96,
+        seed: NonNegativeInt = 0,
+    ) -> None:
+        self.count, self.seed = count, seed
+        self.size = (size, size) if isinstance(size, int) else size
 
     def __len__(self) -> int:
         return self.count

@@ -2,16 +2,16 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from taskkit import Inspection, Node, Sample, Shared, SkipSample, Task, UserError
+from taskkit import Inspection, Node, Problems, Sample, Shared, SkipSample, Task, UserError
 from taskkit_plugins.vision import paddleocr
 from taskkit_plugins.vision.draw import save_picture
-from taskkit_plugins.vision.images import decode, probe
+from taskkit_plugins.vision.images import decode, image_of, probe
 from taskkit_plugins.vision.paths import images_under
 
 _HERE = "taskkit_plugins.vision"
@@ -46,7 +46,7 @@ class ImageTask(Task):
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         for sample in samples:
             try:
-                self.check_sample(sample, probe(sample["image"]), inspection)
+                self.check_sample(sample, probe(image_of(sample)), inspection)
             except SkipSample as error:
                 inspection.problems.reject(error, source_of(sample))
 
@@ -55,7 +55,7 @@ class ImageTask(Task):
 
     def fingerprint(self, sample: Sample) -> bytes | None:
         """Of the pixels, so that a copy counts whatever its name, lossless format or label."""
-        image = sample["image"]
+        image = image_of(sample)
         pixels = image if isinstance(image, np.ndarray) else decode(image)
         return hashlib.sha1(np.ascontiguousarray(pixels).data).digest()
 
@@ -70,9 +70,7 @@ class ImageTask(Task):
         for sample in samples:
             image = visible(sample["image"], inspection.transforms)
             entries.append((*self.draw_targets(image, sample, inspection), source_of(sample)))
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        save_picture(contact_sheet(entries), stem)
-        return stem.with_name(f"{stem.name}.png")
+        return save_picture(contact_sheet(entries), stem)
 
     def draw_targets(
         self, image: np.ndarray, sample: Sample, inspection: Inspection
@@ -103,6 +101,14 @@ def only(transforms: list[Node], *names: str) -> list[Node]:
 
 def source_of(sample: Sample) -> str:
     return str(sample.get("meta", {}).get("source", ""))
+
+
+def take_notes(sample: Sample, problems: Problems) -> Callable[[str, int], None]:
+    """Count the `notes` on what the sample's reader repaired. The result counts further repairs."""
+    source = source_of(sample)
+    for cause in sample.get("notes", ()):
+        problems.add(cause, source)
+    return lambda cause, count: problems.add(cause, source, count)
 
 
 def _image_files(path: Path) -> list[Path]:

@@ -53,7 +53,7 @@ def find_pages(
 
 
 def find_text_data(
-    folder: Path, encoding: str | None = None, label_format: TextFormat | None = None
+    folder: Path, encoding: str | None = None, label_format: str | None = None
 ) -> Layout:
     """Recognition data in any layout; failing that, a detection set to crop."""
     if layout := choose(folder, _WORDS, label_format, encoding):

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
 from taskkit import Context, Sample, UserError
-from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.images import decode, image_of
 
 
 class DecodeImage:
@@ -38,7 +38,7 @@ class DecodeImage:
         return {**self.__dict__, "_cache": {}, "_cached_bytes": 0}
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        source = sample["image"]
+        source = image_of(sample)
         path = source if isinstance(source, Path) and ctx.mode == "train" else None
         image = self._cache.get(path) if path else None
         if image is None:

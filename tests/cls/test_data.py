@@ -57,13 +57,13 @@ def test_what_is_left_out_is_named(write_images, caplog):
     write_images("test/1.png", "val/a/1.png")
     (folder / "train/a/Thumbs.db").touch()
     (folder / "labels.csv").write_text("train/a/1.png,dog\n")
-    folders, tables = Classification().find_data(folder).unused
-    assert "class folders: test" in folders and "labels.csv" in tables
+    folders, tables, rival = Classification().find_data(folder).unused
+    assert "class folders: test" in folders and "labels.csv" in tables and "fewer" in rival
     assert len(ClassFolders("data/train")) == 2
     assert "a/2.heic, 3.png" in caplog.text and "Thumbs" not in caplog.text
 
 
-def test_lists_outrank_folders(write_images):
+def test_lists_outrank_folders_that_agree(write_images):
     folder = write_images("x/my cat (2).png", "y/b.png")
     (folder / "train.txt").write_bytes(b"\xef\xbb\xbfx/my cat (2).png 1\r\n\r\ny\\b.png new york")
     assert read(folder) == {"train": ["1", "new york"]}
@@ -136,17 +136,50 @@ def test_a_second_copy_among_the_classes_is_refused(write_images):
         read(write_images("a/1.png", "b/1.png", "all/a/1.png", "all/b/1.png"))
 
 
-@pytest.mark.parametrize("files", ["images/1.png masks/1.png", "V/JPEGImages/1.png V/Seg/1.png"])
+@pytest.mark.parametrize(
+    "files",
+    ["images/1.png masks/1.png", "V/JPEGImages/1.png V/Seg/1.png", "val/images/1.png x/1.png"],
+)
 def test_images_and_masks_are_no_classes(files, write_images):
     with pytest.raises(UserError, match="found no classes"):
         read(write_images(*files.split()))
 
 
-def test_split_lists_that_are_not_read_are_named(write_images):
-    folder = write_images("food/images/a/1.png", "food/images/b/1.png")
-    (folder / "food/meta").mkdir()
-    (folder / "food/meta/test.txt").write_text("a/1\n")
-    assert "meta/test.txt" in Classification().find_data(folder).unused[0]
+def test_lists_and_folders_that_disagree_are_a_tie(write_images):
+    folder = write_images("x/1.png", "x/2.png", "y/3.png", "y/unlisted.png")
+    (folder / "train.txt").write_text("x/1.png cat\nx/2.png dog\ny/3.png dog\n")
+    with pytest.raises(UserError, match="(?s)list and folders labels cover 3 .*label_format=list"):
+        read(folder)
+    assert read(folder, label_format="list") == {"train": ["cat", "dog", "dog"]}
+    assert read(folder, label_format="folders") == {"train": ["x", "x", "y", "y"]}
+
+
+def test_lists_of_names_split_class_folders_as_in_food_101(write_images):
+    folder = write_images(*(f"food/images/{name}/{n}.jpg" for name in "ab" for n in (1, 2, 3)))
+    (meta := folder / "food/meta").mkdir()
+    (meta / "test.txt").write_text("b/1\na/2\n")
+    with pytest.raises(UserError, match="test.txt names .* no list names those to train on"):
+        read(folder)
+    (meta / "train.txt").write_text("a/1\nb/2\nb/3\ngone/7\n")
+    (meta / "train.json").write_text("{}")
+    layout = Classification().find_data(folder)
+    train, test = (ClassFolders(n["data_dir"], n["image_set"]) for n in layout.splits.values())
+    assert train.groups()[:3] == ["a/1.jpg", "b/2.jpg", "b/3.jpg"]
+    assert test.groups() == ["b/1.jpg", "a/2.jpg"]
+    assert layout.unused == ["in no split: food/images/a/3.jpg"]
+    with pytest.raises(BadSample, match="train.txt:4: no image of this name"):
+        train[3]
+
+
+def test_tiny_imagenet_trains_on_its_class_folders(write_images):
+    folder = write_images("val/images/val_0.JPEG", "test/images/test_0.JPEG")
+    (folder / "val/val_annotations.txt").write_text("val_0.JPEG\tn01\t0\t32\t44\t62\n")
+    for name in "n01", "n02":
+        write_images(f"train/{name}/images/{name}_0.JPEG")
+        (folder / f"train/{name}/{name}_boxes.txt").write_text(f"{name}_0.JPEG\t0\t10\t63\t58\n")
+    assert read(folder) == {"train": ["n01", "n02"]}
+    folders, tables = Classification().find_data(folder).unused
+    assert "test, val" in folders and "val_annotations.txt" in tables
 
 
 def test_a_table_of_paths_and_labels(write_images):

@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from taskkit import Context
-from taskkit_plugins.cls.augment import OPERATIONS, RandAugment, RandomFlip
+from taskkit_plugins.cls.augment import OPERATIONS, RandAugment
 from taskkit_plugins.cls.metric import ClsMetric, ClsPostProcess
 from taskkit_plugins.cls.mix import Cutmix, Mixup
 from taskkit_plugins.cls.network import ClsLoss
 from taskkit_plugins.cls.resize import RandomResizedCrop, ResizeImage
+from taskkit_plugins.vision.augment import RandomFlip
 from taskkit_plugins.vision.confusion import confusion, render
 
 quick = settings(derandomize=True, max_examples=25, deadline=None)

@@ -61,3 +61,11 @@ def test_every_refused_mask_is_counted(make_data):
         cv2.imwrite(f"data/masks/{name}.png", cv2.imread("data/masks/d.png", 0)[:9])
     [error] = taskkit.check(data.config, "data", [*OFFLINE, "Eval=null"]).errors
     assert error.count == 2 and "a.png is 32x9" in error.places[0]
+
+
+@pytest.mark.parametrize("config", ["det_db", "rec_crnn", "cls_resnet", "objdet_yolov3"])
+def test_a_sample_without_its_image_is_refused(config):
+    labels = ["a", "b"] if config != "objdet_yolov3" else [{"boxes": [], "names": []}] * 2
+    samples = [{"img": "a.png", "label": label} for label in labels]
+    with pytest.raises(taskkit.UserError, match="`image` is missing .*img, label"):
+        taskkit.train(f"{config}.yml", samples, overrides={"WithData": None})

@@ -15,7 +15,8 @@ from taskkit_plugins.objdet import ObjectDetection
 from taskkit_plugins.objdet.formats.coco import COCODataSet
 from taskkit_plugins.objdet.formats.voc import VOCDataSet
 from taskkit_plugins.objdet.formats.yolo_text import YOLODataSet
-from taskkit_plugins.objdet.labels import class_names, read_objects
+from taskkit_plugins.objdet.labels import names_in, read_objects
+from taskkit_plugins.vision.labels import derive_classes
 
 CAT, DOG = ("cat", 10, 5, 30, 25), ("dog", 40, 10, 80, 40)
 DATASETS = {dataset.__name__: dataset for dataset in (COCODataSet, VOCDataSet, YOLODataSet)}
@@ -116,7 +117,7 @@ def test_darknet_lists_with_paths_from_another_machine(files):
 def test_yolo_numbers_are_the_names_until_a_file_gives_them(files):
     files.image("a.png")
     files.write("a.txt", "10 .5 .5 .5 .5\n2 0.1 0.1 0.5 0.1 0.3 1e0\n")
-    assert class_names(YOLODataSet("data")) == ["2", "10"]
+    assert derive_classes(YOLODataSet("data"), names_in) == ["2", "10"]
     assert objects_of(YOLODataSet("data")[0]) == [("10", 20, 10, 60, 30), ("2", 8, 4, 40, 40)]
     files.write("classes.txt", "a\nb\nc\n")
     with pytest.raises(UserError, match=r"a.txt:1: class 10 has no name in .*classes.txt"):
@@ -194,7 +195,7 @@ def test_labels_saved_on_windows_read_the_same(files, suffix, encoding):
 def test_names_that_look_the_same_are_one_class(files):
     files.image("a.jpg")
     files.voc("a.xml", ("caf\xe9 cup", 1, 1, 9, 9), (" cafe\u0301\xa0cup", 1, 1, 9, 9))
-    assert class_names(VOCDataSet("data")) == ["caf\xe9 cup"]
+    assert derive_classes(VOCDataSet("data"), names_in) == ["caf\xe9 cup"]
 
 
 def test_gbk_needs_the_encoding_key(files):
@@ -298,3 +299,13 @@ def test_an_unused_supercategory_is_no_class(files):
         category["supercategory"] = parent
     files.write("a.json", json.dumps(document))
     assert found()[0]["train"].classes == ["cat", "dog"]
+
+
+def test_a_devkit_of_two_years_names_one_to_choose(files):
+    for year in "VOC2007", "VOC2012":
+        files.image(f"{year}/JPEGImages/{year}_a.jpg")
+        files.voc(f"{year}/Annotations/{year}_a.xml", CAT)
+        files.write(f"{year}/ImageSets/Main/train.txt", f"{year}_a")
+    with pytest.raises(UserError, match=r"Choose one data set, as in --data \S*data/VOC2007"):
+        found()
+    assert len(found("data/VOC2007")[0]["train"]) == 1

@@ -12,6 +12,7 @@ from taskkit_plugins.objdet.postprocess import NMS
 from taskkit_plugins.objdet.resize import BatchRandomResize, ResizeToFit
 from taskkit_plugins.objdet.yolo.anchors import fit_anchors
 from taskkit_plugins.objdet.yolo.targets import Candidates
+from taskkit_plugins.vision.augment import RandomDistort
 
 seeded = settings(max_examples=30, derandomize=True, deadline=None)
 seeds = st.integers(0, 2**32 - 1)
@@ -92,8 +93,8 @@ def test_distortion_changes_colours_and_leaves_grey_grey():
     sample = marked(np.random.default_rng(0))
     sample["image"] = np.array([[[200, 60, 40], [90, 90, 90]]], np.uint8)
     ctx = Context(np.random.default_rng(0))
-    assert (augment.RandomDistort(0, 0, 0, 0, 1)(sample, ctx)["image"] == sample["image"]).all()
-    red, grey = augment.RandomDistort(0, 0, 0, 90, 1)(sample, ctx)["image"][0].astype(int)
+    assert (RandomDistort(0, 0, 0, 0, 1)(sample, ctx)["image"] == sample["image"]).all()
+    red, grey = RandomDistort(0, 0, 0, 90, 1)(sample, ctx)["image"][0].astype(int)
     assert grey.tolist() == [90, 90, 90]
     assert abs(red - [200, 60, 40]).max() > 10 and red.sum() == pytest.approx(300, abs=2)
 

@@ -63,7 +63,7 @@ def test_predict_finds_an_object_in_the_images_own_pixels_and_draws_it(trained, 
 def test_fine_tuning_to_other_classes_and_anchors_changes_only_the_head(trained):
     overrides = BRIEF | {
         "Global.pretrained_model": trained.folder,
-        "Global.classes": ["star", "moon", "circle"],
+        "Global.label_list": ["star", "moon", "circle"],
         "Global.anchors": ANCHORS,
         "Optimizer.lr.learning_rate": 1e-12,
         "Optimizer.freeze": ["backbone", "neck"],

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from taskkit import UserError
+from taskkit_plugins.seg.datasets import MaskFolders
 
 
 def pairs(split):
@@ -50,12 +51,13 @@ def test_folders_are_paired_by_stem(save, stripes, read, image, mask):
 
 
 def test_a_lone_pair_of_folders_is_the_whole_set(save, stripes, read, caplog):
-    for n in range(5):
+    for n in range(20):
         save(f"test/images/{n}.jpg")
         save(f"test/masks/{n + 1}.png", stripes(0, 1))
     job, _ = read()
-    assert (len(job.train.samples), len(job.eval.samples)) == (3, 1)
-    assert "1 images have no mask" in caplog.text and "1 masks have no image" in caplog.text
+    assert (len(job.train.samples), len(job.eval.samples)) == (18, 2)
+    assert "without a label: test/images/0.jpg" in caplog.text
+    assert "no image of this name" in caplog.text and "masks/20.png" in caplog.text
 
 
 def test_voc_is_split_by_its_lists(save, stripes, read):
@@ -77,8 +79,45 @@ def test_a_tie_names_both(save, stripes, read):
     save("images/a.jpg")
     save("first/a.png", stripes(0, 1))
     save("second/a.png", stripes(1, 0))
-    with pytest.raises(UserError, match="first, second could each be the masks.*mask_dir"):
+    with pytest.raises(UserError, match="first/a.png and second/a.png both label.*label_dir"):
         read()
+
+
+@pytest.mark.parametrize(
+    ("image", "mask", "keys"),
+    [
+        ("x/a.png", "y/a.png", {"image_dir": "x", "label_dir": "y"}),
+        ("a.png", "y/a.png", {"label_dir": "y"}),
+        ("x/a.png", "a.png", {"image_dir": "x", "label_dir": "."}),
+        ("x/a.png", "x/a_gt.png", {"image_dir": "x", "label_dir": "x"}),
+    ],
+)
+def test_named_folders_are_taken_at_their_word(save, image, mask, keys):
+    save(image)
+    save(mask)  # as colourful as a photograph
+    assert MaskFolders("data", **keys).pairs == [(Path(image), Path(mask))]
+
+
+def test_tables_of_names_split_the_folders(save, stripes, read):
+    for name in "123":
+        save(f"x/{name}_sat.jpg")
+        save(f"x/{name}_mask.png", stripes(0, 1))
+    save("train.csv", "id,place\n1,a\n3,b")
+    save("val.csv", "id,place\n2,a")
+    job, _ = read()
+    assert len(job.train.samples) == 2 and pairs(job.eval) == [("x/2_sat.jpg", "x/2_mask.png")]
+
+
+def test_masks_and_labelme_files_of_the_same_images_are_a_tie(save, stripes, read):
+    shape = {"label": "road", "shape_type": "rectangle", "points": [[7, 11], [0, 0]]}
+    for name in "ab":
+        save(f"images/{name}.jpg")
+        save(f"images/{name}.json", json.dumps({"shapes": [shape]}))
+        save(f"masks/{name}.png", stripes(0, 1))
+    with pytest.raises(UserError, match="label_format"):
+        read()
+    assert read(label_format="labelme")[0].derived["classes"] == ["background", "road"]
+    assert read(label_format="folders")[0].derived["classes"] == ["0", "1"]
 
 
 @pytest.mark.parametrize("gap", [" ", "\t", "  "])
@@ -177,7 +216,7 @@ def test_a_test_list_beside_trainval_is_never_trained_on(save, stripes, read, ca
     job, _ = read()
     used = sorted(image for split in (job.train, job.eval) for image, _ in pairs(split))
     assert used == [f"images/{name}.jpg" for name in "abc"]
-    assert "1 images in no split: e" in caplog.text
+    assert "in no split: images/e.jpg" in caplog.text
 
 
 def test_cityscapes_other_pictures_are_no_lone_masks(save, stripes, read, caplog):
@@ -186,4 +225,4 @@ def test_cityscapes_other_pictures_are_no_lone_masks(save, stripes, read, caplog
         for kind in ("labelIds", "instanceIds", "color"):
             save(f"gtFine/{name}_gtFine_{kind}.png", stripes(0, 1))
     job, _ = read()
-    assert pairs(job.train)[0][1].endswith("labelIds.png") and "left out" not in caplog.text
+    assert pairs(job.train)[0][1].endswith("labelIds.png") and "Not used" not in caplog.text

@@ -8,8 +8,7 @@ from typing import Any
 import cv2
 
 from taskkit import Layout, Sample
-from taskkit_plugins.vision.draw import save_picture
-from taskkit_plugins.vision.task import COMPONENTS, ImageTask
+from taskkit_plugins.vision import ImageTask, save_picture
 from taskkit_superres.data import Scale, find_layout
 
 
@@ -25,7 +24,7 @@ class SuperResolution(ImageTask):
     components = {
         "dataset": _in("data", "ImagePairs", "GeneratedPairs"),
         "transform": _in("transforms", "RandomPatch", "ToPlanes", "EncodeTarget")
-        | {"DecodeImage": COMPONENTS["transform"]["DecodeImage"]},
+        | {"DecodeImage": ImageTask.components["transform"]["DecodeImage"]},
         "architecture": _in("network", "SubPixelNet"),
         "loss": _in("network", "PixelLoss"),
         "postprocess": _in("scoring", "ToImage"),

@@ -8,9 +8,7 @@ from PIL import Image
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from taskkit import BadSample, Layout, Node, Sample, Shared, UserError
-from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.paths import images_under
-from taskkit_plugins.vision.shapes import scene
+from taskkit_plugins.vision import decode, images_under, scene
 
 Scale = Shared[Annotated[int, Field(ge=2, le=8)]]
 

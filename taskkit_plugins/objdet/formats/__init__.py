@@ -13,7 +13,7 @@ LabelFormat = Literal["coco", "voc", "yolo"]
 _FINDERS: dict[str, Finder] = {"coco": find_coco, "voc": VOCDataSet.find, "yolo": YOLODataSet.find}
 
 
-def find_boxes(folder: Path, label_format: LabelFormat | None, encoding: str | None) -> Layout:
+def find_boxes(folder: Path, encoding: str | None, label_format: LabelFormat | None) -> Layout:
     """The layout in the format that labels the most images."""
     if layout := choose(folder, _FINDERS, label_format, encoding):
         return layout

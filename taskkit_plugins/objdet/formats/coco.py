@@ -13,7 +13,7 @@ from taskkit_plugins.vision.layouts import (
     assign_splits,
     image_root,
     images_missing,
-    within,
+    left_out,
 )
 from taskkit_plugins.vision.paths import head, locate, tidy, walk
 
@@ -173,7 +173,7 @@ def find_coco(folder: Path, encoding: str | None) -> Reading | None:
         "their images are missing": missing,
         "no split is named": [file for file in files if file not in chosen.values()],
     }
-    unused = [f"{why}: {within(folder, paths)}" for why, paths in spare.items() if paths]
+    unused = left_out(folder, spare)
     return Reading(f"COCO JSON: {described}", splits, unused, lambda: sum(counts.values()))
 
 

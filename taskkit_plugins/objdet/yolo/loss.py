@@ -1,19 +1,19 @@
 """YOLOv3's loss, with the IoU terms of its successors, which need far fewer steps."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
-from pydantic import Field, NonNegativeFloat
+from pydantic import NonNegativeFloat
 
 from taskkit import Batch, UserError
 from taskkit_plugins.objdet.boxes import iou
 from taskkit_plugins.objdet.yolo.targets import Candidates
+from taskkit_plugins.vision.augment import Share
 
-_Share = Annotated[float, Field(ge=0, le=1)]
 _LABELS = ("boxes", "class_ids", "ignored")
 
 
@@ -30,8 +30,8 @@ class YOLOv3Loss:
         box_weight: NonNegativeFloat = 3.0,
         object_weight: NonNegativeFloat = 1.0,
         class_weight: NonNegativeFloat = 1.0,
-        anchor_iou: _Share = 0.4,
-        ignore_thresh: _Share = 0.7,
+        anchor_iou: Share = 0.4,
+        ignore_thresh: Share = 0.7,
     ) -> None:
         self.weights = {"box": box_weight, "object": object_weight, "class": class_weight}
         self.anchor_iou, self.ignore_thresh = anchor_iou, ignore_thresh

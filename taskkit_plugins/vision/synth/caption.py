@@ -6,7 +6,7 @@ from PIL import features
 
 from taskkit_plugins.vision.synth.fonts import load_fonts, needs_shaping
 
-_HEIGHT, _MARGIN = 48, 6
+_MARGIN = 6
 
 
 def lettering(text: str) -> np.ndarray:
@@ -17,13 +17,13 @@ def lettering(text: str) -> np.ndarray:
     return font.ink("".join(shown)).mask
 
 
-def captioned(image: np.ndarray, text: str) -> np.ndarray:
-    """A line image with `text` below it."""
+def captioned(image: np.ndarray, text: str, height: int = 48) -> np.ndarray:
+    """The image, scaled to `height`, with `text` below it. The default suits a line of text."""
     mask = lettering(text)
-    width = max(1, image.shape[1] * _HEIGHT // len(image))
-    size = _HEIGHT + len(mask) + 3 * _MARGIN, max(width, mask.shape[1]) + 2 * _MARGIN, 3
+    width = max(1, image.shape[1] * height // len(image))
+    size = height + len(mask) + 3 * _MARGIN, max(width, mask.shape[1]) + 2 * _MARGIN, 3
     picture = np.full(size, 255, np.uint8)
     inside = picture[_MARGIN:-_MARGIN, _MARGIN:]
-    inside[:_HEIGHT, :width] = cv2.resize(image, (width, _HEIGHT), interpolation=cv2.INTER_AREA)
-    inside[_HEIGHT + _MARGIN :, : mask.shape[1]] = 255 - mask[..., None]
+    inside[:height, :width] = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    inside[height + _MARGIN :, : mask.shape[1]] = 255 - mask[..., None]
     return picture

@@ -10,11 +10,11 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from taskkit import Sample, Shared
+from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.synth import effects
 from taskkit_plugins.vision.synth.fonts import EM, Font
 from taskkit_plugins.vision.synth.writer import Writer
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Pixels = Annotated[int, Field(ge=6, le=512)]
 
 
