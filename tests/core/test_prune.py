@@ -189,3 +189,29 @@ def test_what_cannot_be_done_is_refused_by_name(chain, train, capsys):
     assert not Path(OUT).exists()
     with pytest.raises(UserError, match="did you mean fpgm"):
         prune(run, criterion="fpgn")
+
+
+def test_a_channel_takes_over_from_its_copy_if_there_is_training_data(chain, caplog):
+    filters = np.random.default_rng(0).normal(size=(4, 32))
+    filters[:, :8] = 0.3 * filters[:, 8:16] / np.abs(filters[:, 8:16]).sum(0)
+    readers = np.full((32, 32), 0.1)
+    readers[:8] = 3
+    head = np.full((32, 1), 1 / 32)
+    arrays = {"first.weight": filters, "first.bias": np.zeros(32), "second.weight": readers}
+    arrays = {name: a.astype("f") for name, a in (arrays | {"head.weight": head}).items()}
+    model = rewritten(chain(), "m.safetensors", **arrays)
+
+    def error(pruned):
+        inputs = [{"x": x} for x in np.random.default_rng(1).normal(size=(20, 4)).astype("f")]
+        ours, theirs = (
+            taskkit.load(m, allow_imports=True).predict(inputs) for m in (pruned, model)
+        )
+        return np.mean(
+            [abs(a["value"] / b["value"] - 1) for a, b in zip(ours, theirs, strict=True)]
+        )
+
+    assert error(prune(model, 0.4)) < 0.03
+    assert "not refitted" not in caplog.text
+    gone = {"Train.dataset": {"name": "FromPython", "split": "train"}}
+    assert error(prune(model, 0.4, "plain.safetensors", overrides=gone)) > 0.2
+    assert "not refitted" in caplog.text

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from taskkit.deploy.prune.refit import silence
 from taskkit.engine.weights import Arrays
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class Choices:
 
     def __init__(self, flow: Flow, weights: Arrays, criterion: str) -> None:
         self._flow, self._weights, self._labels = flow, weights, flow.channels()
+        self.readers = {name for name, _ in flow.readers}
         self._label_count = 1 + max((row.max() for row in self._labels.values()), default=0)
         makers: dict[int, list[Axis]] = defaultdict(list)
         for axis in flow.filters:
@@ -99,13 +101,13 @@ class Choices:
         gone = self._gone(plan)
         return {at: np.flatnonzero(gone[row]) for at, row in self._labels.items() if any(gone[row])}
 
-    def silenced(self, plan: Sequence[int]) -> Arrays:
+    def silenced(self, plan: Sequence[int], moments: Arrays) -> Arrays:
         """The weights that change if no layer is to read these channels."""
         changed: Arrays = {}
         for (name, axis), positions in self.slices(plan).items():
             if (name, axis) in self._flow.readers:
                 weight = changed.setdefault(name, self._weights[name].copy())
-                np.moveaxis(weight, axis, 0)[positions] = 0
+                silence(np.moveaxis(weight, axis, 0), positions, moments.get(name))
         return changed
 
     def flops(self, plan: Sequence[int] | None = None) -> int:

@@ -20,11 +20,12 @@ from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
 from taskkit.deploy import verify
 from taskkit.deploy.networks import Network, gist
-from taskkit.deploy.prune import sensitivity, surgery
+from taskkit.deploy.prune import refit, sensitivity, surgery
 from taskkit.deploy.prune.choice import LEAST_KEPT, MULTIPLE, Choices
 from taskkit.deploy.prune.graph import Flow
 from taskkit.deploy.scoring import choose_split, scoring
 from taskkit.deploy.stored import Stored
+from taskkit.deploy.trial import Trial
 from taskkit.deploy.verify import Call
 from taskkit.engine import checkpoint, device, runs, weights
 from taskkit.engine.evaluation import Scorer, Scores
@@ -34,6 +35,8 @@ from taskkit.job import Job, Split, section
 from taskkit.task import Batch, Node
 
 log = logging.getLogger("taskkit")
+
+_ANALYSED, _REFITTED = 64, 256
 
 
 @dataclass(frozen=True)
@@ -70,17 +73,22 @@ def prune_stored(
     _require_new(out)
     original = stored.network()
     split, name = choose_split(stored, data, None, overrides)
-    calls = sensitivity.sample_calls(job, split, original)
     scores = [_score(job, split, original)]
+    calls = list(sensitivity.draw(job, split, split.samples, original, _ANALYSED))
+    if not calls:
+        raise UserError(f"Hardly any of {name} is usable. Run `taskkit check` on it.")
     sample = {key: value[:1] for key, value in calls[0].batch.items()}
     training = _training_batch(job, split) if hasattr(original.model, "train_inputs") else sample
 
     choices = _choices(stored, sample, training, criterion, share)
-    curves = sensitivity.measure(original, calls, choices, [criterion, job.config["Architecture"]])
+    moments = _moments(stored, Trial(data, overrides, split=split), split, original, choices)
+    settings = [criterion, job.config["Architecture"]]
+    curves = sensitivity.measure(original, calls, choices, moments, settings)
     plan = choices.plan(curves, (1 - share) * choices.flops())
-    pruned = stored.network()
+    pruned, silenced = stored.network(), choices.silenced(plan, moments)
+    weights.write(pruned.model, weights.read(pruned.model) | silenced)
     edit = surgery.cut(pruned.model, choices.slices(plan))
-    _verify(original, choices.silenced(plan), pruned, calls[0].batch, training)
+    _verify(original, silenced, pruned, calls[0].batch, training)
     scores.append(_score(job, split, pruned))
     _require_new(out)
     checkpoint.save(out, _header(stored, edit), {"model": weights.read(pruned.model)})
@@ -92,7 +100,7 @@ def prune_stored(
         if count:
             left = group.width - count * group.span
             log.info("Cut %s from %d to %d channels", group.name, group.width, left)
-    log.info("Wrote %s. It equals the original with those channels silenced", out)
+    log.info("Wrote %s, verified against the original with those channels silenced", out)
     shapes = ", ".join(f"{key} {list(sample[key].shape)}" for key in original.inputs)
     _compare(result, job.build("Metric").main_indicator, f"on {shapes}", f"on {name}")
     _warn_of_frozen(job, pruned.model, edit)
@@ -148,6 +156,22 @@ def _choices(
         raise UserError(f"--flops {share} is out of reach. {reach}. {remedy}.")
     log.info("%s", reach)
     return choices
+
+
+def _moments(
+    stored: Stored, trial: Trial, split: Split, network: Network, choices: Choices
+) -> Arrays:
+    """Of training samples: fitting to those that are scored would flatter the result."""
+    try:
+        samples = trial.training(stored).samples
+    except UserError:
+        log.warning(
+            "Without training data the remaining weights are not refitted, so the score will drop "
+            "further. Name a folder with a train and a val split with --data"
+        )
+        return {}
+    running = sensitivity.draw(stored.job, split, samples, network, _REFITTED)
+    return refit.second_moments(network.model, choices.readers, running)
 
 
 def _verify(

@@ -7,19 +7,21 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from taskkit.data.batches import EvalBatches
+from taskkit.data.samples import Samples
 from taskkit.deploy.networks import Network
 from taskkit.deploy.prune.choice import Choices
 from taskkit.deploy.verify import Call
 from taskkit.engine import weights
 from taskkit.engine.checkpoint import write_atomically
 from taskkit.engine.evaluation import outputs_for
+from taskkit.engine.weights import Arrays
 from taskkit.errors import UserError, counted
 from taskkit.job import Job, Split
 from taskkit.task import Batch
@@ -27,15 +29,15 @@ from taskkit.task import Batch
 log = logging.getLogger("taskkit")
 
 _SHARES = (0.125, 0.25, 0.5, 0.75)
-_MOST_SAMPLES, _MOST_VALUES, _BATCH = 64, 6_000_000, 16
+_VALUES_PER_SAMPLE, _BATCH = 100_000, 16
 
 
-def sample_calls(job: Job, split: Split, network: Network) -> list[Call]:
-    """What the network reads and gives for a seeded draw of the samples."""
+def draw(job: Job, split: Split, samples: Samples, network: Network, most: int) -> Iterator[Call]:
+    """Run the network as `split` would on a seeded draw of `most` samples, or fewer large ones."""
     size = min(_BATCH, split.loader.batch_size_per_card)
-    batches = EvalBatches(split.samples, split.pipeline("eval"), size, network.inputs)
-    batches.indices = np.random.default_rng(0).permutation(batches.indices)
-    postprocess, calls = job.build("PostProcess"), []
+    batches = EvalBatches(samples, split.pipeline("eval"), size, network.inputs)
+    batches.indices = np.random.default_rng(0).permutation(batches.indices)[:most]
+    postprocess, calls, values = job.build("PostProcess"), [], 0
 
     def noting(batch: Batch) -> dict[str, Any]:
         outputs = network(batch)
@@ -46,11 +48,11 @@ def sample_calls(job: Job, split: Split, network: Network) -> list[Call]:
     for number in range(len(batches)):
         for batch in batches(number)[0]:
             outputs_for(postprocess, noting, batch)
-        samples = sum(len(call.batch["meta"]) for call in calls)
-        values = sum(call.batch[name].size for call in calls for name in network.inputs)
-        if samples >= _MOST_SAMPLES or values >= _MOST_VALUES:
-            break
-    return calls
+        values += sum(call.batch[name].size for call in calls for name in network.inputs)
+        yield from calls
+        calls.clear()
+        if values >= most * _VALUES_PER_SAMPLE:
+            return
 
 
 def copied_arrays(outputs: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -58,11 +60,11 @@ def copied_arrays(outputs: dict[str, Any]) -> dict[str, np.ndarray]:
 
 
 def measure(
-    network: Network, calls: Sequence[Call], choices: Choices, settings: object
+    network: Network, calls: Sequence[Call], choices: Choices, moments: Arrays, settings: object
 ) -> list[dict[int, float]]:
     """For each group, the change by how many labels go. `settings` are part of the cache's key."""
     inputs = [call.batch[name] for call in calls for name in network.inputs]
-    cache = _Cache(settings, [*weights.read(network.model).values(), *inputs])
+    cache = _Cache(settings, [*weights.read(network.model).values(), *inputs, *moments.values()])
     log.info(
         "Sensitivity of %s, on %s: the change in the outputs, by channels cut",
         counted(len(choices.groups), "group"),
@@ -77,7 +79,7 @@ def measure(
             key = f"{at} {group.name} {count}"
             if key not in cache.found:
                 plan = [count * (other is group) for other in choices.groups]
-                with weights.swapped_in(network.model, choices.silenced(plan)):
+                with weights.swapped_in(network.model, choices.silenced(plan, moments)):
                     cache.add(key, _change(calls, [network(call.batch) for call in calls]))
             curve[int(count)] = cache.found[key]
         curves.append(curve)
