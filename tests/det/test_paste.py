@@ -45,7 +45,7 @@ def test_pasted_text_is_labelled_where_it_lies_and_covers_nothing(seed):
 
     shapes = shapely.polygons(result["polys"])
     assert shapely.equals(shapes[:2], shapely.polygons(OWN)).all()
-    assert shapely.intersects(shapes[:, None], shapes).sum() == len(shapes)
+    assert all(shape.intersects(shapes).sum() == 1 for shape in shapes)
     assert shapely.box(0, 0, 160, 120).covers(shapes).all()
     rows, columns = np.indices((120, 160)) + 0.5
     changed = (result["image"] != sample["image"]).any(axis=2)
