@@ -48,6 +48,7 @@ class Writer:
         needed = {index for name in layers for index in self._plan["layers"][name]}
         unneeded = {name for name, index in self._points.items() if index not in needed}
         draft.bypass([node for node in draft.nodes if unneeded.intersection(node.input[1:])])
+        draft.bypass(self._repeated_after_relu(draft))
         weights = {self._weights[name] for name in layers}
         rounded: dict[str, int] = {}  # the point whose grid a tensor is on
         products = {node.output[0] for node in draft.nodes if weights.intersection(node.input[1:])}
@@ -75,6 +76,17 @@ class Writer:
                 nodes.append(node)
         draft.nodes = nodes
         draft.save(path)
+
+    def _repeated_after_relu(self, draft: Draft) -> list[Any]:
+        """Marks that lead only to a ReLU and another mark. One rounding will do, which the
+        convolution's kernel joins with the ReLU."""
+        readers = draft.readers()
+        marks = [node for node in draft.nodes if self._points.keys() & node.input[1:]]
+        marked = {node.input[0] for node in marks if readers[node.input[0]] == 1}
+        rectified = {
+            n.input[0] for n in draft.nodes if n.op_type == "Relu" and n.output[0] in marked
+        }
+        return [n for n in marks if n.output[0] in rectified and readers[n.output[0]] == 1]
 
     def _widened(self, draft: Draft, node: Any, point: int) -> list[Any]:
         """The fast kernel reads channels in fours, so a convolution of fewer gets empty ones."""

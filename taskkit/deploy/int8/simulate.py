@@ -101,7 +101,7 @@ def _round_weight(is_linear: bool, weight: Tensor) -> Tensor:
     """Each output channel has a step of its own. So a BatchNorm, which only scales channels,
     gives the same integers whether it is folded in before the rounding or applied after."""
     rows = weight if is_linear else weight.reshape([weight.shape[0], -1])
-    largest = rows.abs().max(axis=0 if is_linear else 1, keepdim=True)
+    largest = rows.abs().amax(axis=0 if is_linear else 1, keepdim=True)
     steps = (largest / LARGEST_WEIGHT).clip(min=SMALLEST_STEP)
     return (_round(1.0, rows / steps) * steps).reshape(weight.shape)
 
@@ -137,7 +137,7 @@ class _Point(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.watching or (self.training and not self.pact):
-            self.seen += [x.detach().min().item(), x.detach().max().item()]
+            self.seen += [x.detach().amin().item(), x.detach().amax().item()]
         if not self.used:
             return x
         x = x if x.dtype == paddle.float32 else x.astype("float32")
