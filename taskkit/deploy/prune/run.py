@@ -1,5 +1,6 @@
 """`taskkit prune`: analyse, cut, verify, compare and save."""
 
+import json
 import logging
 import math
 import os
@@ -104,7 +105,7 @@ def prune_stored(
     shapes = ", ".join(f"{key} {list(sample[key].shape)}" for key in original.inputs)
     _compare(result, job.build("Metric").main_indicator, f"on {shapes}", f"on {name}")
     _warn_of_frozen(job, pruned.model, edit)
-    log.info("Fine-tune it with: %s", _command(stored, out, data, config))
+    log.info("Fine-tune it with: %s", _command(stored, out, data, config, overrides))
     return result
 
 
@@ -264,18 +265,30 @@ def _warn_of_frozen(job: Job, model: Any, edit: Node) -> None:
         )
 
 
-def _command(stored: Stored, out: Path, data: Data | None, config: ConfigLike | None) -> str:
+def _command(
+    stored: Stored,
+    out: Path,
+    data: Data | None,
+    config: ConfigLike | None,
+    overrides: Mapping[str, Any],
+) -> str:
     """The model's own recipe, in a new folder, for a third of the steps that trained it."""
-    own = stored.path.with_name(runs.CONFIG)
-    if not isinstance(config, str | os.PathLike):
-        config = own if own.is_file() else "YOUR_CONFIG"
-    words = ["taskkit", "train", "-c", os.fspath(config)]
-    if isinstance(data, str | os.PathLike):
-        words += ["--data", os.fspath(data)]
+    header, own = stored.header or {}, stored.path.with_name(runs.CONFIG)
+    if header and own.is_file():
+        config = own
+    elif header.get("origin", {}).get("with_data"):
+        data = data or "YOUR_DATA"
+    words = ["taskkit", "train", "-c", _path_or(config, "YOUR_CONFIG")]
+    words += ["--data", _path_or(data, "YOUR_DATA")] * (data is not None)
     words += ["-o", f"Global.pretrained_model={out}"]
     words.append(f"Global.save_model_dir={runs.OUTPUT / out.stem}")
     settings = section(stored.job.config, "Global")
     words += [f"Global.{k}=null" for k in ("checkpoints", "pretrained_parts") if settings.get(k)]
-    if steps := section(stored.header or {}, "progress").get("step"):
+    words += [f"{k}={json.dumps(v)}" for k, v in overrides.items() if k.startswith("Architecture")]
+    if steps := section(header, "progress").get("step"):
         words.append(f"Global.max_steps={math.ceil(steps / 3)}")
     return shlex.join(words)
+
+
+def _path_or(given: object, placeholder: str) -> str:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else placeholder
