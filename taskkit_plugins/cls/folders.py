@@ -94,7 +94,8 @@ def find_class_data(folder: Path, encoding: str | None, label_format: ClassForma
     raise UserError(
         f"{folder}: found no classes{f' as {label_format}' if label_format else ''}. Put the "
         "images in a folder per class (cat/1.jpg, or train/cat/1.jpg), or add a list such as "
-        "train.txt with lines of `path label`." + near_miss(folder)
+        "train.txt with lines of `path label`, or a CSV file of just the two columns `path,label`."
+        + near_miss(folder)
     )
 
 

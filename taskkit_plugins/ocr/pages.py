@@ -1,6 +1,7 @@
 """Images, folders and PDFs as decoded pages, one at a time."""
 
 import io
+import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import BadSample, SkipSample, UserError
+from taskkit import BadSample, SkipSample, UserError, listing
 from taskkit_plugins.vision.images import MAX_PIXELS, decode, opened
-from taskkit_plugins.vision.paths import head, is_image, walk
+from taskkit_plugins.vision.paths import files_under, head, is_image
 from taskkit_plugins.vision.regions import Regions
+
+log = logging.getLogger("taskkit")
 
 MAX_SIDE = 32_000  # OpenCV warps nothing larger
 FAULTS = (SkipSample, UserError)
@@ -51,10 +54,10 @@ def cause_of(error: Exception, source: str) -> str:
 def pages_of(inputs: Iterable[str], dpi: int) -> Iterator[Page]:
     for name in inputs:
         path = Path(name).expanduser()
-        files = [path]
-        if path.is_dir():
-            files = [parent / file for parent, names in walk(path) for file in names]
-            files = [file for file in files if is_image(file) or file.suffix.lower() == ".pdf"]
+        if not path.exists():
+            yield Page(name, error=f"no such file or folder; relative paths start at {Path.cwd()}")
+            continue
+        files = _readable_in(path) if path.is_dir() else [path]
         if not files:
             yield Page(name, error="this folder holds no images or PDFs")
         for file in files:
@@ -65,6 +68,13 @@ def pages_of(inputs: Iterable[str], dpi: int) -> Iterator[Page]:
                 )
             except FAULTS as error:
                 yield Page(str(file), error=cause_of(error, str(file)))
+
+
+def _readable_in(folder: Path) -> list[Path]:
+    usable = {file: is_image(file) or file.suffix.lower() == ".pdf" for file in files_under(folder)}
+    if others := [file for file in usable if not usable[file]]:
+        log.warning("%s: not read, by their suffixes: %s", folder, listing(others, 3))
+    return [folder / file for file in usable if usable[file]]
 
 
 def _limit(width: float, height: float, remedy: str) -> None:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from taskkit import BadSample, Sample
-from taskkit_plugins.vision.lists import unquoted
+from taskkit_plugins.vision.lists import unquoted, word_in
 from taskkit_plugins.vision.paired import PairedDataSet
 from taskkit_plugins.vision.regions import limit_polygons
 
@@ -14,7 +14,10 @@ _LINE = re.compile(
     rf"(?P<corners>{_CELL}(?P<gap>[,;\t])(?:{_CELL}(?P=gap)){{6}}{_CELL})(?:(?P=gap)(?P<text>.*))?",
     re.ASCII,
 )
-_BOX = re.compile(r"[, ]+".join([f"({_NUMBER})"] * 4 + ['"(.*)"']), re.ASCII)
+_BOX = re.compile(
+    r"[,;\t ]{1,9}".join([f'(?:" ?)?({_NUMBER})"?'] * 4) + r'(?:[,;\t]|(?= ))( *".*")[,;\t ]*',
+    re.ASCII,
+)
 _MORE_POINTS = re.compile(rf"(?:{_CELL}[,;\t]){{4}}", re.ASCII)
 _HEADING = re.compile(r'"?x_?[01]"? *[,;\t] *"?y_?[01]|sep=.$', re.IGNORECASE)
 _SCRIPT = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),")
@@ -34,21 +37,23 @@ class ICDARDataSet(PairedDataSet):
     def parse(self, text: str, source: str, image: Path | None) -> Sample:
         limit_polygons(len(re.findall(r"(?m)^[^\d\n]{0,12}\d", text)), 4, source)
         lines = text.split("\n")
-        boxes = {n: _BOX.fullmatch(line.strip()) for n, line in enumerate(lines, 1) if line.strip()}
-        if next(iter(boxes.values()), None):
-            return {"label": [_box_region(box, f"{source}:{n}") for n, box in boxes.items()]}
+        quads = any(_LINE.fullmatch(line.lstrip()) for line in lines)
+        boxes = not quads and any(_BOX.fullmatch(line.strip()) for line in lines)
         rows: list[re.Match[str]] = []
         for number, line in enumerate(lines, 1):
             if not line.strip(",; \t\xa0") or (not rows and _HEADING.match(line.strip())):
                 continue
-            row, place = _LINE.fullmatch(line.lstrip()), f"{source}:{number}"
+            row, place = (_BOX if boxes else _LINE).fullmatch(line.lstrip()), f"{source}:{number}"
             if not row:
-                cause = "a line is not `x1,y1,x2,y2,x3,y3,x4,y4,text`; correct or remove it"
+                form = 'left top right bottom "text"' if boxes else "x1,y1,x2,y2,x3,y3,x4,y4,text"
+                cause = f"a line is not `{form}`; correct or remove it"
                 raise BadSample(cause, place)
-            if _MORE_POINTS.match(row["text"] or ""):
+            if not boxes and _MORE_POINTS.match(row["text"] or ""):
                 cause = "a line has over four corners; give such polygons in a label list"
                 raise BadSample(cause, place)
             rows.append(row)
+        if boxes:
+            return {"label": list(map(_box_region, rows))}
         texts, notes = _texts(rows, source.lower().endswith(".csv"))
         label = []
         for row, words in zip(rows, texts, strict=True):
@@ -58,12 +63,10 @@ class ICDARDataSet(PairedDataSet):
         return {"label": label, "notes": notes}
 
 
-def _box_region(box: re.Match[str] | None, place: str) -> Sample:
-    if not box:
-        raise BadSample('a line is not `left top right bottom "text"`; correct or remove it', place)
+def _box_region(box: re.Match[str]) -> Sample:
     left, top, right, bottom = map(float, box.groups()[:4])
     points = [[left, top], [right, top], [right, bottom], [left, bottom]]
-    return {"transcription": re.sub(r'\\(["\\])', r"\1", box[5]), "points": points}
+    return {"transcription": word_in(box[5]), "points": points}
 
 
 def _texts(rows: list[re.Match[str]], is_csv: bool) -> tuple[list[str], list[str]]:

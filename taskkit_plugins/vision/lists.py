@@ -28,6 +28,13 @@ def unquoted(cell: str, by_spreadsheet: bool) -> str:
     )
 
 
+def word_in(cell: str) -> str:
+    """ICDAR's `"text"`, with `\\"` for a quote, also inside a spreadsheet's own quotes."""
+    text = cell if cell.startswith(" ") else unquoted(cell, by_spreadsheet=True)
+    quoted = re.fullmatch(r'\s+"(.*)"\s*' if text != cell else r'\s*"(.*)"', text)
+    return re.sub(r'\\(["\\])', r"\1", quoted[1] if quoted else text)
+
+
 def find_listed(list_file: Path, root: Path, name: str) -> Path | None:
     if (found := locate(root, name)) or list_file.name != "Label.txt":
         return found
@@ -101,23 +108,18 @@ class LabelList:
 
 
 class WordList(LabelList):
-    """Lines of `word_1.png, "text"`, with `\\"` for a quote; also as a spreadsheet saves them."""
+    """Lines of `word_1.png, "text"`, also as a spreadsheet saves them."""
 
     def entry(self, index: int) -> tuple[int, str, str]:
         number, line = self.lines[index + self.headings]
         if entry := WORD_ENTRY.match(line):
             gap = line[entry.end(1)]
             cell = entry[2].rstrip(gap + " \t")
-            label = cell if cell.startswith(" ") else unquoted(cell, by_spreadsheet=True)
-            if quoted := re.fullmatch(r' +"(.*)"' if label != cell else r' *"(.*)"', label):
-                label = quoted[1]
-            elif label == cell and (gap in cell or cell.lstrip().startswith('"')):
-                entry = None
-        if not entry:
-            raise UserError(
-                f'{self.lines.path}:{number}: write this line as `word.png, "text"`, or remove it.'
-            )
-        return number, entry[1], re.sub(r'\\(["\\])', r"\1", label)
+            if re.fullmatch(r' *".*"', cell) or not (gap in cell or cell.lstrip().startswith('"')):
+                return number, entry[1], word_in(cell)
+        raise UserError(
+            f'{self.lines.path}:{number}: write this line as `image.png, "label"`, or remove it.'
+        )
 
 
 class SimpleDataSet:

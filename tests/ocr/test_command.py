@@ -147,7 +147,10 @@ def test_folders_pdfs_and_tiffs_give_every_page(ocr):
     Path("in/deep").mkdir(parents=True)
     save_pages("in/a.PDF", "rgb brg", "", "grg")
     save_pages("in/deep/b.tif", "bgr", "rbr")
-    pages = json.loads(ocr("in", "--json").out)
+    Path("in/photo.heic").touch()
+    out, err = ocr("in", "--json")
+    assert "not read, by their suffixes: photo.heic" in err
+    pages = json.loads(out)
     assert [(page["page"], page["text"]) for page in pages] == [
         (1, "rgb brg"),
         (2, ""),
@@ -169,7 +172,7 @@ def test_unreadable_inputs_do_not_lose_the_rest(ocr):
     document = pypdfium2.PdfDocument("one.pdf")
     document.new_page(14000, 14000, index=0)
     document.save("huge.pdf")
-    causes = {"gone.png": "No such file", "empty": "no images", "cut.png": "damaged"}
+    causes = {"gone.png": "no such file", "empty": "no images", "cut.png": "damaged"}
     causes |= {"bad.pdf": "no PDF", "huge.pdf": "lower --dpi"}
     out, err = ocr(*causes, "page.png", "--json", code=2)
     *failed, second, last = json.loads(out)

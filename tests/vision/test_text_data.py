@@ -151,6 +151,20 @@ def test_a_list_in_another_form_is_shown():
         find_text_data(Path("data").resolve())
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '1, 2, 9, 7," ""No. 5"""',
+        '"1"," 2"," 9"," 7"," ""No. 5"""',
+        'sep=;\n1;2;9;7;"No. 5";;\n;;;;;\n',
+        '1\t2\t9\t7\t"No. 5"',
+    ],
+)
+def test_icdar_2013_as_a_spreadsheet_saves_it(text):
+    write({"1.png": None, "gt_1.txt": text})
+    assert ICDARDataSet("data")[0]["label"] == [{"transcription": "No. 5", "points": QUAD}]
+
+
 @pytest.mark.parametrize("gap", [" ", ", "])
 def test_icdar_2013_has_boxes(gap):
     line = gap.join(["1", "2", "9", "7", r'"\"A\", b"'])
