@@ -103,9 +103,9 @@ def open_stored(
     if model is not None:
         path = runs.find_weights(Path(model), "MODEL")
     elif given is not None:
-        path = _weights_of(section(override(given, _of_global(overrides)), "Global"), name)
-        pretrained = named["pretrained_model"]
-        if pretrained and path != runs.find_weights(str(pretrained), "Global.pretrained_model"):
+        chosen, key = _weights_of(section(override(given, _of_global(overrides)), "Global"), name)
+        path = runs.find_weights(chosen, key)
+        if named["pretrained_model"] and key != "Global.pretrained_model":
             log.warning(
                 "Global.pretrained_model is not used, as Global.checkpoints and the config's own "
                 "run come first. To use it, name it as MODEL"
@@ -172,14 +172,15 @@ def _of_global(overrides: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in overrides.items() if key.split(".")[0] == "Global"}
 
 
-def _weights_of(settings: Node, name: str) -> Path:
+def _weights_of(settings: Node, name: str) -> tuple[str | Path, str]:
+    """What a config stands for, and the key that names it."""
     if settings.get("checkpoints"):
-        return runs.find_weights(str(settings["checkpoints"]), "Global.checkpoints")
+        return str(settings["checkpoints"]), "Global.checkpoints"
     folders = runs.runs_of(name, settings.get("save_model_dir"))
     if run := runs.newest(filter(runs.has_weights, folders)):
-        return runs.find_weights(run, "MODEL")
+        return run, "MODEL"
     if settings.get("pretrained_model"):
-        return runs.find_weights(str(settings["pretrained_model"]), "Global.pretrained_model")
+        return str(settings["pretrained_model"]), "Global.pretrained_model"
     raise UserError(
         f"The config {name} has no run with saved weights. Train it first, or name weights with "
         "-o Global.checkpoints=FILE."
