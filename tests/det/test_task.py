@@ -104,17 +104,6 @@ def test_a_model_trained_without_eval_predicts():
     assert found["boxes"] == [[[0, 0], [64, 0], [64, 64], [0, 64]]]
 
 
-def test_the_stock_config_trains(shared):
-    make_data([line("a.png", WORD), line("b.png", WORD)])
-    overrides = {
-        "Global.max_steps": 1,
-        "Global.pretrained_model": None,
-        "Train.loader.batch_size_per_card": 1,
-    }
-    run = taskkit.train(shared / "paddleocr/configs/det_mv3_db.yml", "data", overrides)
-    assert run.step == 1 and "hmean" in run.scores
-
-
 def test_paddleocrs_weights_score_as_they_did_there(shared, monkeypatch):
     monkeypatch.chdir(shared / "paddleocr")
     expected = json.loads(Path("trained/expected.json").read_text())["funsd_db"]

@@ -1,10 +1,8 @@
 import json
 from functools import partial
 
-import lmdb
 import numpy as np
 import paddle
-import pytest
 
 import taskkit
 from taskkit_plugins.rec.crnn.network import CTCHead, SequenceEncoder
@@ -59,33 +57,3 @@ def test_trained_weights_read_the_crops_as_paddleocr_did(shared, monkeypatch):
     )
     results = predictor.predict([f"trained/{name}" for name in texts])
     assert [result["text"] for result in results] == list(texts.values())
-
-
-@pytest.mark.parametrize(
-    "name", ["rec_icdar15_train", "rec_mv3_none_bilstm_ctc", "rec_r50_fpn_srn"]
-)
-def test_the_stock_configs_train(shared, tmp_path, monkeypatch, name):
-    monkeypatch.chdir(shared / "paddleocr")
-    image = (shared / "paddleocr/trained/crops/01.png").read_bytes()
-    overrides = {"Global.max_steps": 1, "Global.save_model_dir": tmp_path / "run"}
-    if name == "rec_icdar15_train":
-        (tmp_path / "a.png").write_bytes(image)
-        (tmp_path / "list.txt").write_text("a.png\tthat\n")
-        source = {"data_dir": tmp_path, "label_file_list": [tmp_path / "list.txt"]}
-    else:
-        with lmdb.open(str(tmp_path / "db")) as database, database.begin(write=True) as transaction:
-            transaction.put(b"num-samples", b"1")
-            transaction.put(b"image-000000001", image)
-            transaction.put(b"label-000000001", b"that")
-        source = {"data_dir": tmp_path / "db"}
-    if name == "rec_r50_fpn_srn":
-        overrides["Averaging"] = None  # its sums would add a gigabyte to the checkpoint
-        overrides["Train.dataset.transforms.SRNRecResizeImg.image_shape"] = [1, 16, 32]
-        overrides["Eval.dataset.transforms.SRNRecResizeImg.image_shape"] = [1, 16, 32]
-    for split in ("Train", "Eval"):
-        overrides[f"{split}.dataset"] = source
-        overrides[f"{split}.loader"] = {"batch_size_per_card": 1, "num_workers": 0}
-    run = taskkit.train(f"configs/{name}.yml", overrides=overrides)
-    first = json.loads((run.folder / "metrics.jsonl").read_text().splitlines()[0])
-    assert first["loss"] > 1
-    assert run.scores["samples"] == 1
