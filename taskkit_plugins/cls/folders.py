@@ -10,7 +10,7 @@ from typing import Literal
 
 from taskkit import BadSample, Layout, Lines, Node, Sample, Shared, UserError, listing
 from taskkit_plugins.cls.labels import label_of
-from taskkit_plugins.vision.find_lists import find_lists, near_miss, spaced
+from taskkit_plugins.vision.find_lists import find_lists, no_labels, spaced
 from taskkit_plugins.vision.image_sets import find_image_sets, listed
 from taskkit_plugins.vision.labels import class_name, readable
 from taskkit_plugins.vision.layouts import (
@@ -23,7 +23,14 @@ from taskkit_plugins.vision.layouts import (
 )
 from taskkit_plugins.vision.lists import SimpleDataSet
 from taskkit_plugins.vision.pairs import Pair
-from taskkit_plugins.vision.paths import holds_images, images_under, is_image, is_junk, walk
+from taskkit_plugins.vision.paths import (
+    files_under,
+    holds_images,
+    images_under,
+    is_image,
+    is_junk,
+    walk,
+)
 from taskkit_plugins.vision.text_data import TextFormat
 
 log = logging.getLogger("taskkit")
@@ -49,11 +56,8 @@ class ClassFolders:
         self._files: list[str] = []
         unused: list[str] = []
         for folder in _subfolders(self._root):
-            files = [
-                (parent / name).relative_to(self._root).as_posix()
-                for parent, names in walk(folder)  # one by one, as two may link to one place
-                for name in names
-            ]
+            # One by one, as two may link to one place.
+            files = [file.as_posix() for file in files_under(self._root, folder.name)]
             self._files += filter(is_image, files)
             unused += [file for file in files if not is_image(file)] if files else [folder.name]
         unused += _loose_images(self._root)
@@ -89,13 +93,11 @@ def find_class_data(folder: Path, encoding: str | None, label_format: ClassForma
     finders: dict[str, Finder] = {"list": _lists, "table": _table, "folders": find_folders}
     if label_format is None and (lists := _lists(folder, encoding)):
         finders |= {"list": lambda *_: lists, "folders": partial(_rival_folders, lists)}
-    if layout := choose(folder, finders, label_format, encoding):
-        return layout
-    raise UserError(
-        f"{folder}: found no classes{f' as {label_format}' if label_format else ''}. Put the "
-        "images in a folder per class (cat/1.jpg, or train/cat/1.jpg), or add a list such as "
-        "train.txt with lines of `path label`, or a CSV file of just the two columns `path,label`."
-        + near_miss(folder)
+    return choose(folder, finders, label_format, encoding) or no_labels(
+        folder,
+        label_format or "class",
+        "a folder per class (cat/1.jpg, or train/cat/1.jpg), a list such as train.txt with lines "
+        "of `path label`, or a CSV file of just the two columns `path,label`",
     )
 
 
@@ -176,12 +178,11 @@ def find_folders(folder: Path, encoding: str | None) -> Reading | None:
         "no lists with lines of `path label`": tables,
     }
     description = f"class folders in {', '.join(described)}"
-    return Reading(
-        description,
-        splits,
-        left_out(folder, spare),
-        lambda: len(used) or sum(len(_classified(root)) for root in roots.values()),
-    )
+
+    def labelled() -> int:
+        return len(used) or sum(len(_classified(root)) for root in roots.values())
+
+    return Reading(description, splits, left_out(folder, spare), labelled)
 
 
 def _classified(root: Path) -> list[Path]:

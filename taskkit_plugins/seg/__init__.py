@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, UserError, listing
+from taskkit import Dataset, Inspection, Layout, Sample, Shared, UserError, listing
 from taskkit_plugins.seg.derive import derive_mask_classes
 from taskkit_plugins.seg.layouts import MaskFormat, find_masks
 from taskkit_plugins.seg.masks import VOID, DecodeMask, Value, as_values, read_mask
@@ -20,7 +20,7 @@ from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.heads import carry_classes
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import ClassList, listed_classes
-from taskkit_plugins.vision.task import ImageTask, only, source_of, take_notes, with_shared
+from taskkit_plugins.vision.task import ImageTask, source_of, take_notes, with_shared
 
 log = logging.getLogger("taskkit")
 
@@ -123,9 +123,6 @@ class Segmentation(ImageTask):
         ours: Mapping[str, Any],
     ) -> dict[str, np.ndarray]:
         return carry_classes(weights, theirs.get("classes"), model, ours["classes"], axis=0)
-
-    def prediction_transforms(self, training: list[Node]) -> list[Node]:
-        return only(training, "DecodeImage", "Rescale", "NormalizeImage", "ToCHWImage")
 
     def describe(self, prediction: Mapping[str, Any]) -> str:
         return listing([text for _, text in largest_first(prediction["areas"])], 6)

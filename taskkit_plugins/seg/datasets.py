@@ -12,7 +12,6 @@ from taskkit_plugins.seg.pairing import pair_masks
 from taskkit_plugins.vision import shapes
 from taskkit_plugins.vision.lists import SimpleDataSet
 from taskkit_plugins.vision.paired import PairedDataSet, SplitName
-from taskkit_plugins.vision.pairs import Pair
 from taskkit_plugins.vision.paths import is_image, locate, tidy
 
 
@@ -66,12 +65,7 @@ class MaskFolders(PairedMasks):
     their few colours, unless `label_dir` holds them."""
 
     title, suffixes = "mask files", (".png",)
-
-    @classmethod
-    def pair(
-        cls, root: Path, image_dir: str = "", label_dir: str = ""
-    ) -> tuple[list[Pair], list[Path]]:
-        return pair_masks(root, image_dir, label_dir)
+    pair = staticmethod(pair_masks)
 
     def read(self, file: Path, source: str, image: Path | None) -> Sample:
         return {"label": file, "meta": {"source": str(image), "listed_classes": self.legend.names}}

@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 from taskkit import BadSample, Sample
 from taskkit_plugins.seg.datasets import PairedMasks
 from taskkit_plugins.seg.masks import StoredMask, Value
-from taskkit_plugins.vision.images import limit_pixels, opened, probe
+from taskkit_plugins.vision.images import MAX_PIXELS, opened, probe, too_large
 from taskkit_plugins.vision.labelme import Document, LabelMeFiles, Shape
 from taskkit_plugins.vision.labels import class_name
 
@@ -18,7 +18,8 @@ class LabelMeMasks(PairedMasks, LabelMeFiles):
 
     def fields(self, document: Document, source: str) -> Sample:
         height, width = document.size or probe(document.image)
-        limit_pixels(width, height, source)
+        if height * width > MAX_PIXELS:
+            raise too_large(source)
         canvas, names = Image.new("I", (width, height)), [BACKGROUNDS[0]]
         for shape in document.shapes:
             if not (name := class_name(shape.label)):

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from taskkit import Layout, Lines, UserError
+from taskkit import Layout, Lines
 from taskkit_plugins.seg.datasets import MaskFolders
 from taskkit_plugins.seg.labelme import LabelMeMasks
 from taskkit_plugins.seg.legend import find_legend
-from taskkit_plugins.vision.find_lists import find_lists, near_miss, spaced
+from taskkit_plugins.vision.find_lists import find_lists, no_labels, spaced
 from taskkit_plugins.vision.layouts import Finder, Reading, choose
 from taskkit_plugins.vision.paths import is_image
 
@@ -21,12 +21,12 @@ def find_masks(
     finders: dict[str, Finder] = {"list": _lists, "labelme": LabelMeMasks.find}
     if label_format or not _lists(folder, encoding):  # a list's own masks are no rival to it
         finders["folders"] = MaskFolders.find
-    if not (layout := choose(folder, finders, label_format, encoding)):
-        raise UserError(
-            f"{folder}: found no {label_format or 'segmentation'} labels. Give it a folder of "
-            "images and a folder of PNG masks with the same names, or a list such as train.txt "
-            "with lines `images/a.jpg masks/a.png`, or LabelMe's JSON files." + near_miss(folder)
-        )
+    layout = choose(folder, finders, label_format, encoding) or no_labels(
+        folder,
+        label_format or "segmentation",
+        "a folder of images and a folder of PNG masks with the same names, a list such as "
+        "train.txt with lines of `images/a.jpg masks/a.png`, or LabelMe files",
+    )
     if labels_file or not (legend := find_legend(folder, encoding)):
         return layout
     return Layout(

@@ -13,7 +13,7 @@ from PIL import Image
 from taskkit import BadSample
 from taskkit_plugins.vision.images import opened
 from taskkit_plugins.vision.layouts import split_of
-from taskkit_plugins.vision.pairs import Pair, closest, settle
+from taskkit_plugins.vision.pairs import Pair, Pairing, closest, settle
 from taskkit_plugins.vision.paths import files_under, is_image, short_stem, stem_of
 
 _MASK_WORD = re.compile(r"mask|label|annot|seg|truth|(?<![a-z])gt", re.I)
@@ -24,11 +24,11 @@ _SIDE_PRODUCT = re.compile(r"object|instance|visuali[sz]|overlay|preview", re.I)
 _OTHER_VIEW = re.compile(r"_gt(Fine|Coarse)_(?!labelIds)")  # Cityscapes' colours and instances
 
 
-def pair_masks(root: Path, image_dir: str, label_dir: str) -> tuple[list[Pair], list[Path]]:
+def pair_masks(root: Path, image_dir: str, label_dir: str) -> Pairing:
     """As `pair_files` does for label files of text."""
     if label_dir and image_dir != label_dir:
         masks, images = _pictures(root, label_dir), _pictures(root, image_dir)
-        if len(images) < len(masks) and set(images) < set(masks):  # image_dir is inside label_dir
+        if set(images) < set(masks):  # image_dir is inside label_dir
             masks = sorted(set(masks) - set(images))
         images = sorted(set(images) - set(masks))
     elif label_dir:

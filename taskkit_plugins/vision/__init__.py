@@ -4,7 +4,8 @@ A sample starts as `{"image": a Path, encoded bytes or a BGR array, "label": the
 "meta": {"source": "train.txt:12"}}`.
 """
 
-from importlib import import_module
+# ruff: noqa: F401
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -16,32 +17,21 @@ if TYPE_CHECKING:
     from taskkit_plugins.vision.shapes import scene
     from taskkit_plugins.vision.task import ImageTask, with_shared
 
-__all__ = [
-    "ImageTask",
-    "add_to_list",
-    "decode",
-    "fast",
-    "images_under",
-    "save_picture",
-    "scene",
-    "with_shared",
-]
-
 # Imported on first use, so that a command's `--help` starts at once.
-_MODULES = {
-    "ImageTask": "task",
-    "add_to_list": "prelabels",
-    "decode": "images",
-    "images_under": "paths",
-    "save_picture": "draw",
-    "scene": "shapes",
-    "with_shared": "task",
+_LAZY = {
+    "ImageTask": "task:ImageTask",
+    "add_to_list": "prelabels:add_to_list",
+    "decode": "images:decode",
+    "fast": "fast:",
+    "images_under": "paths:images_under",
+    "save_picture": "draw:save_picture",
+    "scene": "shapes:scene",
+    "with_shared": "task:with_shared",
 }
+__all__ = list(_LAZY)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "fast":
-        return import_module(f"{__name__}.fast")
-    if name not in _MODULES:
+    if name not in _LAZY:
         raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    return resolve_name(f"{__name__}.{_LAZY[name]}")

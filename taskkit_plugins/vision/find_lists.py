@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
-from taskkit import Lines, Node
+from taskkit import Lines, Node, UserError
 from taskkit_plugins.vision.layouts import (
     SAMPLED,
     Reading,
@@ -75,12 +75,14 @@ def spaced(layout: Reading, encoding: str | None) -> Reading:
     return replace(layout, splits=splits)
 
 
-def near_miss(folder: Path) -> str:
-    """The end of a message that no labels were found: a list that is in some other form."""
-    for path in _candidates(walk(folder, _DEPTH)):
-        if line := next(filter(names_an_image, head(path).splitlines()), None):
-            return f"\n{path} names images, but in another form: {line[:120]!r}"
-    return ""
+def no_labels(folder: Path, kind: str, expected: str) -> NoReturn:
+    """Refuse a folder, and show any list that is in another form than the `expected` ones."""
+    lines = (
+        (at, line) for at in _candidates(walk(folder, _DEPTH)) for line in head(at).splitlines()
+    )
+    near = next(((at, line) for at, line in lines if names_an_image(line)), None)
+    hint = f"\n{near[0]} names images, but in another form: {near[1][:120]!r}" if near else ""
+    raise UserError(f"{folder}: found no {kind} labels. Expected {expected}.{hint}")
 
 
 def _candidates(tree: Iterable[tuple[Path, list[str]]]) -> Iterator[Path]:

@@ -35,12 +35,7 @@ def image_of(sample: Sample) -> ImageSource:
     return image
 
 
-def limit_pixels(width: int, height: int, name: str) -> None:
-    if width * height > MAX_PIXELS:
-        raise _too_large(name)
-
-
-def _too_large(name: str) -> UserError:
+def too_large(name: str) -> UserError:
     return UserError(
         f"{name or 'An image'}: over the limit of {MAX_PIXELS // 10**6} million pixels. "
         "Scale it down or cut it into tiles."
@@ -85,10 +80,11 @@ def opened(source: Path | str | bytes) -> Iterator[Image.Image]:
             raise BadSample("the image file is empty; replace or remove it", name)
         try:
             image = Image.open(file, formats=_FORMATS)
-            limit_pixels(image.width, image.height, name)
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large(name)
             yield image
         except Image.DecompressionBombError:
-            raise _too_large(name) from None
+            raise too_large(name) from None
         except UnidentifiedImageError:
             raise BadSample(
                 "the file is damaged or no image; save it as PNG or JPEG, or remove it", name

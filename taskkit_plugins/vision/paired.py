@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, listing, read_text
 from taskkit_plugins.vision.image_sets import find_image_sets, listed
 from taskkit_plugins.vision.layouts import Reading, group_splits, split_of
-from taskkit_plugins.vision.pairs import Pair, pair_files
+from taskkit_plugins.vision.pairs import Pair, Pairing, pair_files
 
 SplitName = Literal["train", "val", "test"]
 
@@ -46,9 +46,7 @@ class PairedDataSet:
             self.pairs = self._by_split(pairs).get(split, []) if split else self._usable(pairs)
 
     @classmethod
-    def pair(
-        cls, root: Path, image_dir: str = "", label_dir: str = ""
-    ) -> tuple[list[Pair], list[Path]]:
+    def pair(cls, root: Path, image_dir: str, label_dir: str) -> Pairing:
         return pair_files(root, cls.suffixes, cls.recognises, image_dir, label_dir)
 
     @staticmethod
@@ -102,7 +100,7 @@ class PairedDataSet:
     @classmethod
     def find(cls, folder: Path, encoding: str | None) -> Reading | None:
         """The layout of this format's files under `folder`."""
-        pairs, outdone = cls.pair(folder)
+        pairs, outdone = cls.pair(folder, "", "")
         if not pairs:
             return None
         choices = cls._splits(folder, pairs, encoding)

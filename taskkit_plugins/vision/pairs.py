@@ -34,13 +34,17 @@ class Pair(NamedTuple):
         return next(filter(split_of, folders), self.path.parent)
 
 
+Pairing = tuple[list[Pair], list[Path]]
+"""The pairs, and the folders of labels passed over, as another labels their images and more."""
+
+
 def pair_files(
     root: Path,
     suffixes: tuple[str, ...],
     recognises: Callable[[str], bool],
-    image_dir: str = "",
-    label_dir: str = "",
-) -> tuple[list[Pair], list[Path]]:
+    image_dir: str,
+    label_dir: str,
+) -> Pairing:
     """Each label file with its image, then the other images in those images' folders."""
     images = [path for path in files_under(root, image_dir) if is_image(path)]
     by_stem: dict[str, list[Path]] = {}
@@ -72,11 +76,8 @@ def pair_files(
     return settle(root, found, images) if recognised else ([], [])
 
 
-def settle(
-    root: Path, found: dict[Path, list[Pair]], images: list[Path]
-) -> tuple[list[Pair], list[Path]]:
-    """From the pairs of each folder of labels: one pair per image, labelled or not, and the
-    folders that are passed over, as another labels their images and more."""
+def settle(root: Path, found: dict[Path, list[Pair]], images: list[Path]) -> Pairing:
+    """From the pairs of each folder of labels to one pair per image, labelled or not."""
     covered = {at: {pair.image for pair in pairs if pair.image} for at, pairs in found.items()}
     times = Counter(image for labelled in covered.values() for image in labelled)
     rivals = [at for at in found if any(times[image] > 1 for image in covered[at])]

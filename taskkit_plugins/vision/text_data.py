@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from taskkit import Layout, UserError
-from taskkit_plugins.vision.find_lists import find_lists, near_miss
+from taskkit import Layout
+from taskkit_plugins.vision.find_lists import find_lists, no_labels
 from taskkit_plugins.vision.icdar import ICDARDataSet
 from taskkit_plugins.vision.labelme import LabelMeText
 from taskkit_plugins.vision.layouts import Finder, choose
@@ -42,13 +42,11 @@ def find_pages(
     folder: Path, encoding: str | None = None, label_format: PageFormat | None = None
 ) -> Layout:
     """Detection data in any layout."""
-    if layout := choose(folder, _PAGES, label_format, encoding):
-        return layout
-    raise UserError(
-        f"{folder}: found no {label_format or 'text detection'} labels. Expected a list with lines "
-        'of `path<TAB>[{"transcription": "text", "points": [[x, y], ...]}, ...]`, a .txt or .csv '
-        "file per image with lines of `x1,y1,x2,y2,x3,y3,x4,y4,text`, or LabelMe's JSON files."
-        + near_miss(folder)
+    return choose(folder, _PAGES, label_format, encoding) or no_labels(
+        folder,
+        label_format or "text detection",
+        'a list with lines of `path<TAB>[{"transcription": "text", "points": [[x, y], ...]}, ...]`'
+        ", a .txt or .csv per image with lines of `x1,y1,x2,y2,x3,y3,x4,y4,text`, or LabelMe files",
     )
 
 
@@ -58,13 +56,12 @@ def find_text_data(
     """Recognition data in any layout; failing that, a detection set to crop."""
     if layout := choose(folder, _WORDS, label_format, encoding):
         return layout
-    if pages := choose(folder, _PAGES, label_format, encoding):
-        crops = {name: {"name": "TextCrops", "pages": node} for name, node in pages.splits.items()}
-        description = f"{pages.description}; cropped by their polygons"
-        return replace(pages, description=description, splits=crops)
-    raise UserError(
-        f"{folder}: found no {label_format or 'text'} labels. Expected a list with lines of "
-        '`path<TAB>text` or `word_1.png, "text"`, an LMDB database, or a text detection set. For '
-        "a list with another separator, set Train.dataset to a SimpleDataSet with that delimiter."
-        + near_miss(folder)
+    pages = choose(folder, _PAGES, label_format, encoding) or no_labels(
+        folder,
+        label_format or "text",
+        'a list with lines of `path<TAB>text` or `word_1.png, "text"`, an LMDB database, or a text '
+        "detection set. For another separator, give Train.dataset a SimpleDataSet's delimiter",
     )
+    crops = {name: {"name": "TextCrops", "pages": node} for name, node in pages.splits.items()}
+    description = f"{pages.description}; cropped by their polygons"
+    return replace(pages, description=description, splits=crops)

@@ -48,7 +48,7 @@ def test_class_folders(files, expected, write_images):
 
 @pytest.mark.parametrize("files", ["1.png 2.png", "train/1.png val/1.png"])
 def test_unlabelled_images_are_refused(files, write_images):
-    with pytest.raises(UserError, match="found no classes"):
+    with pytest.raises(UserError, match="found no class labels"):
         read(write_images(*files.split()))
 
 
@@ -141,7 +141,7 @@ def test_a_second_copy_among_the_classes_is_refused(write_images):
     ["images/1.png masks/1.png", "V/JPEGImages/1.png V/Seg/1.png", "val/images/1.png x/1.png"],
 )
 def test_images_and_masks_are_no_classes(files, write_images):
-    with pytest.raises(UserError, match="found no classes"):
+    with pytest.raises(UserError, match="found no class labels"):
         read(write_images(*files.split()))
 
 

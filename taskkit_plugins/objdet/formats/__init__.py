@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
-from taskkit import Layout, UserError
+from taskkit import Layout
 from taskkit_plugins.objdet.formats.coco import find_coco
 from taskkit_plugins.objdet.formats.voc import VOCDataSet
 from taskkit_plugins.objdet.formats.yolo_text import YOLODataSet
+from taskkit_plugins.vision.find_lists import no_labels
 from taskkit_plugins.vision.layouts import Finder, choose
 
 LabelFormat = Literal["coco", "voc", "yolo"]
@@ -14,11 +15,9 @@ _FINDERS: dict[str, Finder] = {"coco": find_coco, "voc": VOCDataSet.find, "yolo"
 
 
 def find_boxes(folder: Path, encoding: str | None, label_format: LabelFormat | None) -> Layout:
-    """The layout in the format that labels the most images."""
-    if layout := choose(folder, _FINDERS, label_format, encoding):
-        return layout
-    raise UserError(
-        f"{folder}: found no {label_format or 'object detection'} labels. It needs images with "
-        "a Pascal VOC .xml file each, with a YOLO .txt file each (class, centre x, centre y, "
-        "width, height), or with a COCO .json file."
+    return choose(folder, _FINDERS, label_format, encoding) or no_labels(
+        folder,
+        label_format or "object detection",
+        "images with a Pascal VOC .xml file each, with a YOLO .txt file each (class, centre x, "
+        "centre y, width, height), or with a COCO .json file",
     )
