@@ -17,6 +17,7 @@ from pathlib import Path
 # The config, its data folder, and the score to show.
 ROWS = [
     ("det_db.yml", None, "hmean"),
+    ("det_east.yml", None, "hmean"),
     ("rec_crnn.yml", None, "acc"),
     ("rec_srn.yml", None, "acc"),
     ("cls_resnet.yml", None, "acc"),
@@ -24,6 +25,7 @@ ROWS = [
     ("seg_deeplab.yml", None, "miou"),
     ("objdet_yolov3.yml", None, "map50"),
     ("recipes/det_funsd.yml", "funsd", "hmean"),
+    ("recipes/det_east_funsd.yml", "funsd", "hmean"),
     ("recipes/rec_funsd.yml", "funsd", "acc"),
     ("recipes/cls_clothing.yml", "clothing", "acc"),
     ("recipes/seg_camvid.yml", "camvid", "miou"),
