@@ -1,6 +1,7 @@
 """A plugin-based training toolkit on PaddlePaddle.
 
-Public are the names in `__all__`, here and in `runtime` and `testing`. All else may change.
+Public are the names in `__all__`, here and in `review`, `runtime` and `testing`.
+All else may change.
 """
 
 from importlib import import_module
@@ -8,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from taskkit.errors import BadSample, SkipSample, UserError, listing
 from taskkit.problems import Problems
-from taskkit.report.review import Case, Mark, Picture, Reviewer, Sweep, Table, Text, Verdict
 from taskkit.task import (
     Batch,
     Builder,
@@ -25,46 +25,40 @@ from taskkit.task import (
 
 if TYPE_CHECKING:
     from taskkit.api import check, evaluate, export, load, prune, train
+    from taskkit.logs import printable
     from taskkit.text import Lines, read_text
 
 __all__ = [
     "BadSample",
     "Batch",
     "Builder",
-    "Case",
     "Context",
     "Dataset",
     "Inspection",
     "Kind",
     "Layout",
     "Lines",
-    "Mark",
     "Node",
-    "Picture",
     "Problems",
-    "Reviewer",
     "Sample",
     "Shared",
     "SkipSample",
-    "Sweep",
-    "Table",
     "Task",
-    "Text",
     "UserError",
-    "Verdict",
     "check",
     "evaluate",
     "export",
     "listing",
     "load",
     "prune",
+    "printable",
     "read_text",
     "train",
 ]
 
 # Imported on first use, so that `taskkit --help` starts at once.
 _LAZY = dict.fromkeys(["train", "check", "evaluate", "export", "prune", "load"], "api")
-_LAZY |= dict.fromkeys(["Lines", "read_text"], "text")
+_LAZY |= dict.fromkeys(["Lines", "read_text"], "text") | {"printable": "logs"}
 
 
 def __getattr__(name: str) -> Any:

@@ -215,6 +215,13 @@ class Job:
     def derive(self) -> None:
         """Work out what follows from the data, such as class names."""
         values = self.task.derive(lambda: self.train.samples.whole)
+        own = parameters(self._task.factory)
+        for key in values.keys() - own.keys():
+            if self.schema.global_keys.get(key) is not None:
+                raise UserError(
+                    f"Global.{key}: the {self.registry.name} task derives this, so setting it "
+                    f"would do nothing. Remove it. The task's own keys: {', '.join(own) or 'none'}."
+                )
         self.derived.update(json.loads(json.dumps(values)))
 
     def log_inert_keys(self) -> None:

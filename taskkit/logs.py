@@ -17,7 +17,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Labels and file names must not be able to steer the terminal."""
+    """With control characters escaped, so that no label or file name can steer a terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 

@@ -50,15 +50,15 @@ class Problems:
     def lines(self) -> list[str]:
         return [self.line(cause) for cause in self.causes]
 
-    def enforce(self, split: str, total: int, max_ratio: float) -> None:
-        """Refuse when too many of `total` samples are unreadable; one alone is never too many."""
-        causes = [cause for cause, entry in self.causes.items() if entry.unreadable]
-        bad = sum(self.causes[cause].count for cause in causes)
-        allowed = max(max_ratio * total, 1) if max_ratio else 0
-        if bad > allowed or 0 < total <= bad:
-            details = "".join(f"\n  {self.line(cause)}" for cause in causes)
-            remedy = "" if bad >= total else f", or raise Global.max_bad_ratio (now {max_ratio:g})"
-            raise UserError(
-                f"{bad} of {total} {split} samples are faulty:{details}\n"
-                f"Fix or remove them{remedy}."
-            )
+
+def enforce(problems: Problems, split: str, total: int, max_ratio: float) -> None:
+    """Refuse when too many of `total` samples are unreadable; one alone is never too many."""
+    causes = [cause for cause, entry in problems.causes.items() if entry.unreadable]
+    bad = sum(problems.causes[cause].count for cause in causes)
+    allowed = max(max_ratio * total, 1) if max_ratio else 0
+    if bad > allowed or 0 < total <= bad:
+        details = "".join(f"\n  {problems.line(cause)}" for cause in causes)
+        remedy = "" if bad >= total else f", or raise Global.max_bad_ratio (now {max_ratio:g})"
+        raise UserError(
+            f"{bad} of {total} {split} samples are faulty:{details}\nFix or remove them{remedy}."
+        )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, T
 
 from taskkit.errors import UserError
 from taskkit.problems import Problems
-from taskkit.report.review import Reviewer
+from taskkit.review import Reviewer
 
 if TYPE_CHECKING:
     import numpy as np

@@ -15,6 +15,7 @@ import taskkit
 from taskkit.cli import main
 from taskkit.config.layers import read_config
 from taskkit.config.resolve import resolve
+from taskkit.review import Case
 from taskkit_plugins.det.db.postprocess import DBPostProcess
 from taskkit_plugins.det.metric import DetMetric
 from taskkit_plugins.det.report import DetReviewer
@@ -220,7 +221,7 @@ def test_text_thresholds_score_as_the_metric_does():
     }
     postprocess = DBPostProcess(box_thresh=0.33, unclip_ratio=0.5)
     reviewer = DetReviewer(None, postprocess, DetMetric(), {})
-    case = taskkit.Case(postprocess({"maps": maps}, batch)[0], batch, {"maps": maps})
+    case = Case(postprocess({"maps": maps}, batch)[0], batch, {"maps": maps})
     assert reviewer.judge(case).facts == {"found": 1, "missed": 0, "false": 1, "hmean": 2 / 3}
     sweep, _, sizes = reviewer.sections(reviewer.count(case))
     assert (sweep.key, sweep.current) == ("PostProcess.box_thresh", 0.33)
@@ -238,7 +239,7 @@ def test_objects_are_matched_once_by_class_and_crowds_count_for_nothing():
         "scores": [0.92, 0.82, 0.62, 0.42, 0.12],
     }
     reviewer = BoxReviewer(None, NMS(["cat", "dog"]), None, {})
-    case = taskkit.Case(found, {"meta": [{"objects": truth}]})
+    case = Case(found, {"meta": [{"objects": truth}]})
     pairs = [("cat", "cat"), (None, "cat"), ("dog", "cat"), ("dog", None)]
     assert reviewer.judge(case).confusions == Counter(pairs)
     (sweep,) = reviewer.sections(reviewer.count(case))
@@ -252,7 +253,7 @@ def test_objects_are_matched_once_by_class_and_crowds_count_for_nothing():
 )
 def test_characters_are_confused_as_the_main_score_sees_them(lowercase, mistakes):
     reviewer = RecReviewer(None, None, RecMetric(lowercase=lowercase), {})
-    case = taskkit.Case({"text": "abocd", "confidence": 0.5}, {"meta": [{"text": "Ab0cd!"}]})
+    case = Case({"text": "abocd", "confidence": 0.5}, {"meta": [{"text": "Ab0cd!"}]})
     assert {pair for pair in reviewer.judge(case).confusions if len(set(pair)) > 1} == mistakes
 
 

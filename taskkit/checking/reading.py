@@ -18,7 +18,7 @@ from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
 from taskkit.errors import BadSample, SkipSample, UserError
 from taskkit.job import Job
-from taskkit.problems import SHOWN, Problems
+from taskkit.problems import SHOWN, Problems, enforce
 from taskkit.task import Context, Sample
 
 log = logging.getLogger("taskkit")
@@ -153,7 +153,7 @@ def read_split(
             Problem("error", message, split, len(tally.refusals), refusals[:SHOWN])
         )
     with findings.noting(split):
-        tally.problems.enforce(split, len(indices), job.settings.max_bad_ratio)
+        enforce(tally.problems, split, len(indices), job.settings.max_bad_ratio)
     return tally.sources
 
 

@@ -1,6 +1,7 @@
 """The `taskkit` command. Nothing heavy is imported until a subcommand runs."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -15,6 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit codes: 0 done, 2 wrong input, 130 or 143 stopped by a signal. A bug raises."""
     argv = list(sys.argv[1:] if argv is None else argv)
     log_to_stderr()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a prediction may be in any script
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         parser, subparsers, plugins = _parser()
         if argv and argv[0] in plugins:

@@ -11,7 +11,7 @@ from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
 from taskkit.errors import SkipSample
 from taskkit.job import Job
-from taskkit.problems import Problems
+from taskkit.problems import Problems, enforce
 from taskkit.task import Inspection, Sample
 
 log = logging.getLogger("taskkit")
@@ -27,7 +27,7 @@ def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) ->
     if len(chosen) < (total := len(indices_to_check(samples))):
         log.info("Checking %d of %d %s samples now, the rest in use", len(chosen), total, split)
     inspect(job, samples, chosen, pipeline, model, problems)
-    problems.enforce(split, len(chosen), job.settings.max_bad_ratio)
+    enforce(problems, split, len(chosen), job.settings.max_bad_ratio)
     for line in problems.lines():
         log.warning("In the %s data: %s", split, line)
     return problems
@@ -94,7 +94,7 @@ class FaultLog:
                 self._announced.add(cause)
                 log.warning("In the training data so far: %s", self._problems.line(cause))
         if faults:
-            self._problems.enforce("training", self._total, self._max_bad_ratio)
+            enforce(self._problems, "training", self._total, self._max_bad_ratio)
 
     def summarize(self) -> None:
         for line in self._problems.lines():

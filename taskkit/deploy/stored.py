@@ -160,8 +160,8 @@ def _validate(job: Job, sections: set[str], overrides: Mapping[str, Any]) -> Non
     keys = [key.split(".")[1] for key in _of_global(overrides) if "." in key]
     job.validate_global(keys)
     task: Any = job.registry.task
-    own = parameters(task)
-    if job.derived and (given := [key for key in keys if key in own and not own[key].shared]):
+    settled = [*job.derived, *(key for key, own in parameters(task).items() if not own.shared)]
+    if job.derived and (given := [key for key in keys if key in settled]):
         log.warning(
             "The model keeps the %s that it was trained with, whatever Global.%s says",
             *(", ".join(job.derived), given[0]),

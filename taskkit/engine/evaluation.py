@@ -15,7 +15,7 @@ from taskkit.data.workers import Workers
 from taskkit.engine import distributed
 from taskkit.errors import UserError
 from taskkit.job import Job
-from taskkit.problems import Problems
+from taskkit.problems import Problems, enforce
 from taskkit.task import Batch
 
 log = logging.getLogger("taskkit")
@@ -79,7 +79,7 @@ class Scorer:
             problems.merge(their_problems)
             scored += count
 
-        problems.enforce("evaluation", listed, self._max_bad_ratio)
+        enforce(problems, "evaluation", listed, self._max_bad_ratio)
         if not scored:
             raise UserError("\n  ".join(["No evaluation sample is usable:", *problems.lines()]))
         for cause in problems.causes:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from taskkit.report.findings import mistakes
-from taskkit.report.review import Pair, Table
+from taskkit.review import Pair, Table
 
 _MAX_CLASSES = 30
 _MAX_COUNT = 99_999  # past it, cells give shares of their row

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 from taskkit.data.batches import INDEX
 from taskkit.engine.evaluation import Scorer
 from taskkit.job import Job
-from taskkit.report.review import Case, Pair, Verdict
+from taskkit.review import Case, Pair, Verdict
 from taskkit.task import Batch
 
 _MAX_WARNINGS = 20

@@ -22,7 +22,7 @@ from taskkit.engine import runs
 from taskkit.errors import SkipSample
 from taskkit.report import charts, classes
 from taskkit.report.findings import Findings, Kept, mistakes
-from taskkit.report.review import Picture, Reviewer, Sweep, Table, Text
+from taskkit.review import Picture, Reviewer, Sweep, Table, Text
 
 _LOSSLESS_PIXELS = 20_000
 # A sample with very many mistakes, such as pixels, is an example only of its commoner ones.

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from taskkit import Case, Picture, Reviewer, Sample, Verdict
+from taskkit import Sample
+from taskkit.review import Case, Picture, Reviewer, Verdict
 from taskkit_plugins.vision.report import picture_of
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample
+from taskkit_plugins.vision.augment import Share
 
 Size = tuple[int, int]
 """Height and width."""
 Plan = tuple[np.ndarray, Size]
 """A 3x3 matrix from old to new coordinates, and the size of the new image."""
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _matrix(scale_x: float = 1, scale_y: float = 1, x: float = 0, y: float = 0) -> np.ndarray:

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from taskkit import Context, Sample, UserError
-from taskkit_plugins.det.augment import Share, move
+from taskkit_plugins.det.augment import move
+from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.regions import stack_polygons
 
 _MOST, _TRIES = 30, 50

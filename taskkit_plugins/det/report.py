@@ -12,7 +12,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from taskkit import Case, Mark, Picture, Reviewer, Sample, Sweep, Table, Verdict
+from taskkit import Sample
+from taskkit.review import Case, Mark, Picture, Reviewer, Sweep, Table, Verdict
 from taskkit_plugins.det.metric import DetMetric
 from taskkit_plugins.vision.regions import corners
 from taskkit_plugins.vision.report import THRESHOLDS, detection_facts, picture_of

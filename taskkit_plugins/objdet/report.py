@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from taskkit import Case, Mark, Picture, Reviewer, Sample, Sweep, Verdict
+from taskkit import Sample
+from taskkit.review import Case, Mark, Picture, Reviewer, Sweep, Verdict
 from taskkit_plugins.objdet.boxes import areas, iou
 from taskkit_plugins.objdet.labels import Objects
 from taskkit_plugins.vision.report import THRESHOLDS, detection_facts, picture_of

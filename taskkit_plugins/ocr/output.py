@@ -4,13 +4,12 @@ import json
 import logging
 import sys
 import time
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from taskkit import SkipSample, UserError
+from taskkit import SkipSample, UserError, printable
 from taskkit_plugins.ocr.draw import side_by_side
 from taskkit_plugins.ocr.pages import Page
 from taskkit_plugins.ocr.reader import Reader, Word
@@ -92,16 +91,7 @@ class Output:
             self._print(f"{name:10}  {value if isinstance(value, int) else f'{value:.4f}'}")
 
     def _print(self, text: str) -> None:
-        """Controls, and what the stream cannot encode, show as escapes."""
-        shown = "".join(
-            repr(c)[1:-1] if c != "\n" and unicodedata.category(c) == "Cc" else c for c in text
-        )
-        encoding = self.stdout.encoding or "utf-8"
-        print(
-            shown.encode(encoding, "backslashreplace").decode(encoding),
-            file=self.stdout,
-            flush=True,
-        )
+        print(printable(text), file=self.stdout, flush=True)
 
 
 def _text(line: list[Word]) -> str:

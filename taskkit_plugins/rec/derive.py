@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import Dataset, SkipSample, UserError
+from taskkit_plugins.vision.heads import with_rows
 from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.labels import readable
 
@@ -63,15 +64,11 @@ def carry_rows(
     for name, axis, first in per_class:
         if name not in weights:
             continue
-        source = np.moveaxis(weights[name], axis, 0)
-        target = np.moveaxis(np.array(fresh[name].numpy()), axis, 0)
-        if source.shape[1:] != target.shape[1:]:
-            continue
-        target[:first] = source[:first]
-        target[first + len(ours) :] = source[first + len(theirs) :]
-        for to, start in pairs:
-            target[first + to] = source[first + start]
-        carried[name] = np.ascontiguousarray(np.moveaxis(target, 0, axis))
+        after = range(weights[name].shape[axis] - first - len(theirs))
+        source = [*range(first), *(first + at for _, at in pairs), *(-1 - n for n in after)]
+        target = [*range(first), *(first + at for at, _ in pairs), *(-1 - n for n in after)]
+        if (moved := with_rows(fresh[name], weights[name], source, target, axis)) is not None:
+            carried[name] = moved
     if carried:
         log.info(
             f"The dictionary differs from the weights': {len(pairs)} characters keep what they "

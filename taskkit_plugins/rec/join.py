@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from taskkit import Context, Sample, Shared
 from taskkit_plugins.rec.crnn.codec import steps_needed
 from taskkit_plugins.rec.labels import Direction, LabelEncode
-from taskkit_plugins.vision.text_augment import Chance
+from taskkit_plugins.vision.augment import Share
 
 PIXELS_A_STEP = 8
 
@@ -25,7 +25,7 @@ class RecConAug:
     def __init__(
         self,
         characters: Shared[list[str]],
-        prob: Chance = 0.5,
+        prob: Share = 0.5,
         ext_data_num: PositiveInt = 1,
         image_shape: tuple[PositiveInt, PositiveInt, PositiveInt] = (32, 320, 3),
         max_text_length: Shared[PositiveInt] = 25,

@@ -5,7 +5,8 @@ from itertools import zip_longest
 
 from rapidfuzz.distance import Levenshtein
 
-from taskkit import Case, Picture, Reviewer, Sample, Text, Verdict
+from taskkit import Sample
+from taskkit.review import Case, Picture, Reviewer, Text, Verdict
 from taskkit_plugins.vision.matching import normalise
 from taskkit_plugins.vision.report import picture_of
 

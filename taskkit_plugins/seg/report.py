@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from taskkit import Case, Picture, Reviewer, Sample, Verdict
+from taskkit import Sample
+from taskkit.review import Case, Picture, Reviewer, Verdict
 from taskkit_plugins.seg.masks import VOID, colour_of
 from taskkit_plugins.seg.pictures import PALETTE
 from taskkit_plugins.vision.confusion import class_scores, confusion

@@ -21,6 +21,21 @@ def announce(kept: int, classes: int) -> None:
     log.info(f"The head keeps {kept} of its {classes} classes by name; any others start anew.")
 
 
+def with_rows(
+    fresh: Any, trained: np.ndarray, source: list[int], target: list[int], axis: int
+) -> np.ndarray | None:
+    """A copy of `fresh` with `trained`'s slices along `axis` moved from `source` to `target`.
+
+    None if the two differ along another axis.
+    """
+    result = np.array(fresh)
+    theirs, ours = np.moveaxis(trained, axis, 0), np.moveaxis(result, axis, 0)
+    if theirs.shape[1:] != ours.shape[1:]:
+        return None
+    ours[target] = theirs[source]
+    return result
+
+
 def carry_classes(
     weights: dict[str, np.ndarray], old: list[str] | None, model: Any, new: list[str], axis: int
 ) -> dict[str, np.ndarray]:
@@ -32,12 +47,11 @@ def carry_classes(
     carried: dict[str, np.ndarray] = {}
     for name, tensor in model.state_dict().items():
         if source and name.startswith("head.") and name in weights:
-            fresh = np.array(tensor.numpy())
-            theirs, ours = np.moveaxis(weights[name], axis, 0), np.moveaxis(fresh, axis, 0)
-            if (theirs.shape, len(ours)) != ((len(old), *ours.shape[1:]), len(new)):
+            per_class = (weights[name].shape[axis], tensor.shape[axis]) == (len(old), len(new))
+            moved = with_rows(tensor, weights[name], source, target, axis) if per_class else None
+            if moved is None:
                 carried = {}
                 break
-            ours[target] = theirs[source]
-            carried[name] = fresh
+            carried[name] = moved
     announce(len(source) if carried else 0, len(new))
     return adapted | carried

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from taskkit import Mark, Picture, Sample
+from taskkit import Sample
+from taskkit.review import Mark, Picture
 from taskkit_plugins.vision.images import decode
 
 THRESHOLDS = [step / 20 for step in range(1, 20)]

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from taskkit import Context, Sample
+from taskkit_plugins.vision.augment import Share
 
-Chance = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0, le=0.5)]
 
 
@@ -19,13 +19,13 @@ class RecAug:
 
     def __init__(
         self,
-        tia_prob: Chance = 0.4,
-        crop_prob: Chance = 0.4,
-        reverse_prob: Chance = 0.4,
-        noise_prob: Chance = 0.4,
-        jitter_prob: Chance = 0.4,
-        blur_prob: Chance = 0.4,
-        hsv_aug_prob: Chance = 0.4,
+        tia_prob: Share = 0.4,
+        crop_prob: Share = 0.4,
+        reverse_prob: Share = 0.4,
+        noise_prob: Share = 0.4,
+        jitter_prob: Share = 0.4,
+        blur_prob: Share = 0.4,
+        hsv_aug_prob: Share = 0.4,
     ) -> None:
         self.changes = [
             (tia_prob, _bend),

@@ -107,3 +107,9 @@ def test_a_drawing_never_replaces_a_later_input(later):
     Path("pictures/a.png").touch()
     assert _Pictures(Path("pictures"), ["x/a.png", later]).stem("x/a.png").name == "a-prediction"
     assert _Pictures(Path("fresh"), ["x/a.png", later]).stem("x/a.png").name == "a"
+
+
+def test_what_stdout_cannot_encode_is_escaped(install, command):
+    entry = "[taskkit.commands]\ngreet = greeter:greet\n"
+    install("greeter", entry, greeter="def greet(argv):\n    print(chr(0x4F60))\n")
+    assert command("greet", PYTHONIOENCODING="ascii").stdout == "\\u4f60\n"

@@ -147,3 +147,8 @@ def test_any_text_parses_or_is_refused_by_name(pieces):
         yaml_io.parse("".join(pieces), "fuzz.yml")
     except UserError as error:
         assert str(error).startswith("fuzz.yml")
+
+
+def test_a_global_key_that_a_derived_value_would_override_is_refused(train):
+    with pytest.raises(UserError, match="Global.width: the toy task derives this"):
+        train("Global.width=9")

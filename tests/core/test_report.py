@@ -10,6 +10,7 @@ import pytest
 import taskkit
 from taskkit.cli import main
 from taskkit.report.charts import curves
+from taskkit.review import Reviewer
 
 MANY = {"Eval.dataset.count": 150}
 
@@ -30,7 +31,7 @@ def test_any_task_gets_its_worst_samples_and_the_same_scores(train):
     assert [line["index"] for line in details] == list(range(150))
     assert np.mean([line["mae"] for line in details]) == pytest.approx(scores["mae"])
     assert set(details[0]["prediction"]) == {"value"}
-    worst = sorted(details, key=lambda line: -line["mae"])[: taskkit.Reviewer.kept]
+    worst = sorted(details, key=lambda line: -line["mae"])[: Reviewer.kept]
     assert sources_in("new/r.html") == [line["source"] for line in worst]
     page = Path("new/r.html").read_text()
     assert "Training loss" in page and f"{scores['mae']:.4f}" in page and "<dt>y</dt>" in page

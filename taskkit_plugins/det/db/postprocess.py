@@ -2,20 +2,20 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import cv2
 import numpy as np
 import pyclipper
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import Batch
 from taskkit_plugins.det.boxes import mean_inside, to_source
+from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.regions import order_quads
 
 log = logging.getLogger("taskkit")
 
-_Probability = Annotated[float, Field(ge=0, le=1)]
 _MIN_SIDE = 3
 _MIN_GROWN_SIDE = 5
 
@@ -29,8 +29,8 @@ class DBPostProcess:
 
     def __init__(
         self,
-        thresh: _Probability = 0.3,
-        box_thresh: _Probability = 0.7,
+        thresh: Share = 0.3,
+        box_thresh: Share = 0.7,
         max_candidates: PositiveInt = 1000,
         unclip_ratio: NonNegativeFloat = 2.0,
         use_dilation: bool = False,

@@ -8,9 +8,9 @@ import numpy as np
 import shapely
 
 from taskkit import Batch
-from taskkit_plugins.det.augment import Share
 from taskkit_plugins.det.boxes import mean_inside, to_source
 from taskkit_plugins.det.east import STRIDE
+from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.regions import order_quads, signed_areas
 
 

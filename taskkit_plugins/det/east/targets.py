@@ -5,10 +5,11 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import Context, Sample
-from taskkit_plugins.det.augment import EastRandomCropData, Share
+from taskkit_plugins.det.augment import EastRandomCropData
 from taskkit_plugins.det.east import STRIDE
 from taskkit_plugins.det.labels import too_small
 from taskkit_plugins.det.raster import fill
+from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.regions import corners, order_quads, signed_areas
 from taskkit_plugins.vision.transforms import NormalizeImage
 

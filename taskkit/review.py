@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
     from taskkit.task import Batch, Sample, Task
 
+__all__ = ["Case", "Mark", "Picture", "Reviewer", "Sweep", "Table", "Text", "Verdict"]
+
 Pair = tuple[str | None, str | None]
 """A true class and the predicted one. None is nothing: a false alarm, or a miss."""
 
