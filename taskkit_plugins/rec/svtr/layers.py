@@ -8,6 +8,12 @@ from taskkit_plugins.vision import fast
 DROPOUT = 0.1
 
 
+def pieces(x: Tensor, count: int) -> list[Tensor]:
+    """Equal parts of the last axis. Paddle 3.2's `split` prints a warning about PyTorch."""
+    width = x.shape[2] // count
+    return [x[:, :, index * width : (index + 1) * width] for index in range(count)]
+
+
 class SelfAttention(nn.Layer):
     """The two networks' weights differ in what they call the `output` projection."""
 
@@ -19,7 +25,7 @@ class SelfAttention(nn.Layer):
         self.add_sublayer(output, fast.Linear(width, width))
 
     def forward(self, x: Tensor, bias: Tensor | None = None) -> Tensor:
-        query, key, value = self.qkv(x).split(3, axis=2)
+        query, key, value = pieces(self.qkv(x), 3)
         mixed = attend(query, key, value, self.heads, self.scale, self.dropout, bias)
         return getattr(self, self.output)(mixed)
 

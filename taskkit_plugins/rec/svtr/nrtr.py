@@ -5,7 +5,7 @@ from paddle import Tensor, nn
 
 from taskkit_plugins.rec.attention import attend, sinusoids
 from taskkit_plugins.rec.svtr.codec import FIRST_CHARACTER, PADDING
-from taskkit_plugins.rec.svtr.layers import DROPOUT, SelfAttention, feed_forward
+from taskkit_plugins.rec.svtr.layers import DROPOUT, SelfAttention, feed_forward, pieces
 from taskkit_plugins.vision import fast
 
 HEAD_WIDTH, _DEPTH, _POSITIONS = 32, 4, 5000
@@ -19,7 +19,7 @@ class _CrossAttention(nn.Layer):
         self.out_proj = fast.Linear(width, width)
 
     def forward(self, x: Tensor, features: Tensor) -> Tensor:
-        key, value = self.kv(features).split(2, axis=2)
+        key, value = pieces(self.kv(features), 2)
         mixed = attend(self.q(x), key, value, self.heads, HEAD_WIDTH**-0.5, self.dropout)
         return self.out_proj(mixed)
 
