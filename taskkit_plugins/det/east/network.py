@@ -12,7 +12,7 @@ from taskkit import UserError
 from taskkit_plugins.vision import fast
 
 _WIDTHS = {"large": 128, "small": 64}
-_FIRST_GUESS = np.float32([16, 6, -16, 6, -16, -6, 16, -6])  # a short word round the pixel
+_FIRST_GUESS = np.array([16, 6, -16, 6, -16, -6, 16, -6], np.float32)  # a short word
 
 
 class _Double(nn.Layer):
@@ -81,8 +81,8 @@ class EASTHead(nn.Layer):
         guess = _FIRST_GUESS * np.float32(2 / max_offset)
         self.geo_conv.bn.bias.set_value(guess)
         self.geo_conv.bn.weight.set_value(np.abs(guess) / 2)
-        self.score_conv.bn.bias.set_value(np.float32([-4]))
-        self.score_conv.bn.weight.set_value(np.float32([3]))
+        self.score_conv.bn.bias.set_value(np.array([-4], np.float32))
+        self.score_conv.bn.weight.set_value(np.array([3], np.float32))
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
         x = self.det_conv2(self.det_conv1(x))
