@@ -22,6 +22,8 @@ from taskkit import Batch, UserError, runtime
 from taskkit.deploy.scoring import choose_split, scoring
 from taskkit.deploy.stored import open_stored
 
+WARM_UP = 4  # passes; an export opens a session for a size on its third call
+
 
 @dataclass
 class Row:
@@ -30,6 +32,7 @@ class Row:
     size: int
     run: Callable[[Batch], object]
     batches: list[Batch]
+    file: Path | None
     times: list[float] = field(default_factory=list)
 
 
@@ -38,28 +41,30 @@ def rows_of(model: str, data: str | None, count: int) -> Iterator[Row]:
     network = stored.network()
     listed = scoring(choose_split(stored, data, None, {})[0], network)[1]
     batches = [batch for number in range(min(count, len(listed))) for batch in listed(number)[0]]
+    first = listed.samples.get(listed.indices[0])
+    file = next((value for value in first.values() if isinstance(value, Path)), None)
     if stored.exported:
         header = stored.exported.header
         engine = header["graph"] + (" int8" if header.get("int8") else "")
-        yield Row(model, engine, sum(header["files"].values()), network, batches)
+        yield Row(model, engine, sum(header["files"].values()), network, batches, file)
         return
 
     def plainly(batch: Batch) -> object:
         with runtime.plain_layers():
             return network(batch)
 
-    yield Row(model, "Paddle's layers", stored.path.stat().st_size, plainly, batches)
-    yield Row(model, "tuned layers", stored.path.stat().st_size, network, batches)
+    yield Row(model, "Paddle's layers", stored.path.stat().st_size, plainly, batches, file)
+    yield Row(model, "tuned layers", stored.path.stat().st_size, network, batches, file)
 
 
-def start_up(model: str, source: str, runs: int) -> str:
+def start_up(model: str, source: Path | str | None, runs: int) -> str:
     """The median of `runs`, after one that fills the caches."""
-    if not runs or not Path(source).is_file():
+    if not runs or not source:
         return "-"
     times = []
     for _ in range(1 + runs):
         started = time.perf_counter()
-        command = [sys.executable, "-m", "taskkit", "predict", model, source]
+        command = [sys.executable, "-m", "taskkit", "predict", model, str(source)]
         subprocess.run(command, check=True, capture_output=True)
         times.append(time.perf_counter() - started)
     return f"{statistics.median(times[1:]):.2f}"
@@ -83,14 +88,14 @@ def main() -> None:
     except UserError as error:
         parser.error(str(error))
 
-    for _ in range(1 + given.rounds):
+    for _ in range(WARM_UP + given.rounds):
         for row in rows:
             started = clock()
             for batch in row.batches:
                 row.run(batch)
             row.times.append(1000 * (clock() - started) / len(row.batches))
-    medians = [statistics.median(row.times[1:]) for row in rows]
-    sources = {row.model: given.input or row.batches[0]["meta"][0]["source"] for row in rows}
+    medians = [statistics.median(row.times[WARM_UP:]) for row in rows]
+    sources = {row.model: given.input or row.file for row in rows}
     starts = {model: start_up(model, source, given.starts) for model, source in sources.items()}
 
     print(f"Threads: {runtime.threads()}\n")

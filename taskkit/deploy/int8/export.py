@@ -28,7 +28,7 @@ from taskkit.task import Batch
 log = logging.getLogger("taskkit")
 
 _GAIN = 1.1  # a smaller ratio is within the noise of a timing
-_RANKING_CALLS, _TIMED_ROUNDS = 2, 7
+_RANKING_CALLS, _WARM_UP, _TIMED_ROUNDS = 2, 4, 7
 
 
 class Quantizer:
@@ -190,9 +190,9 @@ class Quantizer:
 def _latencies(networks: Sequence[Network], batch: Batch) -> list[float]:
     """Each one's median milliseconds for the batch. They take turns, to share any noise."""
     times: list[list[float]] = [[] for _ in networks]
-    for _ in range(1 + _TIMED_ROUNDS):
+    for _ in range(_WARM_UP + _TIMED_ROUNDS):
         for network, taken in zip(networks, times, strict=True):
             started = time.perf_counter()
             network(batch)
             taken.append(1000 * (time.perf_counter() - started))
-    return [statistics.median(taken[1:]) for taken in times]
+    return [statistics.median(taken[_WARM_UP:]) for taken in times]
