@@ -214,7 +214,13 @@ class Job:
 
     def derive(self) -> None:
         """Work out what follows from the data, such as class names."""
-        values = self.task.derive(lambda: self.train.samples.whole)
+
+        def training_data() -> Dataset:
+            if not len(self.train.samples):
+                raise UserError("Train.dataset has no samples. Check its label files.")
+            return self.train.samples.whole
+
+        values = self.task.derive(training_data)
         own = parameters(self._task.factory)
         for key in values.keys() - own.keys():
             if self.schema.global_keys.get(key) is not None:

@@ -33,10 +33,12 @@ _MOST_WORKERS, _WORTH_A_WORKER = 8, 200
 def run_check(job: Job, stem: Path, findings: Findings) -> None:
     device.select(job.settings)
     job.log_inert_keys()
+    with findings.noting("train"):
+        job.derive()  # first, as a dataset may take derived values
+    underived = bool(findings.errors)
     splits = _open_splits(job, findings)
-    if "train" not in splits:
+    if underived or "train" not in splits:
         return
-    job.derive()
     model = job.build("Architecture")  # without pretrained weights, which may be out of reach
     readers = {
         name: Reader(

@@ -30,14 +30,14 @@ log = logging.getLogger("taskkit")
 def assemble(
     job: Job, folder: Path, origin: dict[str, Any], saved: Saved | None, observers: Sequence[Any]
 ) -> Trainer:
-    settings, loader, samples = job.settings, job.train.loader, job.train.samples
+    settings, loader = job.settings, job.train.loader
     if saved:
         resume.restore_threads(saved)
     log.info("%s", runtime.describe())
     job.log_inert_keys()
 
-    plan, calendar = plan_run(job)
-    job.derive()
+    job.derive()  # first, as a dataset may take derived values
+    samples, (plan, calendar) = job.train.samples, plan_run(job)
     header = _header(job, saved.header["origin"] if saved else origin, plan.sizes)
     if saved:
         resume.require_same_data(saved, header)

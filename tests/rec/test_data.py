@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import taskkit
 from taskkit import BadSample, Context, UserError
 from taskkit_plugins.rec.srn.inputs import SRNRecResizeImg
 from taskkit_plugins.vision import crops
@@ -156,3 +157,10 @@ def test_augmentation_follows_the_seed_and_leaves_its_input_alone(height, width,
     assert first.ndim == 3
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+def test_generated_training_text_follows_a_dictionary_file():
+    Path("digits.txt").write_text("\n".join("0123456789"))
+    overrides = {"Global.character_dict_path": "digits.txt", "Global.use_space_char": True}
+    findings = taskkit.check("rec_crnn.yml", overrides=overrides | {"Global.max_steps": 1})
+    assert findings.trial and not [p for p in findings.problems if "dictionary" in p.message]
