@@ -6,6 +6,7 @@ as it comes, apart from its warnings.
 """
 
 import ctypes
+import logging
 import math
 import os
 import platform
@@ -127,6 +128,7 @@ def _quieten() -> None:
     os.environ.setdefault("GLOG_minloglevel", "2")
     warnings.filterwarnings("ignore", message="No ccache found")
     warnings.filterwarnings("ignore", message="When training, we now always track")
+    logging.root.addFilter(lambda record: not str(record.msg).startswith("If regularizer of a"))
 
 
 def _requested_threads(environment: dict[str, str] | None = None) -> int | None:
