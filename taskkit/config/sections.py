@@ -27,7 +27,7 @@ INERT = {
 
 @dataclass
 class Settings:
-    """`Global`. The task's constructor and `Shared` parameters add further keys."""
+    """The keys of `Global` that every task takes. Each task adds its own."""
 
     epoch_num: PositiveInt | None = None
     max_steps: PositiveInt | None = None

@@ -28,8 +28,10 @@ _MIN_SIDE = 4
 
 
 class ObjectDetection(ImageTask):
-    """A prediction is `{"boxes", "scores", "labels", "class_ids"}`, the surest first. A box is
-    left, top, right and bottom in the image's own pixels."""
+    """Finds objects. A prediction is `{"boxes", "scores", "labels", "class_ids"}`.
+
+    The surest come first. A box is left, top, right and bottom in the image's own pixels.
+    """
 
     components = with_shared(
         {

@@ -15,7 +15,7 @@ Layers = Annotated[list[tuple[PositiveInt, PositiveInt, PositiveInt]], Field(min
 
 
 class Recogniser(Network):
-    """Its head returns `logits` of shape [batch, positions, classes]."""
+    """A backbone, a neck if any, and a head that gives `logits` [batch, positions, classes]."""
 
     @property
     def train_inputs(self) -> tuple[str, ...]:

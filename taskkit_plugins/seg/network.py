@@ -10,7 +10,7 @@ from taskkit_plugins.vision.network import Network
 
 
 class Segmenter(Network):
-    """Its neck reads the image as well as the backbone's maps. It gives `logits`."""
+    """A backbone, a neck that reads its maps and the image, and a head that gives `logits`."""
 
     neck: nn.Layer
 

@@ -9,9 +9,9 @@ from taskkit import Builder, Kind
 
 
 class Network(nn.Layer):
-    """Each part is built with the `out_channels` of the one before. The head returns a dict.
+    """A backbone, a neck if any, and a head, each built with the `out_channels` of the one before.
 
-    A rectifier maps an image to an image. None is built in.
+    The head returns a dict. A rectifier maps an image to an image; none is built in.
     """
 
     inputs: tuple[str, ...] = ("image",)
