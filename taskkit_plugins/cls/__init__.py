@@ -78,10 +78,10 @@ class Classification(ImageTask):
         return find_class_data(folder, self.encoding, self.label_format)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
-        return {"class_names": self.listed or classes_of(train())}
+        return {"classes": self.listed or classes_of(train())}
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
-        names = inspection.shared["class_names"]
+        names = inspection.shared["classes"]
         self._encoder = ClsLabelEncode(names, [*self.listed])
         counts = inspection.counts
         counts.update(dict.fromkeys(names, 0))
@@ -98,7 +98,7 @@ class Classification(ImageTask):
     def draw_targets(
         self, image: np.ndarray, sample: Sample, inspection: Inspection
     ) -> tuple[np.ndarray, str]:
-        names, shares = inspection.shared["class_names"], sample.get("target")
+        names, shares = inspection.shared["classes"], sample.get("target")
         if shares is None:
             return image, names[sample["label"]]
         return image, " + ".join(f"{shares[at]:.0%} {names[at]}" for at in np.flatnonzero(shares))
@@ -111,7 +111,7 @@ class Classification(ImageTask):
         ours: Mapping[str, Any],
     ) -> dict[str, np.ndarray]:
         """A head for other classes is replaced, even if it has the right shape."""
-        old, new = theirs.get("class_names"), ours["class_names"]
+        old, new = theirs.get("classes"), ours["classes"]
         if old is None:
             log.info("These weights name no classes; a head that fits must be in this order.")
         return carry_classes(weights, old, model, new, axis=-1)

@@ -42,11 +42,9 @@ class ClsLabelEncode:
 
     skip_in_prediction = True
 
-    def __init__(
-        self, class_names: Shared[list[str]], label_list: Shared[ClassList] = None
-    ) -> None:
-        self.names = class_names
-        self.indices = {name: index for index, name in enumerate(class_names)}
+    def __init__(self, classes: Shared[list[str]], label_list: Shared[ClassList] = None) -> None:
+        self.names = classes
+        self.indices = {name: index for index, name in enumerate(classes)}
         listed = listed_classes(label_list)
         self.numbered = [] if any(map(INTEGER.fullmatch, listed)) else listed
 

@@ -14,8 +14,8 @@ _PER_CLASS = ("recall", "precision", "f1")
 class ClsPostProcess:
     """The likeliest class, and under `top` the `topk` likeliest, or all if there are fewer."""
 
-    def __init__(self, class_names: Shared[list[str]], topk: PositiveInt = 5) -> None:
-        self.names, self.topk = class_names, topk
+    def __init__(self, classes: Shared[list[str]], topk: PositiveInt = 5) -> None:
+        self.names, self.topk = classes, topk
 
     def __call__(self, outputs: dict[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
         # Logits still rank the classes whose probabilities have all rounded to 0.
@@ -33,8 +33,8 @@ class ClsPostProcess:
 class ClsMetric:
     """`acc`, `top5` (for the post-processor's k), `balanced_acc`, `macro_f1` and class scores."""
 
-    def __init__(self, class_names: Shared[list[str]], main_indicator: str = "acc") -> None:
-        self.names, self.main_indicator = class_names, main_indicator
+    def __init__(self, classes: Shared[list[str]], main_indicator: str = "acc") -> None:
+        self.names, self.main_indicator = classes, main_indicator
 
     def measure(self, predictions: list[dict[str, Any]], batch: Batch) -> dict[str, Any]:
         truth = batch.get("label")

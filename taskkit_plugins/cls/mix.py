@@ -16,9 +16,9 @@ class Mixup:
     skip_in_prediction = True
 
     def __init__(
-        self, class_names: Shared[list[str]], alpha: PositiveFloat = 0.2, prob: Share = 1.0
+        self, classes: Shared[list[str]], alpha: PositiveFloat = 0.2, prob: Share = 1.0
     ) -> None:
-        self.classes, self.alpha, self.prob = len(class_names), alpha, prob
+        self.classes, self.alpha, self.prob = len(classes), alpha, prob
 
     def __call__(self, samples: list[Sample], ctx: Context) -> list[Sample]:
         if ctx.mode != "train":
@@ -52,9 +52,9 @@ class Cutmix(Mixup):
     """CutMix (Yun et al., 2019): pastes a rectangle of the other image instead of blending."""
 
     def __init__(
-        self, class_names: Shared[list[str]], alpha: PositiveFloat = 1.0, prob: Share = 1.0
+        self, classes: Shared[list[str]], alpha: PositiveFloat = 1.0, prob: Share = 1.0
     ) -> None:
-        super().__init__(class_names, alpha, prob)
+        super().__init__(classes, alpha, prob)
 
     def combine(
         self, image: np.ndarray, other: np.ndarray, share: float, rng: np.random.Generator

@@ -44,21 +44,21 @@ class ClsHead(nn.Layer):
         self,
         in_channels: int | list[int],
         /,
-        class_names: Shared[list[str]],
+        classes: Shared[list[str]],
         class_dim: PositiveInt | None = None,
         dropout: Fraction = 0.0,
     ) -> None:
         super().__init__()
-        if class_dim not in (None, len(class_names)):
+        if class_dim not in (None, len(classes)):
             raise UserError(
-                f"class_dim is {class_dim}, but there are {len(class_names)} classes. "
+                f"class_dim is {class_dim}, but there are {len(classes)} classes. "
                 "Set it to null, or correct Global.label_list."
             )
         channels = in_channels if isinstance(in_channels, int) else in_channels[-1]
         self.dropout = nn.Dropout(dropout) if dropout else nn.Identity()
         # Small weights, so that a new head's first gradients do not upset a trained backbone.
         small = nn.initializer.Normal(std=0.01)
-        self.fc = fast.Linear(channels, len(class_names), weight_attr=small)
+        self.fc = fast.Linear(channels, len(classes), weight_attr=small)
 
     def forward(self, maps: Tensor | list[Tensor]) -> dict[str, Tensor]:
         pooled = fast.global_pool(maps[-1] if isinstance(maps, list) else maps).flatten(1)

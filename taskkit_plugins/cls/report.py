@@ -12,7 +12,7 @@ class ClsReviewer(Reviewer):
     ranking = "confidence: the surest mistakes, which are often wrong labels, then near misses"
 
     def classes(self) -> Sequence[str]:
-        return self.shared["class_names"]
+        return self.shared["classes"]
 
     def judge(self, case: Case) -> Verdict:
         truth, said = self.classes()[case["label"]], case.prediction["label"]

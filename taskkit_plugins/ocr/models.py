@@ -59,7 +59,7 @@ def open_model(
             f"--{role} {model}: this model's task is {task}, "
             f"and --{role} needs {ROLES[role]}. {remedy}"
         )
-    if role == "cls" and not set(ANGLES).issuperset(classes := predictor.derived["class_names"]):
+    if role == "cls" and not set(ANGLES).issuperset(classes := predictor.derived["classes"]):
         raise UserError(
             f"--cls {model}: its classes are {listing(classes, 5)}, and --cls needs angles out of "
             "0, 90, 180 and 270. Train one with Global.label_list: [0, 180]."

@@ -94,7 +94,7 @@ def test_one_class_is_refused_and_near_spellings_are_named(caplog):
 
 
 def test_label_list_orders_and_names_the_ids():
-    names = Classification(["dog", "cat"]).derive(list)["class_names"]
+    names = Classification(["dog", "cat"]).derive(list)["classes"]
     encode = ClsLabelEncode(names, names)
     assert [encode.index(sample) for sample in labelled("cat", "dog", "1", 0)] == [1, 0, 1, 0]
     with pytest.raises(UserError, match="from 0 to 1"):

@@ -12,7 +12,7 @@ from taskkit_plugins.vision.network import Network
 
 
 def test_cls_mv3_matches_its_record_and_loads_from_the_stock_config(shared, matches_record):
-    model = Network(partial(ClsMobileNetV3, scale=0.35), partial(ClsHead, class_names=["0", "180"]))
+    model = Network(partial(ClsMobileNetV3, scale=0.35), partial(ClsHead, classes=["0", "180"]))
     record = matches_record(model, "cls_mv3", {"out": "probs"})
     Path("mv3.pdparams").write_bytes(pickle.dumps(record.weights, protocol=4))
     predictor = taskkit.load("mv3.pdparams", shared / "paddleocr/configs/cls_mv3.yml")
