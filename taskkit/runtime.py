@@ -105,6 +105,11 @@ def workers(requested: int | None, on_cpu: bool) -> int:
     return max(1, min(8, share - 1))
 
 
+def cache_folder(name: str) -> Path:
+    """Where things that can be made again are kept. It may not exist yet."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "taskkit" / name
+
+
 def tuned_layers() -> bool:
     """Whether layers may leave Paddle's own operators."""
     return _enabled() and not _plain.get()

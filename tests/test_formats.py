@@ -52,7 +52,7 @@ COMMON = {
     "package": "taskkit",
     "borrowed": {},
     "config": CONFIG,
-    "derived": {"class_names": ["dark", "red"]},
+    "derived": {"classes": ["dark", "red"]},
     "origin": {},
     "data": {"Train": "2:12e582925678", "Eval": "2:12e582925678"},
 }
@@ -161,11 +161,11 @@ def data(in_scratch_folder):
         Image.new("RGB", (28, 28), (red, 0, 0)).save(f"data/{name}/a.png")
 
 
-def assert_predicts(model, gain, tolerance=1e-5):
+def assert_predicts(model, gain):
     dark, red = taskkit.load(model).predict(["data/dark/a.png", "data/red/a.png"])
     assert (dark["label"], red["label"]) == ("dark", "red")
     expected = [1 / (1 + math.exp(-margin)) for margin in (2, gain - 2)]
-    assert [dark["confidence"], red["confidence"]] == pytest.approx(expected, abs=tolerance)
+    assert [dark["confidence"], red["confidence"]] == pytest.approx(expected, abs=1e-5)
     assert taskkit.evaluate(model)["acc"] == 1
 
 
@@ -185,6 +185,31 @@ def test_a_run_resumes_with_its_step_optimizer_average_and_history():
     assert saved["optimizer/head.fc.weight/beta1_pow_acc"] == pytest.approx(0.9**9)
     records = map(json.loads, Path("run/metrics.jsonl").read_text().splitlines())
     assert [record["step"] for record in records if record["split"] == "eval"] == [7, 8]
+
+
+def test_a_pruned_checkpoint_is_narrowed_before_it_loads():
+    whole, narrow = lenet(4), lenet(4, widths=(6, 8, 120, 84))
+    tensors = {
+        name: {"from": whole[name].shape, "to": narrow[name].shape}
+        for name in ("backbone.conv2.weight", "backbone.conv2.bias", "backbone.conv3.weight")
+    }
+    header = HEADER | {"edits": [{"kind": "prune", "tensors": tensors}]}
+    write_checkpoint("pruned.safetensors", header, model=narrow)
+    assert_predicts("pruned.safetensors", gain=4)
+
+
+def test_a_quantised_checkpoint_rounds_to_its_stored_ranges():
+    edit = {
+        "kind": "quantize",
+        "ranges": "moving_average",
+        "points": [["head.fc", "input"]],
+        "layers": {"head.fc": [0]},
+        "float": [],
+    }
+    header = HEADER | {"edits": [edit], "config": CONFIG | {"Quantization": {}}}
+    ranges = {"quantization.points.0.range": [0, 0.75]}  # which clips a redness of 1
+    write_checkpoint("int8.safetensors", header, model=lenet(4) | ranges)
+    assert_predicts("int8.safetensors", gain=3)
 
 
 @pytest.mark.parametrize("graph", ["onnx", "paddle"])

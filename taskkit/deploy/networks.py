@@ -1,6 +1,8 @@
 """The ways to run a network, behind one interface. Each imports its library when it is built."""
 
 import logging
+import statistics
+import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -124,7 +126,7 @@ class OnnxGraph(Graph):
     onnxruntime keeps its blocked layout through resizing, and fuses additions."""
 
     files = ("model.onnx",)
-    _REPEATS = 3
+    REPEATS = 3
     _LARGEST_TO_COPY = 32 * 2**20
 
     def _open(self, paths: list[str], settings: Settings) -> None:
@@ -153,7 +155,7 @@ class OnnxGraph(Graph):
         sizes = tuple((name, n) for pairs in axes for name, n in pairs if isinstance(name, str))
         usual, session = self._usual
         self._seen[sizes] += 1
-        if self._content and self._seen[sizes] >= max(self._REPEATS, 2 * self._seen[usual]):
+        if self._content and self._seen[sizes] >= max(self.REPEATS, 2 * self._seen[usual]):
             usual, session = self._usual = sizes, _session(self._content, [_CPU], sizes)
         session = session if sizes == usual else self.model
         return session.run(None, {used.name: feed[used.name] for used in inputs})
@@ -208,6 +210,17 @@ def _providers(available: list[str], settings: Settings) -> list[str]:
     if settings.device == "cpu" or (settings.device == "auto" and settings.use_gpu is False):
         return [_CPU]
     return [name for name in available if name != "AzureExecutionProvider"]  # a remote service
+
+
+def latencies(networks: Sequence[Network], batch: Batch, rounds: int = 7) -> list[float]:
+    """Each one's median milliseconds for the batch. They take turns, to share any noise."""
+    times: list[list[float]] = [[] for _ in networks]
+    for _ in range(OnnxGraph.REPEATS + 1 + rounds):  # the first compile kernels, or open a session
+        for network, taken in zip(networks, times, strict=True):
+            started = time.perf_counter()
+            network(batch)
+            taken.append(1000 * (time.perf_counter() - started))
+    return [statistics.median(taken[-rounds:]) for taken in times]
 
 
 def gist(error: object) -> str:

@@ -18,6 +18,7 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 from safetensors import SafetensorError, safe_open
 
+from taskkit import runtime
 from taskkit.engine.checkpoint import SUFFIX, TEMPORARY
 from taskkit.engine.pdparams import read_pdparams
 from taskkit.errors import UserError
@@ -37,7 +38,7 @@ def is_url(name: object) -> bool:
 
 def fetch(url: str, key: str) -> Path:
     """The cached copy of `url`. Processes that ask together wait for one download."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "taskkit/weights"
+    cache = runtime.cache_folder("weights")
     stem = cache / hashlib.sha256(url.encode()).hexdigest()[:32]
     try:
         return _cached(stem) or _fetch_once(url, stem)

@@ -2,8 +2,6 @@
 
 import logging
 import math
-import statistics
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ from taskkit.config.sections import QuantizationSection
 from taskkit.deploy.int8.calibrate import calibrate, calibration_batches, kept_float
 from taskkit.deploy.int8.qdq import Writer
 from taskkit.deploy.int8.simulate import edit_in
-from taskkit.deploy.networks import Network, OnnxGraph
+from taskkit.deploy.networks import Network, OnnxGraph, latencies
 from taskkit.deploy.scoring import scoring
 from taskkit.deploy.stored import Stored
 from taskkit.deploy.trial import Trial
@@ -28,7 +26,7 @@ from taskkit.task import Batch
 log = logging.getLogger("taskkit")
 
 _GAIN = 1.1  # a smaller ratio is within the noise of a timing
-_RANKING_CALLS, _WARM_UP, _TIMED_ROUNDS = 2, 4, 7
+_RANKING_CALLS = 2
 
 
 class Quantizer:
@@ -88,7 +86,7 @@ class Quantizer:
 
         before, size = written([]), path.stat().st_size
         layers, scores = self._choose(lambda layers: self._score(written(layers)))
-        times = _latencies([before, written(layers)], batch)
+        times = latencies([before, written(layers)], batch)
         return scores, {
             "ranges": self._tuned["ranges"] if self._tuned else "calibration",
             "layers": layers,
@@ -185,14 +183,3 @@ class Quantizer:
                 *(name, before[name], after[name]),
                 ". Tune for longer, or at a lower learning rate" if lost else "",
             )
-
-
-def _latencies(networks: Sequence[Network], batch: Batch) -> list[float]:
-    """Each one's median milliseconds for the batch. They take turns, to share any noise."""
-    times: list[list[float]] = [[] for _ in networks]
-    for _ in range(_WARM_UP + _TIMED_ROUNDS):
-        for network, taken in zip(networks, times, strict=True):
-            started = time.perf_counter()
-            network(batch)
-            taken.append(1000 * (time.perf_counter() - started))
-    return [statistics.median(taken[_WARM_UP:]) for taken in times]

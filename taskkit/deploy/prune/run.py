@@ -5,8 +5,7 @@ import logging
 import math
 import os
 import shlex
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -20,7 +19,7 @@ from taskkit.config.resolve import Data
 from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
 from taskkit.deploy import verify
-from taskkit.deploy.networks import Network, gist
+from taskkit.deploy.networks import Network, gist, latencies
 from taskkit.deploy.prune import refit, sensitivity, surgery
 from taskkit.deploy.prune.choice import LEAST_KEPT, MULTIPLE, Choices
 from taskkit.deploy.prune.graph import Flow
@@ -45,7 +44,7 @@ class Figures:
     flops: int
     parameters: int
     latency: float
-    """Seconds. Like `flops`, for the network alone on one sample."""
+    """Milliseconds. Like `flops`, for the network alone on one sample."""
     scores: Scores
 
 
@@ -96,7 +95,7 @@ def prune_stored(
 
     flops, networks = (choices.flops(), choices.flops(plan)), (original, pruned)
     sizes = [sum(math.prod(p.shape) for p in network.model.parameters()) for network in networks]
-    result = Pruned(out, *map(Figures, flops, sizes, _latencies(networks, sample), scores))
+    result = Pruned(out, *map(Figures, flops, sizes, latencies(networks, sample), scores))
     for group, count in zip(choices.groups, plan, strict=True):
         if count:
             left = group.width - count * group.span
@@ -212,17 +211,6 @@ def _in_training(model: Any, batch: Batch) -> Arrays:
     }
 
 
-def _latencies(networks: Sequence[Network], sample: Batch) -> list[float]:
-    """The best of interleaved calls, which other work on the machine disturbs least."""
-    best = [math.inf] * len(networks)
-    for _ in range(12):
-        for at, network in enumerate(networks):
-            started = time.perf_counter()
-            network(sample)
-            best[at] = min(best[at], time.perf_counter() - started)
-    return best
-
-
 def _header(stored: Stored, edit: Node) -> dict[str, Any]:
     """The config stays the one trained with: `-o` and `--data` served only this command."""
     job = stored.job
@@ -246,7 +234,7 @@ def _compare(result: Pruned, indicator: str, input_text: str, data_text: str) ->
     for name, old, new, note in [
         ("MFLOPs", before.flops / 1e6, after.flops / 1e6, input_text),
         ("k parameters", before.parameters / 1e3, after.parameters / 1e3, ""),
-        ("latency, ms", before.latency * 1e3, after.latency * 1e3, input_text + threads),
+        ("latency, ms", before.latency, after.latency, input_text + threads),
     ]:
         log.info("%s", f"{name:12} {old:10.1f} {new:10.1f} {new / old - 1:+7.1%}  {note}".rstrip())
     old, new = before.scores[indicator], after.scores[indicator]

@@ -6,13 +6,12 @@ Unlike a metric, that change is smooth, so a few samples are enough to measure i
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from taskkit import runtime
 from taskkit.data.batches import EvalBatches
 from taskkit.data.samples import Samples
 from taskkit.deploy.networks import Network
@@ -110,8 +109,7 @@ class _Cache:
         digest = hashlib.sha1(json.dumps(settings, default=str).encode())
         for array in arrays:
             digest.update(str(array.shape).encode() + array.tobytes())
-        home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-        self.path = home / "taskkit" / "sensitivity" / f"{digest.hexdigest()}.json"
+        self.path = runtime.cache_folder("sensitivity") / f"{digest.hexdigest()}.json"
         self._writable = True
         try:
             self.found = {k: float(v) for k, v in json.loads(self.path.read_bytes()).items()}
