@@ -111,11 +111,20 @@ def override(config: Node, overrides: Mapping[str, Any]) -> Node:
                 node[slot] = {}
             node = node[slot]
         node, slot = _slot(node, last, key)
-        node[slot] = merge(node[slot], value)
+        other = isinstance(node, list) and _name_of(value) not in (None, _name_of(node[slot]))
+        node[slot] = merge(None if other else node[slot], value)
         rival = _RIVALS.get(last)
         if rival and value is not None and ".".join([*parents, rival]) not in overrides:
             node.pop(rival, None)
     return config
+
+
+def _name_of(item: Any) -> str | None:
+    """Of a list item that is written `- Name:`, with any keys under it."""
+    if isinstance(item, dict) and len(item) == 1:
+        ((name, keys),) = item.items()
+        return name if name[:1].isupper() and isinstance(keys, dict | None) else None
+    return None
 
 
 def _slot(node: Any, part: str, key: str) -> tuple[Any, Any]:

@@ -148,9 +148,13 @@ class Schema:
         return component
 
     def unknown(self, keys: Iterable[Any], known: list[str], prefix: str) -> None:
+        listed = False
         for key in keys:
             if key not in known:
-                self.errors.append(f"{prefix}{key}: unknown key; {near(str(key), known)}")
+                hint = near(str(key), known)
+                if hint.startswith("known"):  # once, as a section may have sixty
+                    hint, listed = "remove it" + ("" if listed else f" ({hint})"), True
+                self.errors.append(f"{prefix}{key}: unknown key; {hint}")
 
     def _value(self, parameter: Parameter, value: Any, path: str) -> Any:
         if parameter.kind is None:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import taskkit
 from taskkit import UserError
 from taskkit.config import yaml_io
-from taskkit.config.layers import parse_overrides, read_config
+from taskkit.config.layers import override, parse_overrides, read_config
 from taskkit.config.resolve import resolve
 from taskkit.registry import bundled_configs
 
@@ -57,6 +57,21 @@ def test_precedence():
 def test_a_later_epoch_num_is_not_lost_to_an_earlier_max_steps():
     assert job("Global: {max_steps: 9}", "Global.epoch_num=2").settings.max_steps is None
     assert job("", "Global.max_steps=9", "Global.epoch_num=2").settings.max_steps == 9
+
+
+def test_a_list_item_of_another_name_replaces_the_old_one():
+    config = {"steps": [{"Crop": {"size": 1}}, {"name": "Flip"}]}
+    changed = override(config, {"steps.0": {"Pad": None}, "steps.1": {"axis": 1}})
+    assert changed["steps"] == [{"Pad": None}, {"name": "Flip", "axis": 1}]
+    changed = override(config, {"steps.0": {"Crop": {"tries": 2}}})
+    assert changed["steps"][0] == {"Crop": {"size": 1, "tries": 2}}
+
+
+def test_unknown_keys_are_to_be_removed_and_the_known_ones_are_listed_once():
+    with pytest.raises(UserError) as refusal:
+        job("Global: {use_wandb: false, uniform_output_enabled: false, distort: true}")
+    message = str(refusal.value)
+    assert (message.count("unknown key; remove it"), message.count("known: ")) == (3, 1)
 
 
 def test_a_global_key_fills_only_shared_parameters():
@@ -119,10 +134,9 @@ def test_a_config_saved_on_windows(codec):
 
 
 def test_inert_keys_are_listed_once(train, capsys):
-    train("Global.use_xpu=false", "profiler_options=null", "Global.max_steps=1")
-    assert (
-        capsys.readouterr().err.count("no effect in taskkit: profiler_options, Global.use_xpu") == 1
-    )
+    keys = ["profiler_options", "Global.character_type", "Global.use_xpu"]
+    train(*(f"{key}=null" for key in keys), "Global.max_steps=1")
+    assert capsys.readouterr().err.count(f"no effect in taskkit: {', '.join(keys)}") == 1
 
 
 SCALARS = st.one_of(
