@@ -16,6 +16,8 @@ import taskkit
 from taskkit import Context, UserError
 from taskkit.cli import main
 from taskkit_plugins.det.backbone import CompactNet
+from taskkit_plugins.det.db.loss import DBLoss
+from taskkit_plugins.det.db.postprocess import DBPostProcess
 from taskkit_plugins.det.east.loss import EASTLoss
 from taskkit_plugins.det.east.network import EASTFPN, EASTHead
 from taskkit_plugins.det.east.postprocess import EASTPostProcess, locality_aware_nms
@@ -62,7 +64,7 @@ def test_the_stock_network_matches_its_record(matches_record):
 
 
 def test_the_neck_names_the_sizes_it_takes():
-    with pytest.raises(UserError, match="multiples of 32"):
+    with pytest.raises(UserError, match="multiples of 32: set such a size in Train"):
         Network(CompactNet, EASTHead, EASTFPN)(paddle.zeros([2, 3, 64, 80]))
 
 
@@ -252,3 +254,18 @@ def test_the_stock_transform_reports_small_text_and_predicts_without_eval(data, 
 def test_the_loss_names_the_targets_it_lacks():
     with pytest.raises(UserError, match="MakeQuadMaps"):
         EASTLoss()({"f_score": paddle.zeros([1, 1, 4, 4])}, {})
+
+
+@pytest.mark.parametrize(
+    ("part", "head"),
+    [
+        (EASTLoss, "an EASTHead"),
+        (EASTPostProcess, "an EASTHead"),
+        (DBLoss, "a DBHead"),
+        (DBPostProcess, "a DBHead"),
+    ],
+)
+def test_a_loss_or_post_processor_names_the_head_that_it_reads(part, head):
+    other = "maps" if "EAST" in head else "f_score"
+    with pytest.raises(UserError, match=f"{part.__name__} needs Architecture.Head to be {head}"):
+        part()({other: paddle.zeros([1, 1, 4, 4])}, {})

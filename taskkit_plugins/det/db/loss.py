@@ -38,6 +38,8 @@ class DBLoss:
         self.eps = eps
 
     def __call__(self, outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if "maps" not in outputs:
+            raise UserError("DBLoss needs Architecture.Head to be a DBHead.")
         _require_targets(batch, outputs["maps"].shape)
         text, mask, border, near = (batch[key].flatten() for key in _TARGETS)
         positive = text * mask

@@ -9,7 +9,7 @@ import numpy as np
 import pyclipper
 from pydantic import NonNegativeFloat, PositiveInt
 
-from taskkit import Batch
+from taskkit import Batch, UserError
 from taskkit_plugins.det.boxes import mean_inside, to_source
 from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.regions import order_quads
@@ -46,6 +46,8 @@ class DBPostProcess:
         self.box_type = box_type
 
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+        if "maps" not in outputs:
+            raise UserError("DBPostProcess needs Architecture.Head to be a DBHead.")
         predictions = []
         for index, probability in enumerate(outputs["maps"][:, 0]):
             outlines, scores = self._detect(probability)

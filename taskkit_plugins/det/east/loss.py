@@ -15,6 +15,8 @@ class EASTLoss:
     """The score map's Dice + the corners' smooth L1, as a share of their region's short side."""
 
     def __call__(self, outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if "f_score" not in outputs:
+            raise UserError("EASTLoss needs Architecture.Head to be an EASTHead.")
         score = outputs["f_score"]
         for key in _TARGETS:
             if not isinstance(batch.get(key), Tensor) or batch[key].shape[2:] != score.shape[2:]:

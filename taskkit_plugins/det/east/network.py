@@ -47,8 +47,8 @@ class EASTFPN(nn.Layer):
         x = maps[3]
         if paddle.in_dynamic_mode() and list(maps[0].shape[2:]) != [8 * n for n in x.shape[2:]]:
             raise UserError(
-                "EASTFPN needs images whose sides are multiples of 32: set such a size in the "
-                "transforms."
+                "EASTFPN needs images whose sides are multiples of 32: set such a size in "
+                f"{'Train' if self.training else 'Eval'}.dataset.transforms."
             )
         for step in range(3):
             x = getattr(self, f"g{step}_deconv")(x)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import shapely
 
-from taskkit import Batch
+from taskkit import Batch, UserError
 from taskkit_plugins.det.boxes import mean_inside, to_source
 from taskkit_plugins.det.east import STRIDE
 from taskkit_plugins.vision.augment import Share
@@ -26,6 +26,8 @@ class EASTPostProcess:
         self.nms_thresh = nms_thresh
 
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+        if "f_score" not in outputs:
+            raise UserError("EASTPostProcess needs Architecture.Head to be an EASTHead.")
         predictions = []
         for index, score in enumerate(outputs["f_score"][:, 0]):
             rows, columns = np.nonzero(score > self.score_thresh)
