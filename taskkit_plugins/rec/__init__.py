@@ -10,7 +10,13 @@ from pydantic import PositiveInt
 
 from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared
 from taskkit_plugins.rec.check import LabelCheck
-from taskkit_plugins.rec.derive import DEFAULT_CHARACTERS, aspect_of, carry_rows, characters_of
+from taskkit_plugins.rec.derive import (
+    DEFAULT_CHARACTERS,
+    aspect_of,
+    carry_rows,
+    characters_of,
+    compare_classes,
+)
 from taskkit_plugins.rec.labels import Direction, LabelEncode
 from taskkit_plugins.rec.report import RecReviewer
 from taskkit_plugins.vision.dictionary import read_dictionary
@@ -24,6 +30,7 @@ log = logging.getLogger("taskkit")
 
 _REC, _VISION = "taskkit_plugins.rec", "taskkit_plugins.vision"
 _SVTR = f"{_REC}.svtr"
+_LISTS = "SimpleDataSet", "MultiScaleDataSet"
 
 
 class TextRecognition(ImageTask):
@@ -32,7 +39,7 @@ class TextRecognition(ImageTask):
     components = with_shared(
         {
             "architecture": {"Network": f"{_REC}.network:Recogniser"},
-            "dataset": TEXT_DATASETS | {"MultiScaleDataSet": f"{_SVTR}.scales:MultiScaleDataSet"},
+            "dataset": TEXT_DATASETS | dict.fromkeys(_LISTS, f"{_SVTR}.scales:MultiScaleDataSet"),
             "sampler": {"MultiScaleSampler": f"{_SVTR}.scales:MultiScaleSampler"},
             "transform": {
                 "CTCLabelEncode": f"{_REC}.crnn.codec:CTCLabelEncode",
@@ -46,7 +53,7 @@ class TextRecognition(ImageTask):
             },
             "backbone": {
                 "MobileNetV3": f"{_VISION}.backbones.mobilenet:RecMobileNetV3",
-                "PPLCNetV3": f"{_VISION}.backbones.lcnet:PPLCNetV3",
+                "PPLCNetV3": f"{_REC}.network:line_lcnet",
                 "PlainNet": f"{_REC}.network:PlainNet",
                 "ResNetFPN": f"{_REC}.srn.backbone:ResNetFPN",
             },
@@ -76,6 +83,8 @@ class TextRecognition(ImageTask):
             "metric": {"RecMetric": f"{_REC}.metric:RecMetric"},
         }
     )
+    del components["backbone"]["ResNet"]  # it gives several maps, and PaddleOCR's is another net
+    known_elsewhere = ImageTask.known_elsewhere | {"branch": {"SARHead": "PaddleOCR"}}
     reviewer = RecReviewer
 
     def __init__(
@@ -136,7 +145,7 @@ class TextRecognition(ImageTask):
         ours: Mapping[str, Any],
     ) -> dict[str, np.ndarray]:
         if "characters" not in theirs:
-            log.info("These weights hold no dictionary; they must have been trained with this one.")
+            compare_classes(weights, model)
             return weights
         return carry_rows(weights, theirs["characters"], model, ours["characters"])
 

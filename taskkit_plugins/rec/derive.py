@@ -43,25 +43,47 @@ def aspect_of(dataset: Dataset) -> float:
     return aspect
 
 
-def carry_rows(
-    weights: dict[str, np.ndarray], theirs: list[str], model: Any, ours: list[str]
-) -> dict[str, np.ndarray]:
-    """Move each class's weights to its character's new index. New characters start afresh.
-
-    A head, or a layer in it, names its per-class tensors in `class_axes`, and in `first_character`
-    how many special classes precede the dictionary. Any others follow it.
-    """
-    if theirs == ours:
-        return weights
-    old = {char: index for index, char in enumerate(theirs)}
-    pairs = [(index, old[char]) for index, char in enumerate(ours) if char in old]
-    per_class = [
+def _per_class(model: Any) -> list[tuple[str, int, int]]:
+    """A head, or a layer in it, names its per-class tensors in `class_axes`, and in
+    `first_character` how many special classes precede the dictionary. Any others follow it."""
+    return [
         (f"{prefix}.{name}", axis, getattr(layer, "first_character", 0))
         for prefix, layer in model.head.named_sublayers("head", include_self=True)
         for name, axis in getattr(layer, "class_axes", {}).items()
     ]
+
+
+def compare_classes(weights: dict[str, np.ndarray], model: Any) -> None:
+    """Say what becomes of the characters in weights that hold no dictionary."""
+    live = model.state_dict()
+    more = next(
+        (
+            weights[name].shape[axis] - live[name].shape[axis]
+            for name, axis, _ in _per_class(model)
+            if name in weights and weights[name].ndim == live[name].ndim
+        ),
+        None,
+    )
+    if more == 0:
+        log.info("These weights hold no dictionary; they must have been trained with this one.")
+    elif more:
+        log.warning(
+            f"These weights' dictionary was {'longer' if more > 0 else 'shorter'} than this one by "
+            f"{abs(more)}, so the head learns every character afresh. To keep what it knows, set "
+            "Global.character_dict_path and Global.use_space_char as they were then."
+        )
+
+
+def carry_rows(
+    weights: dict[str, np.ndarray], theirs: list[str], model: Any, ours: list[str]
+) -> dict[str, np.ndarray]:
+    """Move each class's weights to its character's new index. New characters start afresh."""
+    if theirs == ours:
+        return weights
+    old = {char: index for index, char in enumerate(theirs)}
+    pairs = [(index, old[char]) for index, char in enumerate(ours) if char in old]
     fresh, carried = model.state_dict(), {}
-    for name, axis, first in per_class:
+    for name, axis, first in _per_class(model):
         if name not in weights:
             continue
         after = range(weights[name].shape[axis] - first - len(theirs))

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Context, Sample, Shared
+from taskkit import Context, Sample, Shared, UserError
 from taskkit_plugins.rec.crnn.codec import steps_needed
 from taskkit_plugins.rec.labels import Direction, LabelEncode
 from taskkit_plugins.vision.augment import Share
@@ -38,6 +38,12 @@ class RecConAug:
         self.encoder = LabelEncode(characters, max_text_length, lowercase, text_direction)
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        raw = isinstance(sample["image"], np.ndarray) and sample["image"].dtype == np.uint8
+        if not raw or "length" in sample:
+            raise UserError(
+                "list RecConAug after DecodeImage, and before the label is encoded or the image "
+                "resized."
+            )
         if ctx.rng.random() < self.prob:
             for _ in range(self.count):
                 if not (joined := self._join(sample, ctx.other())):

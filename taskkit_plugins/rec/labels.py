@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Context, Sample, Shared, SkipSample
+from taskkit import Context, Sample, Shared, SkipSample, UserError
 
 Direction = Literal["ltr", "rtl"]
 
@@ -91,6 +91,15 @@ class LabelDecode:
         self, characters: Shared[list[str]], text_direction: Shared[Direction] = "ltr"
     ) -> None:
         self.characters, self.text_direction = characters, text_direction
+
+    def logits_of(self, outputs: Mapping[str, np.ndarray], special: int) -> np.ndarray:
+        """Another head's classes would be read as the wrong characters."""
+        if outputs["logits"].shape[2] != len(self.characters) + special:
+            raise UserError(
+                f"{type(self).__name__} does not read this head's classes. Set PostProcess.name to "
+                "SRNLabelDecode for SRNHead, and to CTCLabelDecode for CTCHead or MultiHead."
+            )
+        return outputs["logits"]
 
     def prediction(self, indices: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
         """From dictionary indices, and the row of logits behind each."""

@@ -1,14 +1,15 @@
-"""The recognisers' architecture, and a backbone for CPUs."""
+"""The recognisers' architecture, and backbones that give one map."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Literal
 
 import paddle
 from paddle import Tensor, nn
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import UserError
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.backbones.lcnet import PPLCNetV3
 from taskkit_plugins.vision.network import Network
 
 Layers = Annotated[list[tuple[PositiveInt, PositiveInt, PositiveInt]], Field(min_length=1)]
@@ -34,6 +35,13 @@ class Recogniser(Network):
             )
         with paddle.no_grad():
             return self(paddle.zeros([1, *image_shape]))["logits"].shape[1]
+
+
+def line_lcnet(
+    in_channels: int, /, scale: PositiveFloat = 1.0, det: Literal[False] = False
+) -> nn.Layer:
+    """The backbone of PP-OCRv4 and PP-OCRv5 mobile: one row, with a column for every 8 pixels."""
+    return PPLCNetV3(in_channels, scale, det)
 
 
 class PlainNet(nn.Layer):

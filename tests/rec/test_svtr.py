@@ -1,5 +1,6 @@
 import json
 import logging
+import pickle
 from itertools import product
 from pathlib import Path
 
@@ -173,11 +174,45 @@ def test_labels_are_checked_against_the_narrowest_scale(guided, write_data, capl
         ({f"{JOIN}.image_shape": [16, 320, 3]}, r"RecConAug.image_shape=\[16,96,3\]"),
         ({"Architecture.Head.head_list": ["NRTRHead"]}, "one CTCHead and one NRTRHead"),
         ({"Loss.loss_config_list": ["CTCLoss"]}, "a CTCLoss and then an NRTRLoss"),
+        ({"Loss": {"name": "CTCLoss"}}, "with MultiLabelEncode, use MultiLoss"),
+        ({"Loss": {"name": "SRNLoss"}}, "to be an SRNHead"),
+        ({"PostProcess.name": "SRNLabelDecode"}, "CTCLabelDecode for CTCHead or MultiHead"),
+        ({"Architecture.Head": {"name": "CTCHead"}}, "add a Neck"),
+        ({"Architecture.Neck.name": "svtr"}, "set Architecture.Neck to null"),
+        ({"Architecture.Backbone": {"name": "PPLCNetV3", "det": True}}, "Backbone.det: got True"),
+        ({"Architecture.Backbone": {"name": "ResNet"}}, "ResNet is a PaddleOCR component"),
+        ({"Architecture.Head.head_list.1": {"SARHead": None}}, "SARHead is a PaddleOCR component"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(guided, write_data, changes, message):
     with pytest.raises(UserError, match=message):
         taskkit.train(guided(), write_data(WORDS), changes)
+
+
+@pytest.mark.parametrize("order", [(1, 0, 2, 3), (0, 2, 1, 3)])
+def test_joining_needs_pixels_and_a_label_that_is_still_text(guided, write_data, order):
+    config = guided()
+    steps = config["Train"]["dataset"]["transforms"]
+    steps[:] = [steps[index] for index in order]
+    with pytest.raises(UserError, match="list RecConAug after DecodeImage, and before"):
+        taskkit.train(config, write_data(WORDS))
+
+
+def test_a_simple_data_set_takes_the_multi_scale_ones_keys(guided, write_data):
+    keys = {"name": "SimpleDataSet", "ds_width": False, "ext_op_transform_idx": 1}
+    assert taskkit.train(guided(), write_data(WORDS), {"Train.dataset": keys}).scores["samples"]
+
+
+def test_pdparams_for_another_dictionary_say_how_it_differs(guided, write_data, caplog):
+    data = write_data(WORDS)
+    stored = load_file(taskkit.train(guided(), data).folder / "best_accuracy.safetensors")
+    weights = {name.removeprefix("model/"): array for name, array in stored.items()}
+    Path("w.pdparams").write_bytes(pickle.dumps(weights, protocol=4))
+    for space in False, True:
+        caplog.clear()
+        taskkit.train(guided(pretrained_model="w", use_space_char=space), data)
+        assert ("shorter than this one by 1" in caplog.text) == space
+        assert ("must have been trained with this one" in caplog.text) != space
 
 
 def test_a_sampler_is_not_put_after_another_resize(tiny, write_data):

@@ -25,7 +25,7 @@ class CTCLabelDecode(LabelDecode):
     """The likeliest class of each step, without repeats and blanks."""
 
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
-        logits = outputs["logits"]
+        logits = self.logits_of(outputs, special=1)
         classes = logits.argmax(axis=2)
         kept = (classes != 0) & (np.diff(classes, axis=1, prepend=0) != 0)
         return [

@@ -7,7 +7,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
-from taskkit import Batch
+from taskkit import Batch, UserError
 from taskkit_plugins.rec.crnn.codec import steps_needed
 
 log = logging.getLogger("taskkit")
@@ -23,6 +23,11 @@ class CTCLoss:
         self._warned = False
 
     def __call__(self, outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if not {"label", "length"} <= batch.keys():
+            raise UserError(
+                "CTCLoss reads label and length. Use CTCLabelEncode, and list both in KeepKeys; "
+                "with MultiLabelEncode, use MultiLoss."
+            )
         logits, labels, lengths = outputs["logits"], batch["label"], batch["length"]
         count, steps = logits.shape[:2]
         rows = zip(labels.tolist(), lengths.tolist(), strict=True)

@@ -7,7 +7,7 @@ from paddle import ParamAttr, Tensor, nn
 from paddle.regularizer import L2Decay
 from pydantic import NonNegativeFloat, PositiveInt
 
-from taskkit import Shared
+from taskkit import Shared, UserError
 from taskkit_plugins.vision import fast
 
 
@@ -60,4 +60,6 @@ class CTCHead(nn.Layer):
         self.fc = fast.Linear(in_channels, len(characters) + 1, weight, bias)
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
+        if x.ndim != 3:
+            raise UserError("CTCHead reads a sequence; add a Neck such as SequenceEncoder or svtr.")
         return {"logits": self.fc(x)}

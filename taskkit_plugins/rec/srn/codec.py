@@ -21,7 +21,7 @@ class SRNLabelDecode(LabelDecode):
     """The likeliest class of each position, up to the first that is no character."""
 
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
-        logits = outputs["logits"]
+        logits = self.logits_of(outputs, special=2)
         classes = logits.argmax(axis=2)
         lengths = (classes < len(self.characters)).cumprod(axis=1).sum(axis=1)
         return [

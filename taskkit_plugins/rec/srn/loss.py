@@ -12,6 +12,8 @@ class SRNLoss:
     """3 x visual + fused + 0.15 x semantic, each summed over positions and averaged over images."""
 
     def __call__(self, outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if "visual" not in outputs:
+            raise UserError("SRNLoss needs Architecture.Head to be an SRNHead.")
         labels, positions = batch["label"], outputs["logits"].shape[1]
         if labels.shape[1] != positions:
             raise UserError(

@@ -59,6 +59,8 @@ class MultiHead(nn.Layer):
     def forward(
         self, x: Tensor, label: Tensor | None = None, length: Tensor | None = None
     ) -> dict[str, Tensor]:
+        if x.ndim != 4:
+            raise UserError("MultiHead has its neck in head_list; set Architecture.Neck to null.")
         outputs = self.ctc_head(self.ctc_encoder(x))
         if label is not None and length is not None:
             features = self.before_gtc(x.flatten(2).transpose([0, 2, 1]))

@@ -52,10 +52,10 @@ class MultiScaleSampler:
 
 
 class MultiScaleDataSet(SimpleDataSet):
-    """`SimpleDataSet`, under the name that PaddleOCR's multi-scale configs use.
+    """The images of one or more label lists. `ds_width` and `ext_op_transform_idx` have no effect.
 
-    `Train.sampler` does the resizing, for any dataset. `ext_op_transform_idx` has no effect: a
-    sample to mix in has been through the transforms before the one that asks for it.
+    PaddleOCR's recognition configs give both dataset names these keys. `Train.sampler` does the
+    resizing, and a sample to mix in has been through the transforms before the one that asks.
     """
 
     def __init__(
