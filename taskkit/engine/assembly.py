@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from taskkit.data.workers import Workers
 from taskkit.deploy.int8.calibrate import start_tuning
 from taskkit.deploy.int8.simulate import TuningUpdater
 from taskkit.engine import callbacks, device, distributed, edits, resume, runs
-from taskkit.engine.evaluation import Scorer
+from taskkit.engine.evaluation import Scorer, outputs_for
 from taskkit.engine.pretrained import load_pretrained
 from taskkit.engine.progress import Calendar
 from taskkit.engine.resume import Saved
@@ -146,6 +147,9 @@ def _evaluation(job: Job, model: Any) -> tuple[EvalBatches, Scorer] | None:
         log.warning("Eval.dataset has no samples: training on, but no best weights are chosen")
         return None
     scorer = Scorer(job, check_samples(job, samples, pipeline, model).causes)
+    # A fault in these transforms should not wait for the first evaluation.
+    for batch in EvalBatches(samples, pipeline, 1, model.inputs)(0)[0]:
+        outputs_for(scorer.postprocess, partial(device.infer, model), batch)
     origin = " held out of the training data" if job.eval.dataset.holdout else ""
     scored = counted(len(samples), "sample") + origin
     log.info("The best %s on %s picks the weights", scorer.indicator, scored)

@@ -196,3 +196,9 @@ def test_a_failed_write_keeps_the_previous_checkpoint(train):
     with pytest.raises(UserError, match="No space left.*intact"):
         train(callbacks=[FillDisk()])
     assert Checkpoint(Path("output/toy/latest.safetensors")).header["progress"]["step"] == 5
+
+
+def test_evaluation_input_that_the_network_cannot_take_is_refused_before_training(train, caplog):
+    with pytest.raises(UserError, match="The network reads 'x'"):
+        train("Eval.dataset.transforms=[{KeepKeys: {keep_keys: [y]}}]")
+    assert "global_step" not in caplog.text
