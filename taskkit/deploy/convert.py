@@ -5,8 +5,8 @@ import subprocess
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack, redirect_stdout
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +17,7 @@ from paddle import nn
 
 from taskkit import runtime
 from taskkit.deploy.networks import Input, OnnxGraph, PaddleGraph, gist
+from taskkit.deploy.verify import interruptible
 from taskkit.engine import device
 from taskkit.errors import UserError
 from taskkit.task import Batch
@@ -27,6 +28,8 @@ _TO_ONNX = (
     "import sys, paddle2onnx;"
     f"paddle2onnx.export(*sys.argv[1:], opset_version={OPSET}, optimize_tool=None)"
 )
+LayerCall = tuple[Any, Any, Any]
+"""A layer, its first input and its output."""
 
 
 class Unconvertible(UserError):
@@ -53,7 +56,7 @@ def fold_batch_norms(model: Any, batch: Batch) -> int:
 
     Something else may read that convolution too, so the caller must compare the outputs.
     """
-    pairs = convolutions_and_norms(model, batch)
+    pairs = convolutions_and_norms(layer_calls(model, batch))
     for conv, norm in pairs:
         scale = _values(norm.weight, 1) / np.sqrt(_values(norm._variance, 1) + norm._epsilon)
         bias = (_values(conv.bias, 0) - _values(norm._mean, 0)) * scale + _values(norm.bias, 0)
@@ -76,21 +79,28 @@ def _values(tensor: Any, default: float) -> Any:
     return default if tensor is None else tensor.numpy().astype("float64")
 
 
-def convolutions_and_norms(model: Any, batch: Batch) -> list[tuple[Any, Any]]:
-    calls: list[tuple[Any, Any, Any]] = []
+def layer_calls(model: Any, batch: Batch) -> list[LayerCall]:
+    calls: list[LayerCall] = []
 
     def note(layer: Any, inputs: Sequence[Any], output: Any) -> None:
         calls.append((layer, inputs[0] if inputs else None, output))
 
     with ExitStack() as hooks:
         for layer in model.sublayers():
-            spreads = isinstance(layer, nn.Conv2DTranspose) and layer._groups == 1
-            foldable = spreads or isinstance(layer, nn.Conv2D | nn.BatchNorm2D)
-            if foldable and layer._data_format == "NCHW":
-                hooks.callback(layer.register_forward_post_hook(note).remove)
+            hooks.callback(layer.register_forward_post_hook(note).remove)
         device.infer(model, batch)
+    return calls
+
+
+def _foldable(layer: Any) -> bool:
+    spreads = isinstance(layer, nn.Conv2DTranspose) and layer._groups == 1
+    known = spreads or isinstance(layer, nn.Conv2D | nn.BatchNorm2D)
+    return known and layer._data_format == "NCHW"
+
+
+def convolutions_and_norms(calls: Sequence[LayerCall]) -> list[tuple[Any, Any]]:
     uses = Counter(id(layer) for layer, _, _ in calls)
-    once = [call for call in calls if uses[id(call[0])] == 1]
+    once = [call for call in calls if uses[id(call[0])] == 1 and _foldable(call[0])]
     makers = {id(y): layer for layer, _, y in once if not isinstance(layer, nn.BatchNorm2D)}
     return [
         (makers[id(x)], layer)
@@ -127,14 +137,21 @@ def write_graph(
             (scratch / file).replace(folder / file)
 
 
+@contextmanager
+def traced(function: Any, specs: list[Any]) -> Iterator[Any]:
+    """A function of a list of tensors, as a static graph of Paddle's own operators."""
+    quiet = redirect_stdout(io.StringIO())
+    with interruptible(), runtime.plain_layers(), warnings.catch_warnings(), quiet:
+        warnings.simplefilter("ignore")
+        yield paddle.jit.to_static(function, input_spec=[specs], full_graph=True, backend=None)
+
+
 def _trace(flat: Any, inputs: Sequence[Input], stem: Path) -> None:
     # InputSpec changes the list that it is given.
-    specs = [[paddle.static.InputSpec([*spec.shape], spec.dtype, spec.name) for spec in inputs]]
+    specs = [paddle.static.InputSpec([*spec.shape], spec.dtype, spec.name) for spec in inputs]
     flat.eval()
     try:
-        with runtime.plain_layers(), warnings.catch_warnings(), redirect_stdout(io.StringIO()):
-            warnings.simplefilter("ignore")
-            static = paddle.jit.to_static(flat, input_spec=specs, full_graph=True, backend=None)
+        with traced(flat, specs) as static:
             paddle.jit.save(static, str(stem))
     except OSError:
         raise

@@ -2,13 +2,12 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,10 +15,11 @@ import paddle
 
 from taskkit import runtime
 from taskkit.config.resolve import Data, with_source
-from taskkit.deploy import convert, verify
+from taskkit.deploy import convert, summary, verify
 from taskkit.deploy.exported import MANIFEST, write_manifest
 from taskkit.deploy.int8.simulate import edit_in
 from taskkit.deploy.networks import Input, Layers, Network, Unfit
+from taskkit.deploy.staging import staging, writing
 from taskkit.deploy.stored import Stored, open_export
 from taskkit.deploy.trial import Trial, first_run
 from taskkit.deploy.verify import Axis, Call, Differs, Watched
@@ -53,6 +53,7 @@ class Export:
         return str(self.folder)
 
 
+@summary.without_repeats()
 def export_stored(
     stored: Stored,
     out: Path,
@@ -62,11 +63,11 @@ def export_stored(
     fixed_shape: bool,
     int8: bool,
 ) -> Export:
-    quantizer, record = _quantizer(stored, graph, int8), None
+    quantizer, record = _quantizer(stored, graph, int8, overrides), None
     if fixed_shape:
         split = stored.job.config.get("Eval") or stored.job.config.setdefault("Train", {})
         split["loader"] = section(split, "loader") | {"batch_size_per_card": 1}
-    with _staging(out) as folder:
+    with staging(out, "--out", MANIFEST) as folder, writing(out, "--out"):
         trial, reference, expected = first_run(stored, stored.network(), data, overrides)
         for name, output in reference.calls[0].outputs.items():
             if not isinstance(output, np.ndarray):
@@ -82,6 +83,7 @@ def export_stored(
             if trained and _of_data(trial.overrides):  # like --data, these only verify
                 header["config"] = with_source(header["config"], "Eval", trained["dataset"])
             reopen, calls = partial(_reopen, folder, header, trial), [*reference.calls, *further]
+            log.info("Verifying the conversion")
             difference, scores = _compare(*reopen(), trial, reference, calls)
             if expected and scores:
                 indicator = stored.job.build("Metric").main_indicator
@@ -110,16 +112,24 @@ def export_stored(
         }
         write_manifest(folder, {"verified": verified, "int8": record} | header)
     log.info("Exported to %s. It takes %s", out, "; ".join(map(str, inputs)))
-    log.info("On %s, its outputs are within %.1g of the checkpoint's", trial.name, difference)
+    if not quantizer:
+        log.info("On %s, its outputs are within %.1g of the checkpoint's", trial.name, difference)
     if expected and scores:
-        log.info("%s: %.4f, against %.4f", indicator, scores[indicator], expected[indicator])
+        both = indicator, scores[indicator], expected[indicator]
+        log.info("The export's %s is %.4f, and the checkpoint's %.4f", *both)
     if quantizer and record and scores:
-        quantizer.report(record, scores)
+        quantizer.report(record, scores, calls[0].batch, trial.name)
     return Export(out, inputs, trial.name, difference, scores, expected, record)
 
 
-def _quantizer(stored: Stored, graph: str, int8: bool) -> "Quantizer | None":
+def _quantizer(
+    stored: Stored, graph: str, int8: bool, given: Mapping[str, Any]
+) -> "Quantizer | None":
+    if "Quantization.ranges" in given:
+        raise UserError("-o Quantization.ranges is for `taskkit train`. Leave it out here.")
     if not int8 and not edit_in(stored.job.edits):
+        if any(key.split(".")[0] == "Quantization" and given[key] for key in given):
+            raise UserError("-o Quantization does nothing to a float export. Add --int8.")
         return None
     if graph != "onnx":
         cause = "--int8" if int8 else f"{stored.path} is quantisation-aware"
@@ -225,33 +235,3 @@ def _header(stored: Stored, graph: str, inputs: list[Input], outputs: list[str])
         "origin": trained.get("origin", {}),
         "data": trained.get("data", {}),
     }
-
-
-@contextmanager
-def _staging(out: Path) -> Iterator[Path]:
-    """A hidden folder whose files move into `out` if all goes well, the manifest last."""
-    existed = out.exists()
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        _require_empty(out)
-        with TemporaryDirectory(prefix=".unfinished-", dir=out) as name:
-            yield Path(name)
-            _require_empty(out, Path(name).name)
-            for file in sorted(Path(name).iterdir(), key=lambda file: file.name == MANIFEST):
-                file.rename(out / file.name)
-    except OSError as error:
-        raise UserError(
-            f"--out {out}: {error.strerror} ({error.filename}). Name a new folder with room in it."
-        ) from None
-    finally:
-        if not existed:
-            with suppress(OSError):  # it is not empty
-                out.rmdir()
-
-
-def _require_empty(out: Path, ours: str = "") -> None:
-    if found := next((path for path in out.iterdir() if path.name != ours), None):
-        raise UserError(
-            f"--out {out}: this folder already holds {found.name}, and nothing is overwritten. "
-            "Name a new or empty folder."
-        )

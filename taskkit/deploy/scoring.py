@@ -13,7 +13,7 @@ from taskkit.deploy.networks import Network
 from taskkit.deploy.stored import Stored
 from taskkit.engine.evaluation import Scorer, Scores
 from taskkit.errors import UserError, counted, near
-from taskkit.job import DATASET_KEYS, Split, section
+from taskkit.job import DATASET_KEYS, Job, Split, section
 from taskkit.report.files import Files
 from taskkit.task import Node
 
@@ -76,6 +76,11 @@ def scoring(
     return score, batches
 
 
+def scores_of(network: Network, split: Split, job: Job) -> Scores:
+    """Without the metric's own report."""
+    return scoring(split, network, report=False)[0](Scorer(job, show_progress=True))
+
+
 def _choose(
     stored: Stored, data: Data | None, split: str | None, overrides: Mapping[str, Any]
 ) -> tuple[Split, str]:
@@ -114,7 +119,7 @@ def _choose(
         log.warning(
             "The data has no val split, so a tenth of its train split stands in. This model is "
             "not known to have held that out, and may have trained on it%s",
-            "; --split test scores the test split" if "test" in sources else "",
+            "; `eval --split test` scores the test split" if "test" in sources else "",
         )
         return opened(sources[split]), "a tenth of the train split of the given data"
     if sources[split].get("holdout") == "val":

@@ -14,10 +14,10 @@ from taskkit.config.resolve import Data, find_layout, resolve
 from taskkit.data.samples import Samples
 from taskkit.deploy.networks import Network
 from taskkit.deploy.predictor import Predictor
-from taskkit.deploy.scoring import choose_split, scoring
+from taskkit.deploy.scoring import choose_split, scores_of
 from taskkit.deploy.stored import Stored
 from taskkit.deploy.verify import Watched
-from taskkit.engine.evaluation import Scorer, Scores
+from taskkit.engine.evaluation import Scores
 from taskkit.errors import SkipSample, UserError
 from taskkit.job import Job, Split, section
 from taskkit.registry import bundled_configs
@@ -43,8 +43,7 @@ class Trial:
         watched = Watched(network)
         if self.inputs is None:
             self.split, self.name = choose_split(stored, self.data, None, self.overrides)
-            score = scoring(self.split, watched, report=False)[0]
-            return watched, score(Scorer(stored.job, show_progress=True))
+            return watched, scores_of(watched, self.split, stored.job)
         results = Predictor(stored, watched).predict(UserList(self.inputs))
         if all("error" in result for result in results):
             raise UserError(f"None of {self.name} is usable. Name other inputs with --data.")

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from taskkit.deploy.networks import Input, Network
+from taskkit.engine.signals import Stopped, StopRequest
 from taskkit.errors import UserError
 from taskkit.task import Batch
 
@@ -100,9 +101,24 @@ def _at_other_length(network: Network, sample: Batch, names: list[str], axis: in
     half = {name: np.array_split(sample[name], 2, axis)[0].copy() for name in names}
     for changed in (twice, half):
         if all(changed[name].shape != sample[name].shape for name in names):
-            with suppress(Exception):  # however it refuses, it does not take this size
+            with interruptible(), suppress(Exception):  # any error is a refusal of this size
                 return Call(sample | changed, network(sample | changed))
     return None
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Paddle may turn a Ctrl-C into another error, which would pass for the network's fault."""
+
+    def stop(number: int) -> None:
+        raise Stopped(number)
+
+    with StopRequest(stop) as request:
+        try:
+            yield
+        finally:
+            if request.signal:
+                stop(request.signal)
 
 
 def largest_difference(

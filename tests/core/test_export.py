@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,37 @@ def test_faults_that_the_first_inputs_do_not_show_are_refused(train, fault, mess
     with pytest.raises(UserError, match=message):
         export(run, data={"val": [*points(20), outlier]})
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("stage", ["trying sizes", "tracing"])
+def test_a_ctrl_c_that_paddle_turns_into_an_error_still_stops_it(train, monkeypatch, stage):
+    run = train("Architecture.name=toy_graphs:Mean")
+    owner, name = (paddle.jit, "save") if stage == "tracing" else (networks.Layers, "__call__")
+    real = getattr(owner, name)
+
+    def pressed(first, second):
+        if stage != "tracing" and second["x"].shape[1] == 4:
+            return real(first, second)
+        monkeypatch.setattr(owner, name, real)
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise SystemError("returned a result with an exception set") from None
+
+    monkeypatch.setattr(owner, name, pressed)
+    with pytest.raises(KeyboardInterrupt):
+        export(run, out="out/and/below")
+    assert not Path("out").exists()
+
+
+def test_each_thing_is_said_once_and_the_scores_are_labelled(train, caplog):
+    run = train()
+    caplog.clear()
+    made = export(run, data={"train": points(40), "test": points(3)})
+    assert caplog.text.count("has no val split") == caplog.text.count("Scoring") == 1
+    assert f"The export's mae is {made.scores['mae']:.4f}, and the checkpoint's" in caplog.text
+    export(run, out="again")
+    assert caplog.text.count("Verifying") == 2
 
 
 def test_sizes_are_free_unless_fixed(train):

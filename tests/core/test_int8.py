@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
+from taskkit.deploy import summary
 from taskkit.deploy.int8.grid import grid
 from taskkit.deploy.int8.simulate import Simulation
 from taskkit.engine.launch import launch
@@ -69,6 +70,22 @@ def test_calibration_gives_integer_kernels_and_reports_the_gain(train, caplog):
     assert "no gain in size" in caplog.text  # its weights are smaller than its graph
 
 
+@pytest.mark.parametrize(
+    "after, words", [(5, "2.00x faster"), (9.5, "1.05x faster"), (20, "2.00x slower")]
+)
+def test_the_table_says_which_way_each_figure_went(caplog, after, words):
+    caplog.set_level("INFO", "taskkit")
+    costs = {"size, MB": [4, 1], summary.LATENCY: [10, after]}
+    summary.compare(("float", "int8"), costs, {"x": np.ones((2, 4))}, ("acc", 0.9, 0.8), "val")
+    _, size, latency, score, *warned = (" ".join(line.split()) for line in caplog.messages)
+    assert (size, score) == (
+        "size, MB 4.00 1.00 -75.0% 4.00x smaller",
+        "acc 0.9000 0.8000 -0.1000 on val",
+    )
+    assert f"{words} on x [2, 4]" in latency
+    assert bool(warned) == (after > 5)
+
+
 def test_the_sensitive_layer_stays_in_float(train):
     run = train("Architecture={name: 'toy_int8:Outlier', spoilt: [2]}", *PLENTY)
     made = export(run, int8=True)
@@ -111,6 +128,10 @@ def test_what_cannot_be_done_is_refused(train):
         export(run, int8=True, format="paddle")
     with pytest.raises(UserError, match="only as ONNX"):
         export(train(start, "Quantization={}"), format="paddle")
+    with pytest.raises(UserError, match="Add --int8"):
+        export(run, overrides=["Quantization.keep_float=[head]"])
+    with pytest.raises(UserError, match="is for `taskkit train`"):
+        export(run, int8=True, overrides=["Quantization.ranges=pact"])
     with pytest.raises(UserError, match="judged by the metric"):
         export(train("Eval=null"), int8=True)
     with pytest.raises(UserError, match="none to calibrate"):

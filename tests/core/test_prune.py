@@ -2,6 +2,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
 from safetensors.numpy import load_file
 
@@ -80,6 +81,16 @@ def test_the_printed_command_fine_tunes_and_the_run_resumes_and_prunes_again(cha
     assert len(Checkpoint(again.path).header["edits"]) == 2
     assert again.after.flops <= 0.8 * again.before.flops <= 0.8 * 0.7 * 2 * (4 + 32 + 1) * 32
     assert taskkit.evaluate(again, allow_imports=True) == pytest.approx(again.after.scores)
+
+
+def test_the_command_for_a_pdparams_file_repeats_what_described_it(chain, caplog):
+    paddle.save(taskkit.load(chain(), allow_imports=True).model.state_dict(), "theirs.pdparams")
+    given = ["Architecture.name=toy_channels:Chain", "Global.offset=3", "Eval.dataset.limit=4"]
+    prune(None, config="toy.yml", overrides=[*given, "Global.checkpoints=theirs.pdparams"])
+    assert main(shlex.split(caplog.messages[-1].split("taskkit ", 1)[1])) == 0
+    config = Checkpoint(Path("output/small/latest.safetensors")).header["config"]
+    assert config["Global"]["offset"] == 3 and "limit" not in config["Eval"]["dataset"]
+    assert shapes("output/small/best_accuracy.safetensors") == shapes(OUT)
 
 
 def test_each_criterion_removes_its_own_kind_of_filter(chain):
@@ -211,7 +222,10 @@ def test_a_channel_takes_over_from_its_copy_if_there_is_training_data(chain, cap
         )
 
     assert error(prune(model, 0.4)) < 0.03
-    assert "not refitted" not in caplog.text
+    assert "not refitted" not in caplog.text and "flatter" not in caplog.text
+    same = ["Eval.dataset.seed=0", "Eval.dataset.count=40", "Eval.dataset.limit=5"]
+    prune(model, 0.4, "flattered.safetensors", overrides=same)
+    assert "holds 5 of the scored samples" in caplog.text
     gone = {"Train.dataset": {"name": "FromPython", "split": "train"}}
     assert error(prune(model, 0.4, "plain.safetensors", overrides=gone)) > 0.2
     assert "not refitted" in caplog.text

@@ -1,19 +1,20 @@
 """Give a trained network its first ranges, from training samples."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from taskkit.config.sections import QuantizationSection
-from taskkit.data.batches import EvalBatches
 from taskkit.deploy import convert
+from taskkit.deploy.draw import also_scored, draw
 from taskkit.deploy.int8.plan import make_plan
 from taskkit.deploy.int8.simulate import KIND, edit_in, replay
 from taskkit.deploy.networks import Layers
-from taskkit.deploy.scoring import scoring
+from taskkit.deploy.scoring import scores_of
 from taskkit.deploy.verify import Watched
 from taskkit.engine import runs, weights
 from taskkit.engine.checkpoint import Checkpoint
@@ -31,19 +32,17 @@ _ENOUGH_SAMPLES, _ENOUGH_VALUES = 256, 35_000_000
 
 def calibration_batches(job: Job, source: Split, scored: Split | None, model: Any) -> list[Batch]:
     """A seeded draw from `source`, transformed as for evaluation, with none of `scored`."""
-    split = job.eval or job.train
-    size, pipeline = split.loader.batch_size_per_card, split.pipeline("eval")
-    batches = EvalBatches(source.samples, pipeline, size, model.inputs)
-    if scored and _same_set(source, scored, batches):
-        batches.indices = np.setdiff1d(batches.indices, scored.samples.indices())
-        if not len(batches):
+    split, among = job.eval or job.train, source.samples.indices()
+    if scored and len(taken := also_scored(source.samples, scored, model.inputs)):
+        among = np.setdiff1d(among, taken)
+        if not len(among):
             raise UserError(
                 "Every training sample is also scored, which leaves none to calibrate int8 on. "
                 "Name a folder with a train and a val split with --data."
             )
-    batches.indices = np.random.default_rng(0).permutation(batches.indices)
+    drawn = draw(split, source.samples, among, split.loader.batch_size_per_card, model.inputs)
     found, samples, values = [], 0, 0
-    for batch in _usable(batches):
+    for batch in chain.from_iterable(drawn):
         found.append(batch)
         samples += len(batch["meta"])
         values += sum(np.size(batch.get(name, ())) for name in model.inputs)
@@ -55,22 +54,6 @@ def calibration_batches(job: Job, source: Split, scored: Split | None, model: An
             "See why with `taskkit check`."
         )
     return found
-
-
-def _usable(batches: EvalBatches) -> Iterator[Batch]:
-    return (batch for number in range(len(batches)) for batch in batches(number)[0])
-
-
-def _same_set(source: Split, scored: Split, like: EvalBatches) -> bool:
-    """Two sets of one length that name no samples share a fingerprint, so a sample is compared."""
-    if source.samples.fingerprint != scored.samples.fingerprint:
-        return False
-    firsts = []
-    for split in (source, scored):
-        batches = EvalBatches(split.samples, like.pipeline, 1, like.inputs)
-        batches.indices = np.intersect1d(source.samples.indices(), scored.samples.indices())
-        firsts.append(next(_usable(batches), {}))
-    return all(np.array_equal(*(first.get(name, []) for first in firsts)) for name in like.inputs)
 
 
 def calibrate(job: Job, model: Any, batches: list[Batch], section: QuantizationSection) -> Watched:
@@ -116,9 +99,8 @@ def start_tuning(job: Job, model: Any, section: QuantizationSection) -> None:
     if not _continue_from(path, job, model, section):
         before = None
         if job.eval and len(job.eval.samples):
-            scorer = Scorer(job)
-            before = scoring(job.eval, Layers(model), report=False)[0](scorer)
-            log.info("In float, %s is %.4f", scorer.indicator, before[scorer.indicator])
+            name, before = Scorer(job).indicator, scores_of(Layers(model), job.eval, job)
+            log.info("In float, %s is %.4f", name, before[name])
         calibrate(job, model, calibration_batches(job, job.train, None, model), section)
         model.quantization.edit["float_scores"] = before and json_ready(before)
     job.edits.append(model.quantization.edit)

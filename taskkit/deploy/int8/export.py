@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from taskkit import runtime
 from taskkit.config.sections import QuantizationSection
+from taskkit.deploy import summary
 from taskkit.deploy.int8.calibrate import calibrate, calibration_batches, kept_float
 from taskkit.deploy.int8.qdq import Writer
 from taskkit.deploy.int8.simulate import edit_in
 from taskkit.deploy.networks import Network, OnnxGraph, latencies
-from taskkit.deploy.scoring import scoring
+from taskkit.deploy.scoring import scores_of
 from taskkit.deploy.stored import Stored
 from taskkit.deploy.trial import Trial
 from taskkit.deploy.verify import Watched
@@ -25,7 +27,6 @@ from taskkit.task import Batch
 
 log = logging.getLogger("taskkit")
 
-_GAIN = 1.1  # a smaller ratio is within the noise of a timing
 _RANKING_CALLS = 2
 
 
@@ -49,13 +50,10 @@ class Quantizer:
                 "An int8 export is judged by the metric, so it needs an Eval section and labelled "
                 "data. Name a folder that has it with --data."
             )
-        job, model, scorer = (
-            self._stored.job,
-            self._network.model,
-            Scorer(self._stored.job, show_progress=True),
-        )
+        job, model = self._stored.job, self._network.model
+        scorer = Scorer(job)
         self._indicator, self._sign = scorer.indicator, scorer.sign
-        self._split, self._scorer = trial.split, scorer
+        self._score = partial(scores_of, split=trial.split, job=job)
         self._float_scores = self.expected = scores
         if self._tuned:
             log.info("The checkpoint is quantisation-aware: exporting int8 with its own ranges")
@@ -71,10 +69,7 @@ class Quantizer:
         self.writer = Writer(edit, [point.range.tolist() for point in model.quantization.points])
 
     def apply(
-        self,
-        folder: Path,
-        reopen: Callable[[], tuple[Stored, Network]],
-        batch: Batch,
+        self, folder: Path, reopen: Callable[[], tuple[Stored, Network]], batch: Batch
     ) -> tuple[Scores, dict[str, Any]]:
         """Replace the marked graph in `folder`. Gives the scores, and the manifest's record."""
         path = folder / OnnxGraph.files[0]
@@ -96,9 +91,6 @@ class Quantizer:
             "threads": runtime.threads(),
             "float_scores": json_ready(self._float_scores),
         }
-
-    def _score(self, network: Network) -> Scores:
-        return scoring(self._split, network, report=False)[0](self._scorer)
 
     def _choose(self, score: Callable[[list[str]], Scores]) -> tuple[list[str], Scores]:
         """The most layers that meet the aim, or else the tolerance. At least half stay int8."""
@@ -153,24 +145,16 @@ class Quantizer:
 
         return sorted(self._layers, key=error, reverse=True)
 
-    def report(self, record: dict[str, Any], scores: Scores) -> None:
-        name, sizes, times = self._indicator, record["bytes"], record["milliseconds"]
+    def report(self, record: dict[str, Any], scores: Scores, timed: Batch, data: str) -> None:
+        name, sizes = self._indicator, [size / 1e6 for size in record["bytes"].values()]
         log.info("%d of %d layers are int8", len(record["layers"]), len(self._all))
         if record["float_layers"]:
             log.info("Left in float: %s", listing(record["float_layers"]))
-        log.info("%-6s %12s %12s %10s", "", "size", "per batch", name)
-        for kind, score in (("float", self._float_scores[name]), ("int8", scores[name])):
-            log.info("%-6s %9.3f MB %9.2f ms %10.4f", kind, sizes[kind] / 1e6, times[kind], score)
-        smaller, faster = (pair["float"] / pair["int8"] for pair in (sizes, times))
-        log.info(
-            "Float has %.2fx the size of int8, and takes %.2fx the time on this CPU",
-            smaller,
-            faster,
-        )
-        if smaller < _GAIN:
+        costs = {"size, MB": sizes, summary.LATENCY: list(record["milliseconds"].values())}
+        score = name, self._float_scores[name], scores[name]
+        summary.compare(("float", "int8"), costs, timed, score, data)
+        if sizes[0] < summary.GAIN * sizes[1]:
             log.warning("Int8 gives no gain in size for this model")
-        if faster < _GAIN:
-            log.warning("Int8 gives no gain in speed for this model on this CPU")
         if self._loss(self.expected, scores) > self.AIM:
             log.warning("Int8 loses more than %s of %s", self.AIM, name)
         before = (self._tuned or {}).get("float_scores") or {}

@@ -7,7 +7,6 @@ points, as both get them from `insert`.
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,6 @@ from paddle import nn
 
 from taskkit import runtime
 from taskkit.deploy import convert
-from taskkit.engine import device
 from taskkit.errors import UserError
 from taskkit.task import Batch, Node
 
@@ -28,17 +26,8 @@ _Rounder = Callable[[Any], Any]
 def make_plan(model: Any, batch: Batch) -> Node:
     """`points`, and for each of the `layers` that evaluation runs, the indices of its own."""
     names = {id(layer): name for name, layer in model.named_sublayers()}
-    norms = {id(conv): norm for conv, norm in convert.convolutions_and_norms(model, batch)}
-    calls: list[tuple[Any, Any, Any]] = []
-
-    def note(layer: Any, inputs: Sequence[Any], output: Any) -> None:
-        calls.append((layer, inputs[0] if inputs else None, output))
-
-    with ExitStack() as hooks:
-        for layer in model.sublayers():
-            hooks.callback(layer.register_forward_post_hook(note).remove)
-        device.infer(model, batch)
-
+    calls = convert.layer_calls(model, batch)
+    norms = {id(conv): norm for conv, norm in convert.convolutions_and_norms(calls)}
     uses = [id(layer) for layer, _, _ in calls]
     # Rounded where it is made, a tensor is rounded once for all its readers, shortcuts included.
     made: dict[int, Point] = {}

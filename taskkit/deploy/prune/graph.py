@@ -4,18 +4,15 @@ Each position on the first two axes of a cuttable tensor has a number, and each 
 together the numbers that must share their fate. Whatever is tied to `WHOLE` stays.
 """
 
-import io
 import math
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
 import paddle
 
-from taskkit import runtime
+from taskkit.deploy.convert import traced
 from taskkit.deploy.networks import gist
 from taskkit.deploy.prune.surgery import cuttable
 from taskkit.errors import UserError
@@ -243,11 +240,9 @@ def _trace(model: Any, inputs: Sequence[Any]) -> Any:
         return [output for output in outputs if isinstance(output, paddle.pir.Value)]
 
     mode = "training" if model.training else "evaluation"
-    specs = [[paddle.static.InputSpec([*tensor.shape], tensor.dtype) for tensor in inputs]]
+    specs = [paddle.static.InputSpec([*tensor.shape], tensor.dtype) for tensor in inputs]
     try:
-        with runtime.plain_layers(), warnings.catch_warnings(), redirect_stdout(io.StringIO()):
-            warnings.simplefilter("ignore")
-            static = paddle.jit.to_static(run, input_spec=specs, full_graph=True, backend=None)
+        with traced(run, specs) as static:
             return static.concrete_program
     except Exception as error:
         raise UserError(

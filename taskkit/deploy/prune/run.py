@@ -13,22 +13,22 @@ from typing import Any
 
 import paddle
 
-from taskkit import runtime
 from taskkit.config.layers import ConfigLike
 from taskkit.config.resolve import Data
 from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
-from taskkit.deploy import verify
+from taskkit.deploy import summary, verify
+from taskkit.deploy.draw import also_scored
 from taskkit.deploy.networks import Network, gist, latencies
 from taskkit.deploy.prune import refit, sensitivity, surgery
 from taskkit.deploy.prune.choice import LEAST_KEPT, MULTIPLE, Choices
 from taskkit.deploy.prune.graph import Flow
-from taskkit.deploy.scoring import choose_split, scoring
+from taskkit.deploy.scoring import choose_split, scores_of
 from taskkit.deploy.stored import Stored
 from taskkit.deploy.trial import Trial
 from taskkit.deploy.verify import Call
 from taskkit.engine import checkpoint, device, runs, weights
-from taskkit.engine.evaluation import Scorer, Scores
+from taskkit.engine.evaluation import Scores
 from taskkit.engine.weights import Arrays, in_parts
 from taskkit.errors import UserError, listing
 from taskkit.job import Job, Split, section
@@ -60,6 +60,7 @@ class Pruned:
         return str(self.path)
 
 
+@summary.without_repeats()
 def prune_stored(
     stored: Stored,
     share: float,
@@ -73,14 +74,14 @@ def prune_stored(
     _require_new(out)
     original = stored.network()
     split, name = choose_split(stored, data, None, overrides)
-    scores = [_score(job, split, original)]
-    calls = list(sensitivity.draw(job, split, split.samples, original, _ANALYSED))
+    calls = list(sensitivity.calls_on(job, split, split.samples, original, _ANALYSED))
     if not calls:
         raise UserError(f"Hardly any of {name} is usable. Run `taskkit check` on it.")
     sample = {key: value[:1] for key, value in calls[0].batch.items()}
     training = _training_batch(job, split) if hasattr(original.model, "train_inputs") else sample
 
     choices = _choices(stored, sample, training, criterion, share)
+    scores = [scores_of(original, split, job)]
     moments = _moments(stored, Trial(data, overrides, split=split), split, original, choices)
     settings = [criterion, job.config["Architecture"]]
     curves = sensitivity.measure(original, calls, choices, moments, settings)
@@ -89,23 +90,29 @@ def prune_stored(
     weights.write(pruned.model, weights.read(pruned.model) | silenced)
     edit = surgery.cut(pruned.model, choices.slices(plan))
     _verify(original, silenced, pruned, calls[0].batch, training)
-    scores.append(_score(job, split, pruned))
+    scores.append(scores_of(pruned, split, job))
     _require_new(out)
     checkpoint.save(out, _header(stored, edit), {"model": weights.read(pruned.model)})
 
     flops, networks = (choices.flops(), choices.flops(plan)), (original, pruned)
     sizes = [sum(math.prod(p.shape) for p in network.model.parameters()) for network in networks]
-    result = Pruned(out, *map(Figures, flops, sizes, latencies(networks, sample), scores))
+    times = latencies(networks, sample)
     for group, count in zip(choices.groups, plan, strict=True):
         if count:
             left = group.width - count * group.span
             log.info("Cut %s from %d to %d channels", group.name, group.width, left)
     log.info("Wrote %s, verified against the original with those channels silenced", out)
-    shapes = ", ".join(f"{key} {list(sample[key].shape)}" for key in original.inputs)
-    _compare(result, job.build("Metric").main_indicator, f"on {shapes}", f"on {name}")
+    costs = {
+        "MFLOPs": [count / 1e6 for count in flops],
+        "k parameters": [count / 1e3 for count in sizes],
+        summary.LATENCY: times,
+    }
+    indicator = job.build("Metric").main_indicator
+    score = indicator, scores[0][indicator], scores[1][indicator]
+    summary.compare(("original", "pruned"), costs, sample, score, name)
     _warn_of_frozen(job, pruned.model, edit)
     log.info("Fine-tune it with: %s", _command(stored, out, data, config, overrides))
-    return result
+    return Pruned(out, *map(Figures, flops, sizes, times, scores))
 
 
 def _require_new(out: Path) -> None:
@@ -121,10 +128,6 @@ def _require_new(out: Path) -> None:
         raise UserError(f"--out {out}: {error.strerror}. Name another place.") from None
 
 
-def _score(job: Job, split: Split, network: Network) -> Scores:
-    return scoring(split, network, report=False)[0](Scorer(job, show_progress=True))
-
-
 def _training_batch(job: Job, split: Split) -> Batch:
     """Made from the evaluation samples, as the training data may not be at hand."""
     plan = Plan(split.samples.parts, split.samples.ratios, [1], False, False, 0)
@@ -137,6 +140,7 @@ def _choices(
     stored: Stored, sample: Batch, training: Batch, criterion: str, share: float
 ) -> Choices:
     """Traces both modes, since a branch that only training runs must be cut to match."""
+    log.info("Tracing the network")
     model = stored.network().model
     flow, values = Flow(model), weights.read(model)
     flow.follow(device.inputs_of(model, device.to_tensors(sample)))
@@ -170,7 +174,13 @@ def _moments(
             "further. Name a folder with a train and a val split with --data"
         )
         return {}
-    running = sensitivity.draw(stored.job, split, samples, network, _REFITTED)
+    if count := len(also_scored(samples, split, network.inputs)):
+        log.warning(
+            "The training data, which refits the weights, holds %d of the scored samples. That may "
+            "flatter the pruned score",
+            count,
+        )
+    running = sensitivity.calls_on(stored.job, split, samples, network, _REFITTED)
     return refit.second_moments(network.model, choices.readers, running)
 
 
@@ -227,22 +237,6 @@ def _header(stored: Stored, edit: Node) -> dict[str, Any]:
     }
 
 
-def _compare(result: Pruned, indicator: str, input_text: str, data_text: str) -> None:
-    before, after = result.before, result.after
-    threads = f", CPU threads: {runtime.threads()}" if device.on_cpu() else ""
-    log.info("%-12s %10s %10s", "", "before", "after")
-    for name, old, new, note in [
-        ("MFLOPs", before.flops / 1e6, after.flops / 1e6, input_text),
-        ("k parameters", before.parameters / 1e3, after.parameters / 1e3, ""),
-        ("latency, ms", before.latency, after.latency, input_text + threads),
-    ]:
-        log.info("%s", f"{name:12} {old:10.1f} {new:10.1f} {new / old - 1:+7.1%}  {note}".rstrip())
-    old, new = before.scores[indicator], after.scores[indicator]
-    log.info("%-12s %10.4f %10.4f %+7.4f  %s", indicator, old, new, new - old, data_text)
-    if after.latency > 0.97 * before.latency:
-        log.warning("The pruned network is not measurably faster on this machine")
-
-
 def _warn_of_frozen(job: Job, model: Any, edit: Node) -> None:
     parts, live = section(job.config, "Optimizer").get("freeze") or [], weights.tensors(model)
     filters = [name for name in edit["tensors"] if live[name].ndim > 1]
@@ -268,11 +262,14 @@ def _command(
         data = data or "YOUR_DATA"
     words = ["taskkit", "train", "-c", _path_or(config, "YOUR_CONFIG")]
     words += ["--data", _path_or(data, "YOUR_DATA")] * (data is not None)
-    words += ["-o", f"Global.pretrained_model={out}"]
-    words.append(f"Global.save_model_dir={runs.OUTPUT / out.stem}")
+    # A `.pdparams` file knows nothing of itself, so it needs the rest of `-o` again too.
+    again = {k: v for k, v in overrides.items() if k.startswith("Architecture") or not header}
     settings = section(stored.job.config, "Global")
-    words += [f"Global.{k}=null" for k in ("checkpoints", "pretrained_parts") if settings.get(k)]
-    words += [f"{k}={json.dumps(v)}" for k, v in overrides.items() if k.startswith("Architecture")]
+    again |= {f"Global.{k}": None for k in ("checkpoints", "pretrained_parts") if settings.get(k)}
+    ours = {"Global.pretrained_model": out, "Global.save_model_dir": runs.OUTPUT / out.stem}
+    dropped = {*ours, "Eval.dataset.limit"}
+    words += ["-o", *(f"{k}={v}" for k, v in ours.items())]
+    words += [f"{k}={json.dumps(v, default=str)}" for k, v in again.items() if k not in dropped]
     if steps := section(header, "progress").get("step"):
         words.append(f"Global.max_steps={math.ceil(steps / 3)}")
     return shlex.join(words)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from taskkit import runtime
-from taskkit.data.batches import EvalBatches
 from taskkit.data.samples import Samples
+from taskkit.deploy.draw import draw
 from taskkit.deploy.networks import Network
 from taskkit.deploy.prune.choice import Choices
 from taskkit.deploy.verify import Call
@@ -31,11 +31,11 @@ _SHARES = (0.125, 0.25, 0.5, 0.75)
 _VALUES_PER_SAMPLE, _BATCH = 100_000, 16
 
 
-def draw(job: Job, split: Split, samples: Samples, network: Network, most: int) -> Iterator[Call]:
+def calls_on(
+    job: Job, split: Split, samples: Samples, network: Network, most: int
+) -> Iterator[Call]:
     """Run the network as `split` would on a seeded draw of `most` samples, or fewer large ones."""
     size = min(_BATCH, split.loader.batch_size_per_card)
-    batches = EvalBatches(samples, split.pipeline("eval"), size, network.inputs)
-    batches.indices = np.random.default_rng(0).permutation(batches.indices)[:most]
     postprocess, calls, values = job.build("PostProcess"), [], 0
 
     def noting(batch: Batch) -> dict[str, Any]:
@@ -44,8 +44,8 @@ def draw(job: Job, split: Split, samples: Samples, network: Network, most: int) 
         calls.append(Call(inputs | {"meta": batch["meta"]}, copied_arrays(outputs)))
         return outputs
 
-    for number in range(len(batches)):
-        for batch in batches(number)[0]:
+    for batches in draw(split, samples, samples.indices(), size, network.inputs, most):
+        for batch in batches:
             outputs_for(postprocess, noting, batch)
         values += sum(call.batch[name].size for call in calls for name in network.inputs)
         yield from calls
@@ -110,7 +110,6 @@ class _Cache:
         for array in arrays:
             digest.update(str(array.shape).encode() + array.tobytes())
         self.path = runtime.cache_folder("sensitivity") / f"{digest.hexdigest()}.json"
-        self._writable = True
         try:
             self.found = {k: float(v) for k, v in json.loads(self.path.read_bytes()).items()}
         except (OSError, ValueError, TypeError, AttributeError):
@@ -119,9 +118,7 @@ class _Cache:
     def add(self, key: str, value: float) -> None:
         self.found[key] = value
         try:
-            if self._writable:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                write_atomically(self.path, json.dumps(self.found).encode())
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path, json.dumps(self.found).encode())
         except (OSError, UserError):
-            self._writable = False
             log.warning("Cannot write %s. To keep the analysis, set XDG_CACHE_HOME", self.path)
