@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal
 
-from taskkit.errors import UserError, listing
+from taskkit.errors import UserError, counted, listing
 from taskkit.problems import Problems
 
 log = logging.getLogger("taskkit")
@@ -93,7 +93,8 @@ class Findings:
         if trial := self.trial:
             yield (
                 f"A step takes {trial['step_seconds']:.2g} s, from a loss of {trial['loss']:.4g}. "
-                f"{trial['steps']} steps and {trial['evaluations']} evaluations will take about "
+                f"{counted(trial['steps'], 'step')} and "
+                f"{counted(trial['evaluations'], 'evaluation')} will take about "
                 f"{timedelta(seconds=round(trial['run_seconds']))} (h:mm:ss) on this machine."
             )
 

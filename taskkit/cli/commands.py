@@ -96,7 +96,7 @@ def predict(arguments: Namespace) -> None:
     if pictures and total > failed:
         log.info("Drew %d of them in %s", total - failed, pictures.folder)
     if failed:
-        raise UserError(f"{failed} of {total} inputs could not be read; they are named above.")
+        raise UserError(f"{failed} of {total} inputs gave no prediction; they are named above.")
 
 
 def export(arguments: Namespace) -> None:
