@@ -3,7 +3,7 @@
 #   taskkit train -c recipes/cls_clothing_pruned.yml --data CLOTHING -o Global.pretrained_model=cls_pruned.safetensors
 _base_: cls_resnet.yml
 WithData:
-  Global: {epoch_num: 3}
+  Global: {epoch_num: 5}
   Architecture:
     Backbone: {frozen_stages: 0}  # the first stages lose channels too
   Optimizer:
