@@ -39,7 +39,9 @@ def test_pp_ocr_mobile_learns_and_exports_one_convolution_for_each_sum_of_branch
     assert exported.scores == pytest.approx(run.scores) and exported.difference < 1e-3
     operators = Counter(node.op_type for node in onnx.load("onnx/model.onnx").graph.node)
     backbone = 1 + 14 * 2 + 2 * 2 + 4  # stem, blocks, their gates, projections
-    assert operators["Conv"] == backbone + 8 * 3 + 1  # and the neck's, and the head's
+    assert (
+        operators["Conv"] == backbone + 8 * 3 + 3
+    )  # the neck's, and the head's with its upsampling
     assert not operators["BatchNormalization"]
 
 
