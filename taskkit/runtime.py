@@ -133,6 +133,7 @@ def _quieten() -> None:
     os.environ.setdefault("GLOG_minloglevel", "2")
     warnings.filterwarnings("ignore", message="No ccache found")
     warnings.filterwarnings("ignore", message="When training, we now always track")
+    warnings.filterwarnings("ignore", message=r"\s*Non compatible API")  # Paddle 3.2, of its own
     logging.root.addFilter(lambda record: not str(record.msg).startswith("If regularizer of a"))
 
 
