@@ -7,7 +7,7 @@ All else may change.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from taskkit.errors import BadSample, SkipSample, UserError, listing
+from taskkit.errors import BadSample, SkipSample, UserError, counted, listing
 from taskkit.problems import Problems
 from taskkit.task import (
     Batch,
@@ -46,6 +46,7 @@ __all__ = [
     "Task",
     "UserError",
     "check",
+    "counted",
     "evaluate",
     "export",
     "listing",

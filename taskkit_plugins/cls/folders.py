@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from taskkit import BadSample, Layout, Lines, Node, Sample, Shared, UserError, listing
+from taskkit import BadSample, Layout, Lines, Node, Sample, Shared, UserError, counted, listing
 from taskkit_plugins.cls.labels import label_of
 from taskkit_plugins.vision.find_lists import find_lists, no_labels, spaced
 from taskkit_plugins.vision.image_sets import find_image_sets, listed
@@ -162,7 +162,8 @@ def find_folders(folder: Path, encoding: str | None) -> Reading | None:
     whole = splits.get("train", {})
     for split, (path, pairs) in sets.items():
         splits[split] = whole | {"image_set": str(path.absolute())}
-        described.append(f"split by {path.relative_to(folder)} ({split}, {len(pairs)} images)")
+        images = counted(len(pairs), "image")
+        described.append(f"split by {path.relative_to(folder)} ({split}, {images})")
     used = {pair.image for _, pairs in sets.values() for pair in pairs}
     tables = [
         parent / name

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Inspection, Layout, Node, Sample, Shared
+from taskkit import Inspection, Layout, Node, Sample, Shared, counted
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
 from taskkit_plugins.vision.draw import RED, draw_polygons, save_picture
@@ -112,8 +112,7 @@ class TextDetection(ImageTask):
         ]
 
     def describe(self, prediction: Mapping[str, Any]) -> str:
-        count = len(prediction["boxes"])
-        return f"{count} text region{'' if count == 1 else 's'}"
+        return counted(len(prediction["boxes"]), "text region")
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
         save_picture(draw_polygons(decode(sample["image"]), prediction["boxes"]), stem)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, Problems, UserError, listing
+from taskkit import Dataset, Problems, UserError, counted, listing
 from taskkit_plugins.ocr.pages import FAULTS, Page, attempt, cause_of
 from taskkit_plugins.ocr.reader import Word
 from taskkit_plugins.vision.images import decode
@@ -40,9 +40,9 @@ def open_split(task: Any, folder: Path, split: str | None) -> Dataset:
     dataset = resolve_name(task.components["dataset"][node.pop("name")])
     pages = dataset(**node | {"encoding": task.encoding})
     log.info(
-        "Scoring %s: %d pages",
+        "Scoring %s: %s",
         f"the {split} split" if len(layout.splits) > 1 else "all of it",
-        len(pages),
+        counted(len(pages), "page"),
     )
     return pages
 

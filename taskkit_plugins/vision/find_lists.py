@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from taskkit import Lines, Node, UserError
+from taskkit import Lines, Node, UserError, counted
 from taskkit_plugins.vision.layouts import (
     SAMPLED,
     Reading,
@@ -50,7 +50,7 @@ def find_lists(folder: Path, kind: LabelKind, encoding: str | None = None) -> Re
         name = "QuotedList" if kind == "words" else "SimpleDataSet"
         splits[split] = {"name": name, "data_dir": str(root), "label_file_list": [str(path)]}
     described = ", ".join(
-        f"{path.relative_to(folder)} ({split}, {len(found[path])} lines)"
+        f"{path.relative_to(folder)} ({split}, {counted(len(found[path]), 'line')})"
         for split, path in chosen.items()
     )
     spare = {

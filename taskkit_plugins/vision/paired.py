@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, listing, read_text
+from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, counted, listing, read_text
 from taskkit_plugins.vision.image_sets import find_image_sets, listed
 from taskkit_plugins.vision.layouts import Reading, group_splits, split_of
 from taskkit_plugins.vision.pairs import Pair, Pairing, pair_files
@@ -106,7 +106,7 @@ class PairedDataSet:
         choices = cls._splits(folder, pairs, encoding)
         description = f"{cls.title}: " + ", ".join(
             f"{node.get('image_set') or folder.name / group[0].folder} "
-            f"({split}, {len(group)} images)"
+            f"({split}, {counted(len(group), 'image')})"
             for split, (node, group) in choices.items()
         )
         used = {pair for _, group in choices.values() for pair in group}

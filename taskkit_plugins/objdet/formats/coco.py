@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from taskkit import BadSample, Node, Sample, Shared, UserError, read_text
+from taskkit import BadSample, Node, Sample, Shared, UserError, counted, read_text
 from taskkit_plugins.vision.labels import class_name
 from taskkit_plugins.vision.layouts import (
     Reading,
@@ -166,7 +166,7 @@ def find_coco(folder: Path, encoding: str | None) -> Reading | None:
     if not splits:
         raise images_missing(file, names[0], folder, _CHOOSE)
     described = ", ".join(
-        f"{chosen[split].relative_to(folder)} ({split}, {count} images)"
+        f"{chosen[split].relative_to(folder)} ({split}, {counted(count, 'image')})"
         for split, count in counts.items()
     )
     spare = {
