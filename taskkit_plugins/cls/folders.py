@@ -162,8 +162,8 @@ def find_folders(folder: Path, encoding: str | None) -> Reading | None:
     whole = splits.get("train", {})
     for split, (path, pairs) in sets.items():
         splits[split] = whole | {"image_set": str(path.absolute())}
-        images = counted(len(pairs), "image")
-        described.append(f"split by {path.relative_to(folder)} ({split}, {images})")
+        size = counted(len(pairs), "image")
+        described.append(f"split by {path.relative_to(folder)} ({split}, {size})")
     used = {pair.image for _, pairs in sets.values() for pair in pairs}
     tables = [
         parent / name

@@ -38,7 +38,8 @@ class SegPostProcess:
             return network(batch)
         extent = np.minimum(size, self.window)
         starts = ([*range(0, last, self.step), last] for last in size - extent)
-        total = weights = np.empty(0, np.float32)
+        total: np.ndarray = np.empty(0, np.float32)
+        weights: np.ndarray = total
         for top, left in product(*starts):
             part = np.ascontiguousarray(image[..., top : top + extent[0], left : left + extent[1]])
             logits = network(batch | {"image": part})["logits"]

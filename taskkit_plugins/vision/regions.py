@@ -104,7 +104,7 @@ def signed_areas(polygons: np.ndarray) -> np.ndarray:
 
 def _tangled(polygons: np.ndarray) -> np.ndarray:
     """The indices of the polygons that are not simple. Convex quads, the usual case, are."""
-    suspects = np.arange(len(polygons))
+    suspects: np.ndarray = np.arange(len(polygons))
     if polygons.shape[1] == 4:
         edges = polygons[:, [1, 2, 3, 0]] - polygons
         following = edges[:, [1, 2, 3, 0]]

@@ -52,7 +52,8 @@ def locality_aware_nms(
     runs: list[np.ndarray] = []
     totals: list[float] = []
     counts: list[int] = []
-    for quad, score in zip(quads.astype(np.float32, "C"), scores.tolist(), strict=True):
+    proposals: np.ndarray = quads.astype(np.float32, "C")
+    for quad, score in zip(proposals, scores.tolist(), strict=True):
         if not cv2.isContourConvex(quad) or cv2.contourArea(quad, oriented=True) <= 0:
             continue
         if runs and _rough_iou(runs[-1], quad) > threshold:

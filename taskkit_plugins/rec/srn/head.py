@@ -30,7 +30,7 @@ class _VisualAttention(nn.Layer):
         self.fc0 = fast.Linear(width, width)
         self.emb = nn.Embedding(length, width, weight_attr=nn.initializer.Normal(std=1.0))
         self.fc1 = fast.Linear(width, 1, bias_attr=False)
-        prior = np.zeros((length, positions))
+        prior: np.ndarray = np.zeros((length, positions))
         if pitch:
             place = np.arange(length)[:, None]
             spread = pitch * (0.35 + 0.2 * place)
