@@ -50,8 +50,7 @@ def time_training(case: str, seconds: float, funsd: str) -> dict[str, float]:
 def time_backbone(case: str, seconds: float) -> dict[str, float]:
     import paddle
 
-    from taskkit_plugins.vision.backbones.mobilenet import RecMobileNetV3
-    from taskkit_plugins.vision.backbones.resnet import ResNet
+    from taskkit_plugins.vision.nets import RecMobileNetV3, ResNet
 
     paddle.set_device("cpu")
     model = ResNet(3) if case == "resnet" else RecMobileNetV3(3, "large", 0.5)

@@ -43,15 +43,15 @@ class Classification(ImageTask):
                 "ClsLabelEncode": f"{_CLS}.labels:ClsLabelEncode",
                 "ClsResizeImg": f"{_CLS}.direction:ClsResizeImg",
                 "RandAugment": f"{_CLS}.augment:RandAugment",
-                "RandomDistort": f"{_VISION}.augment:RandomDistort",
-                "RandomFlip": f"{_VISION}.augment:RandomFlip",
+                "RandomDistort": f"{_VISION}.transforms:RandomDistort",
+                "RandomFlip": f"{_VISION}.transforms:RandomFlip",
                 "RandomResizedCrop": f"{_CLS}.resize:RandomResizedCrop",
                 "ResizeImage": f"{_CLS}.resize:ResizeImage",
             },
             "batch_transform": {"Cutmix": f"{_CLS}.mix:Cutmix", "Mixup": f"{_CLS}.mix:Mixup"},
             "backbone": {
                 "LeNet": f"{_CLS}.network:LeNet",
-                "MobileNetV3": f"{_VISION}.backbones.mobilenet:ClsMobileNetV3",
+                "MobileNetV3": f"{_VISION}.nets:ClsMobileNetV3",
             },
             "head": {"ClsHead": f"{_CLS}.network:ClsHead"},
             "loss": {"ClsLoss": f"{_CLS}.network:ClsLoss"},
@@ -121,7 +121,7 @@ class Classification(ImageTask):
         return ", ".join(f"{entry['label']} ({entry['confidence']:.3f})" for entry in best)
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
-        from taskkit_plugins.vision.synth.caption import captioned
+        from taskkit_plugins.vision.draw import captioned
 
         text = f"{prediction['label']}  ({prediction['confidence']:.2f})"
         image = decode(sample["image"])

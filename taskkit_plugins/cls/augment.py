@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from pydantic import Field, PositiveInt
 
 from taskkit import Context, Sample
-from taskkit_plugins.vision.augment import Augmentation, Share
+from taskkit_plugins.vision.transforms import Augmentation, Share
 
 _GREY = (128, 128, 128)
 

@@ -9,14 +9,12 @@ from pydantic import PositiveInt
 
 from taskkit import Builder, Kind, Layout, Sample, Shared, UserError
 from taskkit_plugins.cls.folders import ClassFormat, find_folders, listed_labels
-from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.find_lists import find_lists
 from taskkit_plugins.vision.images import decode, image_of
 from taskkit_plugins.vision.labels import ANGLES, ClassList, listed_classes
 from taskkit_plugins.vision.task import source_of
-from taskkit_plugins.vision.text_augment import RecAug
 from taskkit_plugins.vision.text_data import find_text_data
-from taskkit_plugins.vision.text_resize import RecResizeImg
+from taskkit_plugins.vision.transforms import RecAug, RecResizeImg, Share
 
 
 def is_direction(classes: list[str]) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Batch, Shared, UserError
-from taskkit_plugins.vision.confusion import class_scores, confusion, named_scores, render
+from taskkit_plugins.vision.scoring import class_scores, confusion, named_scores, render
 
 _PER_CLASS = ("recall", "precision", "f1")
 

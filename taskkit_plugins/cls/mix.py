@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from taskkit import Context, Sample, Shared, UserError
-from taskkit_plugins.vision.augment import Share
+from taskkit_plugins.vision.transforms import Share
 
 
 class Mixup:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from taskkit import Sample
 from taskkit.review import Case, Picture, Reviewer, Verdict
-from taskkit_plugins.vision.report import picture_of
+from taskkit_plugins.vision.scoring import picture_of
 
 
 class ClsReviewer(Reviewer):

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from taskkit import Context, Sample, Shared
-from taskkit_plugins.vision.augment import PositiveShare
+from taskkit_plugins.vision.transforms import PositiveShare
 
 Size = PositiveInt | tuple[PositiveInt, PositiveInt]
 

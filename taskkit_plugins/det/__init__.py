@@ -28,10 +28,10 @@ class TextDetection(ImageTask):
         {
             "backbone": {
                 "CompactNet": f"{_DET}.backbone:CompactNet",
-                "MobileNetV3": f"{_VISION}.backbones.mobilenet:DetMobileNetV3",
-                "PPLCNetV3": f"{_VISION}.backbones.lcnet:PPLCNetV3",
-                "ResNet": f"{_VISION}.backbones.resnet:ResNet",
-                "ResNet_vd": f"{_VISION}.backbones.resnet_vd:ResNetVd",
+                "MobileNetV3": f"{_VISION}.nets:DetMobileNetV3",
+                "PPLCNetV3": f"{_VISION}.nets:PPLCNetV3",
+                "ResNet": f"{_VISION}.nets:ResNet",
+                "ResNet_vd": f"{_VISION}.nets:ResNetVd",
             },
             "neck": {
                 "DBFPN": f"{_DET}.db.network:DBFPN",

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample
-from taskkit_plugins.vision.augment import Share
+from taskkit_plugins.vision.transforms import Share
 
 Size = tuple[int, int]
 """Height and width."""

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from taskkit import Batch, UserError
-from taskkit_plugins.vision.matching import match_regions
+from taskkit_plugins.vision.scoring import match_regions
 
 _Threshold = Annotated[float, Field(ge=0, lt=1)]
 

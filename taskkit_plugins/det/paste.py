@@ -5,8 +5,8 @@ import numpy as np
 
 from taskkit import Context, Sample, UserError
 from taskkit_plugins.det.augment import move
-from taskkit_plugins.vision.augment import Share
-from taskkit_plugins.vision.regions import stack_polygons
+from taskkit_plugins.vision.geometry import stack_polygons
+from taskkit_plugins.vision.transforms import Share
 
 _MOST, _TRIES = 30, 50
 _GAP = 2  # pixels kept free round every region

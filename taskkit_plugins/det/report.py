@@ -15,8 +15,8 @@ import numpy as np
 from taskkit import Sample
 from taskkit.review import Case, Mark, Picture, Reviewer, Sweep, Table, Verdict
 from taskkit_plugins.det.metric import DetMetric
-from taskkit_plugins.vision.regions import corners
-from taskkit_plugins.vision.report import THRESHOLDS, detection_facts, picture_of
+from taskkit_plugins.vision.geometry import corners
+from taskkit_plugins.vision.scoring import THRESHOLDS, detection_facts, picture_of
 
 log = logging.getLogger("taskkit")
 

@@ -36,8 +36,8 @@ class ObjectDetection(ImageTask):
     components = with_shared(
         {
             "backbone": {
-                "DarkNet": f"{_VISION}.backbones.darknet:DarkNet",
-                "MobileNetV3": f"{_VISION}.backbones.mobilenet:DetMobileNetV3",
+                "DarkNet": f"{_VISION}.nets:DarkNet",
+                "MobileNetV3": f"{_VISION}.nets:DetMobileNetV3",
             },
             "neck": {"YOLOv3FPN": f"{_HERE}.yolo.network:YOLOv3FPN"},
             "head": {"YOLOv3Head": f"{_HERE}.yolo.network:YOLOv3Head"},
@@ -52,7 +52,7 @@ class ObjectDetection(ImageTask):
             },
             "transform": {
                 "BoxLabelEncode": f"{_HERE}.labels:BoxLabelEncode",
-                "RandomDistort": f"{_VISION}.augment:RandomDistort",
+                "RandomDistort": f"{_VISION}.transforms:RandomDistort",
                 "ResizeToFit": f"{_HERE}.resize:ResizeToFit",
                 **{name: f"{_HERE}.augment:{name}" for name in _AUGMENTATIONS},
             },

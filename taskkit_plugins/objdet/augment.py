@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from taskkit import Context, Sample, UserError
-from taskkit_plugins.objdet.boxes import areas, clip
 from taskkit_plugins.objdet.resize import padded, resized
-from taskkit_plugins.vision import augment
-from taskkit_plugins.vision.augment import FILL, Augmentation, PositiveShare, Share
+from taskkit_plugins.vision import transforms
+from taskkit_plugins.vision.geometry import areas, clip
+from taskkit_plugins.vision.transforms import FILL, Augmentation, PositiveShare, Share
 
 _PER_BOX = ("boxes", "class_ids", "ignored")
 
@@ -71,7 +71,7 @@ class RandomCrop(_WithBoxes):
         }
 
 
-class RandomFlip(_WithBoxes, augment.RandomFlip):
+class RandomFlip(_WithBoxes, transforms.RandomFlip):
     """Mirrors the image and its boxes left and right, or with `vertical`, top and bottom."""
 
     def apply(self, sample: Sample, ctx: Context) -> Sample:

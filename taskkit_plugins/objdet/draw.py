@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from taskkit_plugins.vision.synth.caption import lettering
+from taskkit_plugins.vision.draw import lettering
 
 _MIN_SIDE = 480  # smaller images are enlarged, to leave room for the captions
 _HUE_STEP = 0.382  # the golden angle, which keeps any few classes far apart

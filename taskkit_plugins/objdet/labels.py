@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError
-from taskkit_plugins.objdet.boxes import areas, clip
+from taskkit_plugins.vision.geometry import areas, clip
 from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.labels import class_name, readable
 from taskkit_plugins.vision.task import source_of, take_notes

@@ -7,8 +7,8 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Batch, Shared, UserError
-from taskkit_plugins.objdet.boxes import areas, clip, suppress
-from taskkit_plugins.vision.augment import Share
+from taskkit_plugins.vision.geometry import areas, clip, suppress
+from taskkit_plugins.vision.transforms import Share
 
 
 class NMS:

@@ -8,9 +8,9 @@ import numpy as np
 
 from taskkit import Sample
 from taskkit.review import Case, Mark, Picture, Reviewer, Sweep, Verdict
-from taskkit_plugins.objdet.boxes import areas, iou
 from taskkit_plugins.objdet.labels import Objects
-from taskkit_plugins.vision.report import THRESHOLDS, detection_facts, picture_of
+from taskkit_plugins.vision.geometry import areas, iou
+from taskkit_plugins.vision.scoring import THRESHOLDS, detection_facts, picture_of
 
 _IOU = 0.5
 

@@ -5,7 +5,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample, Shared, UserError
-from taskkit_plugins.vision.augment import FILL
+from taskkit_plugins.vision.transforms import FILL
 
 IMAGE_SIZE = 320
 

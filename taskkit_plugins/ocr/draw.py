@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 
 from taskkit_plugins.ocr.reader import Word
-from taskkit_plugins.vision.draw import GREEN, RED, draw_polygons
-from taskkit_plugins.vision.synth.caption import lettering
+from taskkit_plugins.vision.draw import GREEN, RED, draw_polygons, lettering
 from taskkit_plugins.vision.synth.fonts import EM
 
 _DOUBTFUL = 0.8

@@ -7,7 +7,7 @@ import numpy as np
 
 from taskkit import BadSample, Problems
 from taskkit_plugins.ocr.order import reading_order
-from taskkit_plugins.vision.regions import crop_polygon, quad_of
+from taskkit_plugins.vision.geometry import crop_polygon, quad_of
 
 _TALL = 2.0
 """A box this many times as high as wide may hold text that runs up or down."""

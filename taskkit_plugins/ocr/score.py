@@ -15,8 +15,8 @@ from taskkit import Dataset, Problems, UserError, counted, listing
 from taskkit_plugins.ocr.pages import FAULTS, Page, attempt, cause_of
 from taskkit_plugins.ocr.reader import Word
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.matching import match_regions, normalise
 from taskkit_plugins.vision.regions import Regions, parse_regions
+from taskkit_plugins.vision.scoring import match_regions, normalise
 from taskkit_plugins.vision.task import source_of, take_notes
 
 log = logging.getLogger("taskkit")

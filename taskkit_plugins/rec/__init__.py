@@ -43,16 +43,16 @@ class TextRecognition(ImageTask):
             "sampler": {"MultiScaleSampler": f"{_SVTR}.scales:MultiScaleSampler"},
             "transform": {
                 "CTCLabelEncode": f"{_REC}.crnn.codec:CTCLabelEncode",
-                "JitterBox": f"{_VISION}.text_augment:JitterBox",
+                "JitterBox": f"{_VISION}.transforms:JitterBox",
                 "MultiLabelEncode": f"{_SVTR}.codec:MultiLabelEncode",
-                "RecAug": f"{_VISION}.text_augment:RecAug",
+                "RecAug": f"{_VISION}.transforms:RecAug",
                 "RecConAug": f"{_REC}.join:RecConAug",
-                "RecResizeImg": f"{_VISION}.text_resize:RecResizeImg",
+                "RecResizeImg": f"{_VISION}.transforms:RecResizeImg",
                 "SRNLabelEncode": f"{_REC}.srn.codec:SRNLabelEncode",
                 "SRNRecResizeImg": f"{_REC}.srn.inputs:SRNRecResizeImg",
             },
             "backbone": {
-                "MobileNetV3": f"{_VISION}.backbones.mobilenet:RecMobileNetV3",
+                "MobileNetV3": f"{_VISION}.nets:RecMobileNetV3",
                 "PPLCNetV3": f"{_REC}.network:line_lcnet",
                 "PlainNet": f"{_REC}.network:PlainNet",
                 "ResNetFPN": f"{_REC}.srn.backbone:ResNetFPN",
@@ -153,7 +153,7 @@ class TextRecognition(ImageTask):
         return f"{prediction['text']!r} ({prediction['confidence']:.3f})"
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
-        from taskkit_plugins.vision.synth.caption import captioned
+        from taskkit_plugins.vision.draw import captioned
 
         text = f"{prediction['text']}  ({prediction['confidence']:.2f})"
         save_picture(captioned(decode(sample["image"]), text), stem)

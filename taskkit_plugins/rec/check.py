@@ -10,7 +10,7 @@ from taskkit_plugins.rec.join import PIXELS_A_STEP, RecConAug
 from taskkit_plugins.rec.labels import LabelEncode, is_right_to_left
 from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.task import source_of
-from taskkit_plugins.vision.text_resize import RecResizeImg
+from taskkit_plugins.vision.transforms import RecResizeImg
 
 _SHOWN = 20
 

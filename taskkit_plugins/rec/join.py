@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from taskkit import Context, Sample, Shared, UserError
 from taskkit_plugins.rec.crnn.codec import steps_needed
 from taskkit_plugins.rec.labels import Direction, LabelEncode
-from taskkit_plugins.vision.augment import Share
+from taskkit_plugins.vision.transforms import Share
 
 PIXELS_A_STEP = 8
 

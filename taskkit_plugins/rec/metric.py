@@ -6,7 +6,7 @@ from typing import Any, Literal
 from rapidfuzz.distance import Levenshtein
 
 from taskkit import Batch, Shared
-from taskkit_plugins.vision.matching import normalise
+from taskkit_plugins.vision.scoring import normalise
 
 _EXAMPLES = 5
 

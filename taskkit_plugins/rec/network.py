@@ -9,8 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.backbones.lcnet import PPLCNetV3
-from taskkit_plugins.vision.network import Network
+from taskkit_plugins.vision.nets import Network, PPLCNetV3
 
 Layers = Annotated[list[tuple[PositiveInt, PositiveInt, PositiveInt]], Field(min_length=1)]
 

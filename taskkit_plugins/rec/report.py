@@ -7,8 +7,7 @@ from rapidfuzz.distance import Levenshtein
 
 from taskkit import Sample
 from taskkit.review import Case, Picture, Reviewer, Text, Verdict
-from taskkit_plugins.vision.matching import normalise
-from taskkit_plugins.vision.report import picture_of
+from taskkit_plugins.vision.scoring import normalise, picture_of
 
 
 class RecReviewer(Reviewer):

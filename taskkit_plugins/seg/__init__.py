@@ -34,7 +34,7 @@ class Segmentation(ImageTask):
         {
             "architecture": {"Network": f"{_SEG}.network:Segmenter"},
             "backbone": {
-                "MobileNetV3": f"{_VISION}.backbones.mobilenet:DetMobileNetV3",
+                "MobileNetV3": f"{_VISION}.nets:DetMobileNetV3",
             },
             "neck": {
                 "DeepLabV3Plus": f"{_SEG}.deeplab:DeepLabV3Plus",
@@ -53,7 +53,7 @@ class Segmentation(ImageTask):
             },
             "transform": {
                 "DecodeMask": f"{_SEG}.masks:DecodeMask",
-                "RandomDistort": f"{_VISION}.augment:RandomDistort",
+                "RandomDistort": f"{_VISION}.transforms:RandomDistort",
                 "RandomWarp": f"{_SEG}.transforms:RandomWarp",
                 "Rescale": f"{_SEG}.transforms:Rescale",
             },

@@ -7,7 +7,7 @@ import numpy as np
 
 from taskkit import Batch, Shared, UserError
 from taskkit_plugins.seg.masks import VOID
-from taskkit_plugins.vision.confusion import class_scores, confusion, named_scores, render
+from taskkit_plugins.vision.scoring import class_scores, confusion, named_scores, render
 
 
 class SegMetric:

@@ -6,7 +6,7 @@ from paddle import Tensor, nn
 
 from taskkit import Builder, Kind, Shared, UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.network import Network
+from taskkit_plugins.vision.nets import Network
 
 
 class Segmenter(Network):

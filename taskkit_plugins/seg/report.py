@@ -9,8 +9,7 @@ from taskkit import Sample
 from taskkit.review import Case, Picture, Reviewer, Verdict
 from taskkit_plugins.seg.masks import VOID, colour_of
 from taskkit_plugins.seg.pictures import PALETTE
-from taskkit_plugins.vision.confusion import class_scores, confusion
-from taskkit_plugins.vision.report import picture_of
+from taskkit_plugins.vision.scoring import class_scores, confusion, picture_of
 
 _WRONG = np.array([255, 30, 90], np.uint8)
 _KEYED_SHARE = 0.001

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample, Shared, UserError
 from taskkit_plugins.seg.masks import VOID
-from taskkit_plugins.vision.augment import FILL, Share
+from taskkit_plugins.vision.transforms import FILL, Share
 
 _FAR_LARGER = 4
 

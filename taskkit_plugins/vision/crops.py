@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import BadSample, Builder, Kind, Problems, Sample
+from taskkit_plugins.vision.geometry import crop_polygon
 from taskkit_plugins.vision.images import decode, probe
-from taskkit_plugins.vision.regions import DONT_CARE, crop_polygon, parse_regions
+from taskkit_plugins.vision.regions import DONT_CARE, parse_regions
 from taskkit_plugins.vision.task import source_of, take_notes
 
 log = logging.getLogger("taskkit")

@@ -16,8 +16,8 @@ from taskkit_plugins.vision.paths import images_under
 
 _HERE = "taskkit_plugins.vision"
 COMPONENTS = {
-    "architecture": {"Network": f"{_HERE}.network:Network"},
-    "backbone": {"ResNet": f"{_HERE}.backbones.resnet:ResNet"},
+    "architecture": {"Network": f"{_HERE}.nets:Network"},
+    "backbone": {"ResNet": f"{_HERE}.nets:ResNet"},
     "dataset": {"SimpleDataSet": f"{_HERE}.lists:SimpleDataSet"},
     "transform": {
         name: f"{_HERE}.transforms:{name}"
@@ -62,7 +62,7 @@ class ImageTask(Task):
     def draw_samples(
         self, samples: list[Sample], inspection: Inspection, stem: Path
     ) -> Path | None:
-        from taskkit_plugins.vision.sheet import contact_sheet, visible
+        from taskkit_plugins.vision.draw.sheet import contact_sheet, visible
 
         if not all(isinstance(sample.get("image"), np.ndarray) for sample in samples):
             return None

@@ -7,8 +7,7 @@ import numpy as np
 
 import taskkit
 from taskkit_plugins.cls.network import ClsHead
-from taskkit_plugins.vision.backbones.mobilenet import ClsMobileNetV3
-from taskkit_plugins.vision.network import Network
+from taskkit_plugins.vision.nets import ClsMobileNetV3, Network
 
 
 def test_cls_mv3_matches_its_record_and_loads_from_the_stock_config(shared, matches_record):

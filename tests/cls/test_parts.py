@@ -11,8 +11,8 @@ from taskkit_plugins.cls.metric import ClsMetric, ClsPostProcess
 from taskkit_plugins.cls.mix import Cutmix, Mixup
 from taskkit_plugins.cls.network import ClsLoss
 from taskkit_plugins.cls.resize import RandomResizedCrop, ResizeImage
-from taskkit_plugins.vision.augment import RandomFlip
-from taskkit_plugins.vision.confusion import confusion, render
+from taskkit_plugins.vision.scoring import confusion, render
+from taskkit_plugins.vision.transforms import RandomFlip
 
 quick = settings(derandomize=True, max_examples=25, deadline=None)
 seeds = st.integers(0, 10**6)

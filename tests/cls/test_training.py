@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 import taskkit
 from taskkit.cli import main
-from taskkit_plugins.vision.backbones.resnet import ResNet
+from taskkit_plugins.vision.nets import ResNet
 
 COLOURS = ("blue", "green", "red")
 

@@ -9,10 +9,7 @@ import pytest
 from taskkit import runtime
 from taskkit_plugins.det.db.loss import DBLoss
 from taskkit_plugins.det.db.network import DBFPN, RSEFPN, DBHead
-from taskkit_plugins.vision.backbones.lcnet import PPLCNetV3
-from taskkit_plugins.vision.backbones.mobilenet import DetMobileNetV3
-from taskkit_plugins.vision.backbones.resnet_vd import ResNetVd
-from taskkit_plugins.vision.network import Network
+from taskkit_plugins.vision.nets import DetMobileNetV3, Network, PPLCNetV3, ResNetVd
 
 
 @pytest.mark.parametrize(

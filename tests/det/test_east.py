@@ -22,9 +22,8 @@ from taskkit_plugins.det.east.loss import EASTLoss
 from taskkit_plugins.det.east.network import EASTFPN, EASTHead
 from taskkit_plugins.det.east.postprocess import EASTPostProcess, locality_aware_nms
 from taskkit_plugins.det.east.targets import EASTProcessTrain, MakeQuadMaps
-from taskkit_plugins.vision.backbones.mobilenet import DetMobileNetV3
-from taskkit_plugins.vision.network import Network
-from taskkit_plugins.vision.regions import order_quads, stack_polygons
+from taskkit_plugins.vision.geometry import order_quads, stack_polygons
+from taskkit_plugins.vision.nets import DetMobileNetV3, Network
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 SEEDS = st.integers(0, 10**6)

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 
 from taskkit import Context
 from taskkit_plugins.objdet import augment
-from taskkit_plugins.objdet.boxes import iou, shape_iou
 from taskkit_plugins.objdet.postprocess import NMS
 from taskkit_plugins.objdet.resize import BatchRandomResize, ResizeToFit
 from taskkit_plugins.objdet.yolo.anchors import fit_anchors
 from taskkit_plugins.objdet.yolo.targets import Candidates
-from taskkit_plugins.vision.augment import RandomDistort
+from taskkit_plugins.vision.geometry import iou, shape_iou
+from taskkit_plugins.vision.transforms import RandomDistort
 
 seeded = settings(max_examples=30, derandomize=True, deadline=None)
 seeds = st.integers(0, 2**32 - 1)

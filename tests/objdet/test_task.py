@@ -10,11 +10,11 @@ import pytest
 
 import taskkit
 from taskkit.cli import main
-from taskkit_plugins.objdet.boxes import iou
 from taskkit_plugins.objdet.generated import SyntheticShapes
 from taskkit_plugins.objdet.yolo.loss import YOLOv3Loss
 from taskkit_plugins.objdet.yolo.network import YOLOv3FPN, YOLOv3Head
-from taskkit_plugins.vision.backbones.darknet import DarkNet
+from taskkit_plugins.vision.geometry import iou
+from taskkit_plugins.vision.nets import DarkNet
 
 SMALL = {
     "Global.image_size": 64,

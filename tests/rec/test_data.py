@@ -17,9 +17,8 @@ from taskkit_plugins.vision import crops
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.lists import QuotedList, SimpleDataSet
 from taskkit_plugins.vision.lmdb import LMDBDataSet
-from taskkit_plugins.vision.text_augment import JitterBox, RecAug
 from taskkit_plugins.vision.text_data import find_text_data
-from taskkit_plugins.vision.text_resize import RecResizeImg
+from taskkit_plugins.vision.transforms import JitterBox, RecAug, RecResizeImg
 
 WHITE = np.full((8, 20, 3), 255, np.uint8)
 

@@ -75,7 +75,7 @@ def test_other_classes_replace_only_the_head(data, save, capsys):
 
 
 def test_a_short_resnet_loads_a_whole_one(data):
-    from taskkit_plugins.vision.backbones.resnet import ResNet
+    from taskkit_plugins.vision.nets import ResNet
 
     weights = {name: t.numpy() + 0.5 for name, t in ResNet(3).state_dict().items()}
     save_file(weights, "resnet.safetensors")

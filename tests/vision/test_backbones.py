@@ -6,14 +6,12 @@ import paddle
 import pytest
 
 from taskkit import UserError, runtime
-from taskkit_plugins.vision.backbones.lcnet import PPLCNetV3
-from taskkit_plugins.vision.backbones.mobilenet import (
+from taskkit_plugins.vision.nets import PPLCNetV3, ResNet, ResNetVd
+from taskkit_plugins.vision.nets.mobilenet import (
     ClsMobileNetV3,
     DetMobileNetV3,
     RecMobileNetV3,
 )
-from taskkit_plugins.vision.backbones.resnet import ResNet
-from taskkit_plugins.vision.backbones.resnet_vd import ResNetVd
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from taskkit import UserError
-from taskkit_plugins.vision.backbones.pretrained import read
-from taskkit_plugins.vision.backbones.resnet import ResNet
+from taskkit_plugins.vision.nets import ResNet
+from taskkit_plugins.vision.nets.pretrained import read
 
 # Every 333rd logit that PyTorch 2.13 computes from the same files, for both images below.
 PYTORCH = {

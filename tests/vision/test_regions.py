@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taskkit import BadSample, UserError
-from taskkit_plugins.vision.regions import MAX_POLYGONS, corners, crop_polygon, parse_regions
+from taskkit_plugins.vision.geometry import corners, crop_polygon
+from taskkit_plugins.vision.regions import MAX_POLYGONS, parse_regions
 
 SQUARE = [[1, 1], [9, 1], [9, 9], [1, 9]]
 

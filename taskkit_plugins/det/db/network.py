@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat
 
 from taskkit import UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.backbones.mobilenet import SqueezeExcite
+from taskkit_plugins.vision.nets import SqueezeExcite
 
 _LEVELS = 4
 _TEXT_PRIOR = -2.0  # most pixels are background, so start there

@@ -11,8 +11,8 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import Batch, UserError
 from taskkit_plugins.det.boxes import mean_inside, to_source
-from taskkit_plugins.vision.augment import Share
-from taskkit_plugins.vision.regions import order_quads
+from taskkit_plugins.vision.geometry import order_quads
+from taskkit_plugins.vision.transforms import Share
 
 log = logging.getLogger("taskkit")
 

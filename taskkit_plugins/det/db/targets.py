@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from taskkit import Context, Sample, UserError
 from taskkit_plugins.det.labels import too_small
 from taskkit_plugins.det.raster import fill, ridge
-from taskkit_plugins.vision.regions import signed_areas
+from taskkit_plugins.vision.geometry import signed_areas
 
 _Ratio = Annotated[float, Field(gt=0, lt=1)]
 _GROWTH = 0.2  # of shrink_ratio, over total_epoch

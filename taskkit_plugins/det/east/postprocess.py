@@ -10,8 +10,8 @@ import shapely
 from taskkit import Batch, UserError
 from taskkit_plugins.det.boxes import mean_inside, to_source
 from taskkit_plugins.det.east import STRIDE
-from taskkit_plugins.vision.augment import Share
-from taskkit_plugins.vision.regions import order_quads, signed_areas
+from taskkit_plugins.vision.geometry import order_quads, signed_areas
+from taskkit_plugins.vision.transforms import Share
 
 
 class EASTPostProcess:

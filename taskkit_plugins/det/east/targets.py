@@ -9,9 +9,8 @@ from taskkit_plugins.det.augment import EastRandomCropData
 from taskkit_plugins.det.east import STRIDE
 from taskkit_plugins.det.labels import too_small
 from taskkit_plugins.det.raster import fill
-from taskkit_plugins.vision.augment import Share
-from taskkit_plugins.vision.regions import corners, order_quads, signed_areas
-from taskkit_plugins.vision.transforms import NormalizeImage
+from taskkit_plugins.vision.geometry import corners, order_quads, signed_areas
+from taskkit_plugins.vision.transforms import NormalizeImage, Share
 
 _SHRINK = 0.3  # of a quad's short side, from each edge
 

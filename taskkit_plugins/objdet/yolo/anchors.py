@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from taskkit_plugins.objdet.boxes import shape_iou
+from taskkit_plugins.vision.geometry import shape_iou
 
 log = logging.getLogger("taskkit")
 

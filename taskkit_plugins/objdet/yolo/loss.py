@@ -10,9 +10,9 @@ from paddle import Tensor
 from pydantic import NonNegativeFloat
 
 from taskkit import Batch, UserError
-from taskkit_plugins.objdet.boxes import iou
 from taskkit_plugins.objdet.yolo.targets import Candidates
-from taskkit_plugins.vision.augment import Share
+from taskkit_plugins.vision.geometry import iou
+from taskkit_plugins.vision.transforms import Share
 
 _LABELS = ("boxes", "class_ids", "ignored")
 

@@ -6,7 +6,7 @@ import paddle
 from paddle import Tensor, nn
 
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.backbones.resnet import DEPTHS, Residual
+from taskkit_plugins.vision.nets import DEPTHS, Residual
 
 
 def _bottleneck(channels: int, width: int, stride: int, dilated: bool) -> Residual:

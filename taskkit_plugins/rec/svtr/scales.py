@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from taskkit import Context, Sample, Shared
 from taskkit_plugins.vision.lists import SimpleDataSet
-from taskkit_plugins.vision.text_resize import RecResizeImg
+from taskkit_plugins.vision.transforms import RecResizeImg
 
 log = logging.getLogger("taskkit")
 

@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from taskkit import Sample, Shared
-from taskkit_plugins.vision.augment import Share
 from taskkit_plugins.vision.synth import effects
 from taskkit_plugins.vision.synth.fonts import EM, Font
 from taskkit_plugins.vision.synth.writer import Writer
+from taskkit_plugins.vision.transforms import Share
 
 Pixels = Annotated[int, Field(ge=6, le=512)]
 

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from taskkit import Context, Sample
-from taskkit_plugins.vision.augment import Share
+from taskkit_plugins.vision.transforms.augment import Share
 
 Amount = Annotated[float, Field(ge=0, le=0.5)]
 

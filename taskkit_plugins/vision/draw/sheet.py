@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from taskkit_plugins.vision.synth.caption import lettering
+from taskkit_plugins.vision.draw.captions import lettering
 from taskkit_plugins.vision.transforms import DecodeImage, NormalizeImage
 
 _WIDTH, _GAP, _PAPER = 1600, 12, 235

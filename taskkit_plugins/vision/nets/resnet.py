@@ -5,7 +5,7 @@ from typing import Literal
 from paddle import Tensor, nn
 
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.backbones.pretrained import load_into
+from taskkit_plugins.vision.nets.pretrained import load_into
 
 DEPTHS = {
     18: (2, 2, 2, 2),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from taskkit_plugins.vision.regions import stack_polygons
+from taskkit_plugins.vision.geometry import stack_polygons
 
 
 def normalise(text: str) -> str:

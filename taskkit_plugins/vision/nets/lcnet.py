@@ -10,7 +10,7 @@ from paddle import Tensor, nn
 from pydantic import PositiveFloat
 
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.backbones.mobilenet import SqueezeExcite, Stride, round_width
+from taskkit_plugins.vision.nets.mobilenet import SqueezeExcite, Stride, round_width
 
 # Each stage's channels, and its blocks' kernels.
 _STAGES = {

@@ -6,7 +6,7 @@ from paddle import Tensor, nn
 
 from taskkit import UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.backbones.resnet import DEPTHS, Residual
+from taskkit_plugins.vision.nets.resnet import DEPTHS, Residual
 
 
 def _unit(

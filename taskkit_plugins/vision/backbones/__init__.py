@@ -1,1 +1,0 @@
-"""Backbones that several image tasks share."""
