@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from taskkit import logs, runtime
 from taskkit.checking.findings import Findings
+from taskkit.compress.prune.choice import CRITERIA
 from taskkit.config.layers import ConfigLike, Overrides, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
-from taskkit.deploy.networks import GRAPHS
-from taskkit.deploy.prune.choice import CRITERIA
-from taskkit.deploy.stored import ModelLike, open_stored, origin_of, read_run_config
-from taskkit.engine.launch import launch, remove_environment_logs
 from taskkit.errors import UserError, near
+from taskkit.inference.engines import GRAPHS
+from taskkit.inference.stored import ModelLike, open_stored, origin_of, read_run_config
 from taskkit.report.files import Files, PathLike
 from taskkit.requirements import require_for_onnx, require_paddle
+from taskkit.training.launch import launch, remove_environment_logs
 
 if TYPE_CHECKING:
-    from taskkit.deploy.export import Export
-    from taskkit.deploy.predictor import Predictor
-    from taskkit.deploy.prune.run import Pruned
-    from taskkit.engine.training import Run
+    from taskkit.compress.prune.run import Pruned
+    from taskkit.exporting.export import Export
+    from taskkit.inference.predictor import Predictor
+    from taskkit.training.run import Run
 
 
 def train(
@@ -50,7 +50,7 @@ def train(
         job = resolve(given, data, parse_overrides(overrides))
         job.validate()
 
-        from taskkit.engine.training import run_training
+        from taskkit.training.run import run_training
 
         return run_training(job, name, origin_of(given, data is not None), resume, callbacks)
 
@@ -99,7 +99,7 @@ def evaluate(
     parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
 
-    from taskkit.deploy.scoring import score_stored
+    from taskkit.inference.evaluation import score_stored
 
     return score_stored(stored, data, split, parsed, files)
 
@@ -120,7 +120,7 @@ def load(
     _start(needs_paddle=False)
     stored = open_stored(model, config, parse_overrides(overrides), allow_imports)
 
-    from taskkit.deploy.predictor import Predictor
+    from taskkit.inference.predictor import Predictor
 
     return Predictor(stored)
 
@@ -156,7 +156,7 @@ def export(
     if stored.exported:
         raise UserError(f"{stored.path} is an export already. Name a run folder or a checkpoint.")
 
-    from taskkit.deploy.export import export_stored
+    from taskkit.exporting.export import export_stored
 
     return export_stored(stored, Path(out).expanduser(), format, data, parsed, fixed_shape, int8)
 
@@ -189,7 +189,7 @@ def prune(
     if any(edit["kind"] == "quantize" for edit in stored.job.edits):
         raise UserError(f"{stored.path} is quantised. Prune the float model, then quantise that.")
 
-    from taskkit.deploy.prune.run import prune_stored
+    from taskkit.compress.prune.run import prune_stored
 
     return prune_stored(stored, flops, Path(out).expanduser(), criterion, data, config, parsed)
 

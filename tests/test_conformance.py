@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from taskkit.cli import main
-from taskkit.registry import installed
+from taskkit.config.registry import installed
 from taskkit.testing import ConformanceError, check_task
 
 BUILT_IN = [name for name, claims in installed("tasks").items() if claims[0].package == "taskkit"]

@@ -4,7 +4,7 @@ import sys
 SCRIPT = """
 import sys
 sys.modules["paddle"] = None
-from taskkit.registry import Registry, installed
+from taskkit.config.registry import Registry, installed
 
 for task in installed("tasks"):
     registry = Registry(task)

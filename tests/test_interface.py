@@ -15,13 +15,13 @@ ROOT = Path(__file__).parents[1]
 MODULES = ["taskkit", "taskkit.review", "taskkit.runtime", "taskkit.testing"]
 MODULES += ["taskkit_plugins.vision", "taskkit_plugins.vision.fast"]
 RESULTS = [
-    "taskkit.engine.training:Run",
+    "taskkit.training.run:Run",
     "taskkit.checking.findings:Findings",
     "taskkit.checking.findings:Problem",
-    "taskkit.deploy.predictor:Predictor",
-    "taskkit.deploy.export:Export",
-    "taskkit.deploy.prune.run:Pruned",
-    "taskkit.deploy.prune.run:Figures",
+    "taskkit.inference.predictor:Predictor",
+    "taskkit.exporting.export:Export",
+    "taskkit.compress.prune.run:Pruned",
+    "taskkit.compress.prune.run:Figures",
 ]
 INTERNAL = ["Findings.add", "Findings.noting"]
 COMMANDS = "train check eval predict export prune list new-plugin ocr synth"

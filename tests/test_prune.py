@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import taskkit
-from taskkit.deploy.prune import sensitivity
+from taskkit.compress.prune import sensitivity
 from tests.test_export import CONFIGS, SHORT
 
 OUT = "pruned.safetensors"

@@ -19,8 +19,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from taskkit import Batch, UserError, runtime
-from taskkit.deploy.scoring import choose_split, scoring
-from taskkit.deploy.stored import open_stored
+from taskkit.inference.evaluation import choose_split, scoring
+from taskkit.inference.stored import open_stored
 
 WARM_UP = 4  # passes; an export opens a session for a size on its third call
 

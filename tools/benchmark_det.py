@@ -58,7 +58,7 @@ def time_peer(data: Path, config: dict[str, Any], maps: list[np.ndarray]) -> dic
 
 def time_ours(data: Path, config: dict[str, Any]) -> tuple[dict[str, float], list[np.ndarray]]:
     from taskkit import Context
-    from taskkit.job import Job
+    from taskkit.config.job import Job
     from taskkit_plugins.vision.lists import SimpleDataSet
 
     job = Job(config)

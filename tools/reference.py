@@ -9,9 +9,9 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from taskkit import runtime
+from taskkit.config.registry import Registry, installed
 from taskkit.config.schema import REQUIRED, Parameter, parameters
 from taskkit.config.sections import DatasetSection, LoaderSection, Settings
-from taskkit.registry import Registry, installed
 
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 INTRODUCTION = """\

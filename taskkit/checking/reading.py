@@ -12,14 +12,14 @@ from rich.console import Console
 from rich.progress import track
 
 from taskkit.checking.findings import Findings, Problem
-from taskkit.data.checks import indices_to_check, inspect
+from taskkit.config.job import Job
 from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
 from taskkit.errors import BadSample, SkipSample, UserError
-from taskkit.job import Job
 from taskkit.problems import SHOWN, Problems, enforce
 from taskkit.task import Context, Sample
+from taskkit.training.sample_checks import indices_to_check, inspect
 
 log = logging.getLogger("taskkit")
 

@@ -8,21 +8,21 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
+from taskkit.checking.dry_run import try_training
 from taskkit.checking.findings import Findings
 from taskkit.checking.reading import Reader, Sources, read_split
-from taskkit.checking.trial import try_training
+from taskkit.config.job import Job, Split, section
 from taskkit.config.resolve import with_source
 from taskkit.data.batches import TrainBatches
-from taskkit.data.checks import indices_to_check
 from taskkit.data.pipeline import KeepKeys, Pipeline
 from taskkit.data.plan import Plan
 from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
-from taskkit.engine import device
-from taskkit.engine.assembly import plan_run, training_batches
-from taskkit.job import Job, Split, section
+from taskkit.inference import device
 from taskkit.problems import Problems
 from taskkit.task import Inspection, Sample
+from taskkit.training.assembly import plan_run, training_batches
+from taskkit.training.sample_checks import indices_to_check
 
 log = logging.getLogger("taskkit")
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from taskkit.cli import check, commands, listing, new_plugin
+from taskkit.config.registry import installed, sole
 from taskkit.errors import UserError
 from taskkit.logs import log_to_stderr, printable
-from taskkit.registry import installed, sole
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,8 +13,8 @@ from typing import Any
 
 import taskkit
 from taskkit import runtime
-from taskkit.deploy.labels import Labels
 from taskkit.errors import UserError
+from taskkit.inference.prelabels import Labels
 from taskkit.logs import json_ready, printable
 
 log = logging.getLogger("taskkit")
@@ -129,8 +129,8 @@ def prune(arguments: Namespace) -> None:
 
 
 def _is_model(path: Path) -> bool:
-    from taskkit.deploy.stored import export_folder
-    from taskkit.engine.runs import has_weights
+    from taskkit.inference.stored import export_folder
+    from taskkit.model.runs import has_weights
 
     suffixes = (".safetensors", ".pdparams")
     without_suffix = not path.exists() and any(Path(f"{path}{end}").is_file() for end in suffixes)

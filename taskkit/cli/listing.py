@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
+from taskkit.config.registry import Registry, installed
 from taskkit.errors import UserError
-from taskkit.registry import Registry, installed
 
 
 def show(arguments: Namespace) -> None:

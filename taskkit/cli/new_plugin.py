@@ -6,8 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
+from taskkit.config.registry import bundled_configs, installed
 from taskkit.errors import UserError
-from taskkit.registry import bundled_configs, installed
 from taskkit.task import CONTRACT
 
 _FILES = {

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from taskkit.config import yaml_io
+from taskkit.config.registry import bundled_config
 from taskkit.errors import UserError, near
-from taskkit.registry import bundled_config
 from taskkit.task import Node
 from taskkit.text import read_text
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from taskkit.config.job import DATASET_KEYS, Job, section
 from taskkit.config.layers import merge, override
 from taskkit.errors import UserError, near
-from taskkit.job import DATASET_KEYS, Job, section
 from taskkit.task import Dataset, Layout, Node
 
 log = logging.getLogger("taskkit")

@@ -12,8 +12,8 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
+from taskkit.config.registry import Registry
 from taskkit.errors import UserError, near
-from taskkit.registry import Registry
 from taskkit.task import SHARED, Kind, Node
 
 REQUIRED = inspect.Parameter.empty

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from taskkit.report.findings import mistakes
+from taskkit.report.reviewing import mistakes
 from taskkit.review import Pair, Table
 
 _MAX_CLASSES = 30

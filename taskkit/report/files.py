@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from taskkit.engine.checkpoint import TEMPORARY
 from taskkit.errors import UserError
+from taskkit.model.checkpoint import TEMPORARY
 
 PathLike = str | os.PathLike[str]
 

@@ -17,11 +17,11 @@ import numpy as np
 from PIL import Image
 
 from taskkit.data.samples import Samples
-from taskkit.deploy.stored import Stored
-from taskkit.engine import runs
 from taskkit.errors import SkipSample
+from taskkit.inference.stored import Stored
+from taskkit.model import runs
 from taskkit.report import charts, classes
-from taskkit.report.findings import Findings, Kept, mistakes
+from taskkit.report.reviewing import Findings, Kept, mistakes
 from taskkit.review import Picture, Reviewer, Sweep, Table, Text
 
 _LOSSLESS_PIXELS = 20_000

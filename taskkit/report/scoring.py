@@ -7,14 +7,13 @@ from contextlib import ExitStack
 from tempfile import TemporaryFile
 from typing import IO
 
-from taskkit import runtime
+from taskkit import distributed, runtime
 from taskkit.data.batches import EvalBatches
-from taskkit.deploy.stored import Stored
-from taskkit.engine import distributed
-from taskkit.engine.evaluation import Scorer, Scores
+from taskkit.inference.scoring import Scorer, Scores
+from taskkit.inference.stored import Stored
 from taskkit.report.files import Files, write
-from taskkit.report.findings import Findings, ReviewingScorer, Warnings
 from taskkit.report.page import Subject, render
+from taskkit.report.reviewing import Findings, ReviewingScorer, Warnings
 
 log = logging.getLogger("taskkit")
 

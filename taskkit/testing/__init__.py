@@ -58,7 +58,7 @@ def check_task(
         attempt("configs", partial(declared.configs, task, needed=configs is None))
     if not failures.keys() & {"names", "configs"}:  # or else all that follows would repeat them
         from taskkit.testing import behaviour
-        from taskkit.testing.trial import Trial
+        from taskkit.testing.short_run import Trial
 
         changes = parse_overrides(overrides)
         for config in declared.demos(task) if configs is None else configs:

@@ -15,13 +15,14 @@ from safetensors.numpy import load_file
 from taskkit import api
 from taskkit.data.batches import EvalBatches
 from taskkit.data.pipeline import collate
-from taskkit.engine import checkpoint as checkpoints
-from taskkit.engine import device, runs, weights
-from taskkit.engine.evaluation import Scorer, add, outputs_for
 from taskkit.errors import SkipSample
+from taskkit.inference import device
+from taskkit.inference.scoring import Scorer, add, outputs_for
+from taskkit.model import checkpoint as checkpoints
+from taskkit.model import runs, weights
 from taskkit.task import Batch, Context, Sample
 from taskkit.testing.compare import Violation, difference
-from taskkit.testing.trial import OVERFIT_SHARE, Trial
+from taskkit.testing.short_run import OVERFIT_SHARE, Trial
 
 Shard = tuple[list[Any], Batch]
 """Predictions, and the batch that they are for."""

@@ -5,19 +5,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+from taskkit.config.job import section
 from taskkit.config.layers import read_config
+from taskkit.config.registry import Registry
 from taskkit.config.resolve import resolve
 from taskkit.config.schema import parameters
 from taskkit.errors import UserError
-from taskkit.job import section
-from taskkit.registry import Registry
 from taskkit.testing.compare import Violation
 
 _WITHOUT_PADDLE = """
 import json, sys
 sys.path[:], sys.modules["paddle"] = json.loads(sys.argv[2]), None
 from taskkit import UserError
-from taskkit.registry import Registry
+from taskkit.config.registry import Registry
 try:
     registry = Registry(sys.argv[1])
     for kind in ("dataset", "transform", "batch_transform", "postprocess", "metric"):

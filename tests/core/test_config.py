@@ -8,8 +8,8 @@ import taskkit
 from taskkit import UserError
 from taskkit.config import yaml_io
 from taskkit.config.layers import override, parse_overrides, read_config
+from taskkit.config.registry import bundled_configs
 from taskkit.config.resolve import resolve
-from taskkit.registry import bundled_configs
 
 
 def job(text="", *overrides, data=None):

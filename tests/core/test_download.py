@@ -16,7 +16,7 @@ import pytest
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
-from taskkit.engine import download
+from taskkit.model import download
 
 WEIGHTS = pickle.dumps({"weight": np.arange(50_000, dtype="float32")})
 

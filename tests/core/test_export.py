@@ -12,7 +12,8 @@ from safetensors.numpy import load_file
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
-from taskkit.deploy import convert, networks
+from taskkit.exporting import convert
+from taskkit.inference import engines
 
 
 def points(count, width=4):
@@ -85,7 +86,7 @@ def test_faults_that_the_first_inputs_do_not_show_are_refused(train, fault, mess
 @pytest.mark.parametrize("stage", ["trying sizes", "tracing"])
 def test_a_ctrl_c_that_paddle_turns_into_an_error_still_stops_it(train, monkeypatch, stage):
     run = train("Architecture.name=toy_graphs:Mean")
-    owner, name = (paddle.jit, "save") if stage == "tracing" else (networks.Layers, "__call__")
+    owner, name = (paddle.jit, "save") if stage == "tracing" else (engines.Layers, "__call__")
     real = getattr(owner, name)
 
     def pressed(first, second):
@@ -194,14 +195,14 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_export_is_refused(train):
 def test_the_usual_size_gets_a_session_of_its_own_and_others_still_run(train, monkeypatch):
     run = train("Architecture.name=toy_graphs:Mean")
     export(run, format="onnx")
-    predictor, opened, session = taskkit.load("out"), [], networks._session
+    predictor, opened, session = taskkit.load("out"), [], engines._session
     shutil.rmtree("out")
 
     def watched(graph, providers, sizes):
         opened.append([length for _, length in sizes])
         return session(graph, providers, sizes)
 
-    monkeypatch.setattr(networks, "_session", watched)
+    monkeypatch.setattr(engines, "_session", watched)
     reference = taskkit.load(run, allow_imports=True)
     for width in [4, 4, 4, 6, 4, *[6] * 7, 4]:
         found, expected = (model.predict(points(2, width)) for model in (predictor, reference))

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
-from taskkit.deploy import summary
-from taskkit.deploy.int8.grid import grid
-from taskkit.deploy.int8.simulate import Simulation
-from taskkit.engine.launch import launch
+from taskkit.compress import summary
+from taskkit.compress.int8.grid import grid
+from taskkit.compress.int8.simulate import Simulation
+from taskkit.training.launch import launch
 
 CONVS = "Architecture.name=toy_int8:Convs"
 PLENTY = ["Train.dataset.count=256", "Eval.dataset.count=100", "Global.epoch_num=2"]
@@ -105,7 +105,7 @@ def test_calibration_never_reads_what_is_scored(train, monkeypatch, case):
     def stop(job, model, batches, section):
         raise StopIteration({row.tobytes() for batch in batches for row in batch["x"]})
 
-    monkeypatch.setattr("taskkit.deploy.int8.export.calibrate", stop)
+    monkeypatch.setattr("taskkit.compress.int8.export.calibrate", stop)
     own, other = points(40, seed=0), points(30)
     run = train(data=other) if case == "held out" else train("Eval.dataset.count=40")
     arguments, expected, count = {

@@ -6,7 +6,7 @@ import pytest
 
 import taskkit
 from taskkit import UserError
-from taskkit.engine.checkpoint import Checkpoint
+from taskkit.model.checkpoint import Checkpoint
 
 
 def scripted(*scores, higher=True):

@@ -9,9 +9,9 @@ from safetensors.numpy import load_file
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
-from taskkit.deploy.prune import sensitivity
-from taskkit.engine import checkpoint
-from taskkit.engine.checkpoint import Checkpoint
+from taskkit.compress.prune import sensitivity
+from taskkit.model import checkpoint
+from taskkit.model.checkpoint import Checkpoint
 
 OUT = "small.safetensors"
 

@@ -11,7 +11,7 @@ import pytest
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
-from taskkit.engine.launch import launch
+from taskkit.training.launch import launch
 
 # 41 samples leave a last batch of one, which is less than a sample a rank.
 EXACT = ["Architecture={norm: false, dropout: 0}", "Train.dataset.count=41", "Eval.dataset.count=5"]

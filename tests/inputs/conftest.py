@@ -15,7 +15,7 @@ from PIL import Image
 from taskkit import Context, SkipSample
 from taskkit.config.layers import read_config
 from taskkit.config.resolve import resolve, with_source
-from taskkit.data.checks import check_samples
+from taskkit.training.sample_checks import check_samples
 from taskkit_plugins.vision.images import decode
 
 CONFIGS = {

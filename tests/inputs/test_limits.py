@@ -18,7 +18,7 @@ from types import SimpleNamespace
 from taskkit import UserError
 from taskkit.config.layers import read_config
 from taskkit.config.resolve import resolve
-from taskkit.data.checks import check_samples
+from taskkit.training.sample_checks import check_samples
 import taskkit_plugins.det, taskkit_plugins.objdet, taskkit_plugins.rec, taskkit_plugins.seg
 
 mapped = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()

@@ -14,8 +14,8 @@ from safetensors.numpy import load_file
 import taskkit
 from taskkit import Context, UserError
 from taskkit.cli import main
+from taskkit.config.job import Job
 from taskkit.config.layers import override, read_config
-from taskkit.job import Job
 from taskkit_plugins.rec.crnn.codec import steps_needed
 from taskkit_plugins.rec.join import RecConAug
 from taskkit_plugins.rec.svtr.codec import MultiLabelEncode

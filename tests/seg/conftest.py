@@ -7,7 +7,7 @@ from PIL import Image
 from taskkit import Context
 from taskkit.config.layers import read_config
 from taskkit.config.resolve import resolve
-from taskkit.data.checks import check_samples
+from taskkit.training.sample_checks import check_samples
 
 
 @pytest.fixture

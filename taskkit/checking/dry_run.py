@@ -1,0 +1,78 @@
+"""A few steps and an evaluation batch, to see that they work and how long the run will take."""
+
+import logging
+import statistics
+import time
+from itertools import islice
+from typing import Any
+
+from taskkit import runtime
+from taskkit.config.job import Job
+from taskkit.data.batches import EvalBatches, TrainBatches
+from taskkit.inference import device
+from taskkit.inference.scoring import Scorer, outputs_for
+from taskkit.training.assembly import initial_state
+from taskkit.training.calendar import Calendar
+from taskkit.training.meter import Meter
+from taskkit.training.update import Updater
+
+log = logging.getLogger("taskkit")
+
+_MOST_STEPS, _ENOUGH_SECONDS = 8, 2.0
+
+
+def try_training(job: Job, batches: TrainBatches, calendar: Calendar) -> dict[str, float]:
+    """The first step and the first evaluation pass compile kernels, so they are not timed."""
+    state = initial_state(job, calendar)
+    update, meter = Updater(job.settings, state, job.build("Loss"), None), Meter({}, 1)
+    workers = runtime.workers(job.train.loader.num_workers, device.on_cpu())
+    state.optimizer.start_training()
+    losses, seconds = [], []
+    for request in islice(batches.requests(0), _MOST_STEPS):
+        started = time.perf_counter()
+        parts, _ = batches(request)
+        loaded = time.perf_counter()
+        rate = state.optimizer.schedule.rate(request[0], calendar.steps, calendar.epochs)
+        meter.add(request[0] + 1, update(parts, rate), parts)
+        meter.settle()
+        losses.append(meter.report()["loss"])
+        seconds.append(_overlapped(loaded - started, time.perf_counter() - loaded, workers))
+        if sum(seconds[1:]) > _ENOUGH_SECONDS:
+            break
+    step, evaluation = statistics.median(seconds[1:] or seconds), _evaluation(job, state.model)
+    evaluations = calendar.evaluations if evaluation else 0
+    passes = 2 if state.average and state.average.log_raw else 1
+    return {
+        "loss": losses[0],
+        "steps": calendar.steps,
+        "step_seconds": step,
+        "evaluations": evaluations,
+        "evaluation_seconds": passes * evaluation,
+        "run_seconds": calendar.steps * step + evaluations * passes * evaluation,
+    }
+
+
+def _overlapped(loading: float, computing: float, workers: int) -> float:
+    return max(loading / workers, computing) if workers else loading + computing
+
+
+def _evaluation(job: Job, model: Any) -> float:
+    """The seconds for the whole of the Eval set, judged from its first usable batch."""
+    if not job.eval:
+        return 0.0
+    size, scorer = job.eval.loader.batch_size_per_card, Scorer(job)
+    batches = EvalBatches(job.eval.samples, job.eval.pipeline("eval"), size, model.inputs)
+    number = next((number for number in range(len(batches)) if batches(number)[0]), None)
+    if number is None:
+        return 0.0
+    model.eval()
+    disabled, log.disabled = log.disabled, True  # warnings about an untrained network's output
+    try:
+        for _ in range(2):
+            started = time.perf_counter()
+            for batch in batches(number)[0]:
+                outputs = outputs_for(scorer.postprocess, lambda b: device.infer(model, b), batch)
+                scorer.summarize(scorer.measure(outputs, batch))
+    finally:
+        log.disabled = disabled
+    return (time.perf_counter() - started) * len(batches)

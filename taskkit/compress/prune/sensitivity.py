@@ -1,0 +1,124 @@
+"""How much the outputs change when one group at a time loses channels.
+
+Unlike a metric, that change is smooth, so a few samples are enough to measure it.
+"""
+
+import hashlib
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from taskkit import runtime
+from taskkit.compress.prune.choice import Choices
+from taskkit.compress.sampling import draw
+from taskkit.config.job import Job, Split
+from taskkit.data.samples import Samples
+from taskkit.errors import UserError, counted
+from taskkit.exporting.verify import Call
+from taskkit.inference.engines import Network
+from taskkit.inference.scoring import outputs_for
+from taskkit.model import weights
+from taskkit.model.checkpoint import write_atomically
+from taskkit.model.weights import Arrays
+from taskkit.task import Batch
+
+log = logging.getLogger("taskkit")
+
+_SHARES = (0.125, 0.25, 0.5, 0.75)
+_VALUES_PER_SAMPLE, _BATCH = 100_000, 16
+
+
+def calls_on(
+    job: Job, split: Split, samples: Samples, network: Network, most: int
+) -> Iterator[Call]:
+    """Run the network as `split` would on a seeded draw of `most` samples, or fewer large ones."""
+    size = min(_BATCH, split.loader.batch_size_per_card)
+    postprocess, calls, values = job.build("PostProcess"), [], 0
+
+    def noting(batch: Batch) -> dict[str, Any]:
+        outputs = network(batch)
+        inputs = {name: batch[name].copy() for name in network.inputs}
+        calls.append(Call(inputs | {"meta": batch["meta"]}, copied_arrays(outputs)))
+        return outputs
+
+    for batches in draw(split, samples, samples.indices(), size, network.inputs, most):
+        for batch in batches:
+            outputs_for(postprocess, noting, batch)
+        values += sum(call.batch[name].size for call in calls for name in network.inputs)
+        yield from calls
+        calls.clear()
+        if values >= most * _VALUES_PER_SAMPLE:
+            return
+
+
+def copied_arrays(outputs: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {name: y.copy() for name, y in outputs.items() if isinstance(y, np.ndarray)}
+
+
+def measure(
+    network: Network, calls: Sequence[Call], choices: Choices, moments: Arrays, settings: object
+) -> list[dict[int, float]]:
+    """For each group, the change by how many labels go. `settings` are part of the cache's key."""
+    inputs = [call.batch[name] for call in calls for name in network.inputs]
+    cache = _Cache(settings, [*weights.read(network.model).values(), *inputs, *moments.values()])
+    log.info(
+        "Sensitivity of %s, on %s: the change in the outputs, by channels cut",
+        counted(len(choices.groups), "group"),
+        counted(sum(len(call.batch["meta"]) for call in calls), "sample"),
+    )
+    if cache.found:
+        log.info("Reusing %s from %s", counted(len(cache.found), "measurement"), cache.path)
+    curves, width = [], max(len(group.name) for group in choices.groups)
+    for at, group in enumerate(choices.groups):
+        counts, curve = np.array(group.counts[1:]), {}
+        for count in counts[[np.abs(counts - s * len(group.labels)).argmin() for s in _SHARES]]:
+            key = f"{at} {group.name} {count}"
+            if key not in cache.found:
+                plan = [count * (other is group) for other in choices.groups]
+                with weights.swapped_in(network.model, choices.silenced(plan, moments)):
+                    cache.add(key, _change(calls, [network(call.batch) for call in calls]))
+            curve[int(count)] = cache.found[key]
+        curves.append(curve)
+        log.info(
+            "%7s %-*s %4d channels: %s",
+            *(f"{at + 1}/{len(choices.groups)}", width, group.name, group.width),
+            ", ".join(f"-{count * group.span} {change:.2%}" for count, change in curve.items()),
+        )
+    return curves
+
+
+def _change(calls: Sequence[Call], found: Sequence[dict[str, Any]]) -> float:
+    """The squared error as a share of the output's variance, averaged over the outputs."""
+    shares = []
+    for name in calls[0].outputs:
+        before = np.concatenate([call.outputs[name].ravel() for call in calls], dtype="float32")
+        after = np.concatenate([outputs[name].ravel() for outputs in found], dtype="float32")
+        finite = np.isfinite(before)
+        error = np.mean((after[finite] - before[finite]) ** 2)
+        shares.append(error / (before[finite].var() or 1))
+    return float(np.nan_to_num(np.mean(shares), nan=1e9, posinf=1e9))
+
+
+class _Cache:
+    """Written after each measurement, so that an interrupted analysis continues."""
+
+    def __init__(self, settings: object, arrays: Sequence[np.ndarray]) -> None:
+        digest = hashlib.sha1(json.dumps(settings, default=str).encode())
+        for array in arrays:
+            digest.update(str(array.shape).encode() + array.tobytes())
+        self.path = runtime.cache_folder("sensitivity") / f"{digest.hexdigest()}.json"
+        try:
+            self.found = {k: float(v) for k, v in json.loads(self.path.read_bytes()).items()}
+        except (OSError, ValueError, TypeError, AttributeError):
+            self.found = {}
+
+    def add(self, key: str, value: float) -> None:
+        self.found[key] = value
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path, json.dumps(self.found).encode())
+        except (OSError, UserError):
+            log.warning("Cannot write %s. To keep the analysis, set XDG_CACHE_HOME", self.path)

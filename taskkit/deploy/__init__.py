@@ -1,1 +1,0 @@
-"""Using a trained model: opening it, predicting, scoring and exporting."""

@@ -1,1 +1,0 @@
-"""Training and evaluation: the loop, and everything that it saves and restores."""

@@ -1,0 +1,1 @@
+"""`taskkit export`: converting a network to a graph, and verifying the result."""

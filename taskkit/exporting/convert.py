@@ -1,0 +1,175 @@
+"""From layers to a graph's files. Importing this module imports Paddle."""
+
+import io
+import subprocess
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import nn
+
+from taskkit import runtime
+from taskkit.errors import UserError
+from taskkit.exporting.verify import interruptible
+from taskkit.inference import device
+from taskkit.inference.engines import Input, OnnxGraph, PaddleGraph, gist
+from taskkit.task import Batch
+
+OPSET = 17
+# In a process of its own, since it fails by aborting. Any `optimize_tool` may run `pip install`.
+_TO_ONNX = (
+    "import sys, paddle2onnx;"
+    f"paddle2onnx.export(*sys.argv[1:], opset_version={OPSET}, optimize_tool=None)"
+)
+LayerCall = tuple[Any, Any, Any]
+"""A layer, its first input and its output."""
+
+
+class Unconvertible(UserError):
+    """Paddle cannot trace the network, or paddle2onnx cannot translate it."""
+
+
+class _Folded(nn.BatchNorm2D):
+    def forward(self, x: Any) -> Any:
+        return x
+
+
+def simplify_layers(model: Any) -> int:
+    """Let each layer that has a `simplify` method take its form for inference, and count them."""
+    layers = [layer for layer in model.sublayers(include_self=True) if hasattr(layer, "simplify")]
+    for layer in layers:
+        if not vars(layer).get("_simplified"):  # a quantised network has been through this
+            layer.simplify()
+            layer._simplified = True
+    return len(layers)
+
+
+def fold_batch_norms(model: Any, batch: Batch) -> int:
+    """Move each BatchNorm2D into the convolution that feeds it, and count them.
+
+    Something else may read that convolution too, so the caller must compare the outputs.
+    """
+    pairs = convolutions_and_norms(layer_calls(model, batch))
+    for conv, norm in pairs:
+        scale = _values(norm.weight, 1) / np.sqrt(_values(norm._variance, 1) + norm._epsilon)
+        bias = (_values(conv.bias, 0) - _values(norm._mean, 0)) * scale + _values(norm.bias, 0)
+        axis = (1, -1, 1, 1) if isinstance(conv, nn.Conv2DTranspose) else (-1, 1, 1, 1)
+        conv.weight.set_value((conv.weight.numpy() * scale.reshape(axis)).astype("float32"))
+        conv.bias = conv.create_parameter([len(bias)], is_bias=True)
+        conv.bias.set_value(bias.astype("float32"))
+        skip_normalising(norm)
+    return len(pairs)
+
+
+def skip_normalising(norm: Any) -> None:
+    """Under `plain_layers`, it then does only what a subclass adds, such as an activation."""
+    bases = (_Folded,) if type(norm) is nn.BatchNorm2D else (type(norm), _Folded)
+    if not isinstance(norm, _Folded):
+        norm.__class__ = type(type(norm).__name__, bases, {})
+
+
+def _values(tensor: Any, default: float) -> Any:
+    return default if tensor is None else tensor.numpy().astype("float64")
+
+
+def layer_calls(model: Any, batch: Batch) -> list[LayerCall]:
+    calls: list[LayerCall] = []
+
+    def note(layer: Any, inputs: Sequence[Any], output: Any) -> None:
+        calls.append((layer, inputs[0] if inputs else None, output))
+
+    with ExitStack() as hooks:
+        for layer in model.sublayers():
+            hooks.callback(layer.register_forward_post_hook(note).remove)
+        device.infer(model, batch)
+    return calls
+
+
+def _foldable(layer: Any) -> bool:
+    spreads = isinstance(layer, nn.Conv2DTranspose) and layer._groups == 1
+    known = spreads or isinstance(layer, nn.Conv2D | nn.BatchNorm2D)
+    return known and layer._data_format == "NCHW"
+
+
+def convolutions_and_norms(calls: Sequence[LayerCall]) -> list[tuple[Any, Any]]:
+    uses = Counter(id(layer) for layer, _, _ in calls)
+    once = [call for call in calls if uses[id(call[0])] == 1 and _foldable(call[0])]
+    makers = {id(y): layer for layer, _, y in once if not isinstance(layer, nn.BatchNorm2D)}
+    return [
+        (makers[id(x)], layer)
+        for layer, x, _ in once
+        if isinstance(layer, nn.BatchNorm2D) and id(x) in makers
+    ]
+
+
+class _Flat(nn.Layer):
+    """A graph has a list of outputs, where a network has a dict."""
+
+    def __init__(self, model: Any, outputs: Sequence[str]) -> None:
+        super().__init__()
+        self.model, self.outputs = model, list(outputs)
+
+    def forward(self, inputs: list[Any]) -> list[Any]:
+        found = self.model(*inputs)
+        return [paddle.assign(found[name]) for name in self.outputs]  # one may be a parameter
+
+
+def write_graph(
+    model: Any, inputs: Sequence[Input], outputs: Sequence[str], graph: str, folder: Path
+) -> None:
+    """Tracing rewrites the model's methods, so it is of no use afterwards."""
+    with TemporaryDirectory(dir=folder) as name:
+        scratch = Path(name).resolve()
+        _trace(_Flat(model, outputs), inputs, scratch / Path(PaddleGraph.files[0]).stem)
+        if graph == "onnx":
+            from taskkit.exporting.rewrite import rewrite
+
+            _translate(scratch)
+            rewrite(scratch / OnnxGraph.files[0])
+        for file in (OnnxGraph if graph == "onnx" else PaddleGraph).files:
+            (scratch / file).replace(folder / file)
+
+
+@contextmanager
+def traced(function: Any, specs: list[Any]) -> Iterator[Any]:
+    """A function of a list of tensors, as a static graph of Paddle's own operators."""
+    quiet = redirect_stdout(io.StringIO())
+    with interruptible(), runtime.plain_layers(), warnings.catch_warnings(), quiet:
+        warnings.simplefilter("ignore")
+        yield paddle.jit.to_static(function, input_spec=[specs], full_graph=True, backend=None)
+
+
+def _trace(flat: Any, inputs: Sequence[Input], stem: Path) -> None:
+    # InputSpec changes the list that it is given.
+    specs = [paddle.static.InputSpec([*spec.shape], spec.dtype, spec.name) for spec in inputs]
+    flat.eval()
+    try:
+        with traced(flat, specs) as static:
+            paddle.jit.save(static, str(stem))
+    except OSError:
+        raise
+    except Exception as error:
+        raise Unconvertible(f"Paddle cannot trace the network ({gist(error)})") from error
+
+
+def _translate(folder: Path) -> None:
+    done = subprocess.run(
+        [sys.executable, "-c", _TO_ONNX, *PaddleGraph.files, *OnnxGraph.files],
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+    result = folder / OnnxGraph.files[0]
+    if done.returncode or not result.is_file() or not result.stat().st_size:
+        errors = [line for line in done.stdout.splitlines() if "[ERROR]" in line]
+        said = gist(" ".join(errors) or done.stdout)
+        raise Unconvertible(f"paddle2onnx cannot convert the network ({said})")

@@ -1,0 +1,1 @@
+"""Running a model: the engines, prediction and scoring."""

@@ -1,0 +1,89 @@
+"""Predict with a stored model."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from taskkit.config.job import section
+from taskkit.data.pipeline import by_shape
+from taskkit.errors import SkipSample
+from taskkit.inference.engines import Network, Unfit
+from taskkit.inference.scoring import outputs_for
+from taskkit.inference.stored import Stored
+from taskkit.task import Context, Sample
+
+log = logging.getLogger("taskkit")
+
+Result = dict[str, Any]
+
+
+class Predictor:
+    """`model` is the network, and `derived` holds its dictionary or class names."""
+
+    def __init__(self, stored: Stored, network: Network | None = None) -> None:
+        job = stored.job
+        name = "Eval" if section(job.config, "Eval") else "Train"
+        node = section(job.config, name)
+        if name == "Train":
+            training = section(node, "dataset").get("transforms") or []
+            node = node | {"dataset": {"transforms": job.task.prediction_transforms(training)}}
+        split = job.split(name, node)
+        job.schema.raise_errors()
+        self._network = network or stored.network()
+        self.task, self.model, self.derived = job.task, self._network.model, job.derived
+        self._pipeline = split.pipeline("predict")
+        self._postprocess = job.build("PostProcess")
+        self._batch_size = split.loader.batch_size_per_card
+
+    def predict(self, inputs: Any) -> list[Result]:
+        """A dict per input, in order: its name under `input`, and the prediction.
+
+        Takes one input or a list; a folder stands for its files. An input that cannot be read
+        gets `error` in place of a prediction, so that it does not lose the rest.
+        """
+        return [result for _, result in self.stream(inputs)]
+
+    def stream(self, inputs: Any) -> Iterator[tuple[Sample, Result]]:
+        """Like `predict`, one at a time, each result with its untransformed sample."""
+        items = inputs if isinstance(inputs, list | tuple | Iterator) else [inputs]
+        samples = self._samples(items)
+        while chunk := list(islice(samples, self._batch_size)):
+            yield from zip(chunk, self._predict(chunk), strict=True)
+
+    def _samples(self, items: Iterable[Any]) -> Iterator[Sample]:
+        for number, item in enumerate(items):
+            is_dataset = hasattr(item, "__getitem__") and not isinstance(
+                item, str | bytes | dict | list | tuple | np.ndarray
+            )
+            found = (item[i] for i in range(len(item))) if is_dataset else None
+            for sample in found or self.task.read_inputs(item):
+                yield sample | {"meta": {"source": f"input {number}", **sample.get("meta", {})}}
+
+    def _predict(self, chunk: list[Sample]) -> list[Result]:
+        results: list[Result] = [{"input": sample["meta"]["source"]} for sample in chunk]
+        ctx, ready = Context(np.random.default_rng(0), "predict"), []
+        for slot, sample in enumerate(chunk):
+            try:
+                copy = sample | {"meta": sample["meta"] | {"slot": slot}}
+                ready.append(self._pipeline.run(copy, ctx))
+            except SkipSample as error:
+                results[slot]["error"] = error.cause
+                log.warning("%s: %s", ctx.source, error.cause)
+        if ready:
+            for batch in by_shape(self._pipeline.finish(ready, ctx), self._network.inputs):
+                try:
+                    outputs = outputs_for(self._postprocess, self._network, batch)
+                except Unfit as error:
+                    for meta in batch["meta"]:
+                        results[meta["slot"]]["error"] = error.cause
+                        log.warning("%s: %s", meta["source"], error.cause)
+                    continue
+                predictions = self._postprocess(outputs, batch)
+                for meta, prediction in zip(batch["meta"], predictions, strict=True):
+                    results[meta["slot"]].update(prediction)
+        for line in ctx.problems.lines():
+            log.warning("%s", line)
+        return results

@@ -1,0 +1,122 @@
+"""Run folders: naming, locking, finding, and never overwriting one."""
+
+import json
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from taskkit.errors import UserError
+from taskkit.model import download
+from taskkit.model.checkpoint import SUFFIX, TEMPORARY
+
+log = logging.getLogger("taskkit")
+
+OUTPUT = Path("output")
+BEST, LATEST = f"best_accuracy{SUFFIX}", f"latest{SUFFIX}"
+CONFIG, METRICS, LOG = "config.yml", "metrics.jsonl", "train.log"
+
+
+def holds_run(folder: Path) -> bool:
+    patterns = (CONFIG, METRICS, f"*{SUFFIX}", "*.pdparams")
+    return folder.is_dir() and any(any(folder.glob(pattern)) for pattern in patterns)
+
+
+def newest(folders: Iterable[Path]) -> Path | None:
+    runs = [folder for folder in folders if (folder / METRICS).is_file()]
+    return max(runs, key=lambda run: ((run / METRICS).stat().st_mtime_ns, run), default=None)
+
+
+def runs_of(name: str, explicit: str | None) -> list[Path]:
+    """The folders that a config's runs may be in."""
+    if explicit:
+        return [Path(explicit).expanduser()]
+    pattern = re.compile(rf"{re.escape(name)}(-\d+)?")
+    return [folder for folder in OUTPUT.glob("*") if pattern.fullmatch(folder.name)]
+
+
+def has_weights(folder: Path) -> bool:
+    return (folder / BEST).is_file() or (folder / LATEST).is_file()
+
+
+def find_weights(name: str | Path, key: str, in_folder: Iterable[str] = (BEST, LATEST)) -> Path:
+    """The file that a run folder, a path with or without its suffix, or a URL stands for."""
+    if key == "Global.pretrained_model" and download.is_url(name):
+        return download.fetch(str(name), key)
+    path = Path(name).expanduser()
+    candidates = [path, *(path / file for file in in_folder)]
+    candidates += [Path(f"{path}{suffix}") for suffix in (SUFFIX, ".pdparams")]
+    for candidate in candidates:
+        if candidate.is_file():
+            return candidate
+    reason = "this folder holds no saved weights" if path.is_dir() else "no such file or folder"
+    remedy = ", or set the key to null" if key.startswith("Global") else ""
+    raise UserError(
+        f"{key}: {name}: {reason}. Name a run folder, a checkpoint or a .pdparams file{remedy}."
+    )
+
+
+@contextmanager
+def claim(name: str, folder: Path | None, continuing: bool) -> Iterator[Path]:
+    """Lock `folder`, or the next free one under `output/`. The lock dies with the process."""
+    automatic = (OUTPUT / (name if n == 1 else f"{name}-{n}") for n in count(1))
+    for path in [folder] if folder else automatic:
+        if not folder and (path.is_file() or holds_run(path)):
+            continue
+        lock = FileLock(path / ".lock")
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except Timeout:
+            if not folder:
+                continue
+            raise UserError(
+                f"{path}: another process is training here. Wait for it, or choose another "
+                "Global.save_model_dir."
+            ) from None
+        except OSError as error:
+            raise UserError(
+                f"Global.save_model_dir: cannot use {path} as a folder ({error.strerror}). "
+                "Choose another path."
+            ) from None
+        break
+    try:
+        if holds_run(path) and not continuing:
+            raise UserError(
+                f"{path} already holds a run. Continue it with --resume, or choose another "
+                "Global.save_model_dir."
+            )
+        for leftover in path.glob(f"*{TEMPORARY}"):
+            leftover.unlink()
+        yield path
+    finally:
+        unused = all(entry.name == ".lock" for entry in path.iterdir())
+        lock.release()
+        if unused:
+            with suppress(OSError):
+                (path / ".lock").unlink(missing_ok=True)
+                path.rmdir()
+
+
+def history(folder: Path, last_step: int) -> list[dict[str, Any]]:
+    """The records up to a step. A kill may have cut the file's last line short."""
+    records = []
+    with suppress(FileNotFoundError, json.JSONDecodeError), (folder / METRICS).open() as file:
+        for line in file:
+            records.append(json.loads(line))
+    return [record for record in records if record["step"] <= last_step]
+
+
+def keep_last_snapshots(folder: Path, keep: int) -> None:
+    snapshots = {
+        int(match[1]): path
+        for path in folder.iterdir()
+        if (match := re.fullmatch(rf"iter_epoch_(\d+)\{SUFFIX}", path.name))
+    }
+    for epoch in sorted(snapshots)[:-keep]:
+        snapshots[epoch].unlink()

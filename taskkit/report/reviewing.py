@@ -1,0 +1,126 @@
+"""Review each sample as it is scored, and keep only sums and the worst few."""
+
+import json
+import logging
+import math
+from bisect import insort
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import IO, Any, NamedTuple
+
+from taskkit.config.job import Job
+from taskkit.data.batches import INDEX
+from taskkit.inference.scoring import Scorer
+from taskkit.review import Case, Pair, Verdict
+from taskkit.task import Batch
+
+_MAX_WARNINGS = 20
+
+
+class Kept(NamedTuple):
+    order: tuple[float, int]
+    """Lowest for the worst. The sample's index settles ties, so that sharding cannot."""
+    verdict: Verdict
+    case: Case
+
+
+@dataclass
+class Findings:
+    worst: list[Kept] = field(default_factory=list)
+    confusions: Counter[Pair] = field(default_factory=Counter)
+    counts: Counter[Any] = field(default_factory=Counter)
+    flawed: int = 0
+    """The samples with a mistake among their confusions."""
+
+    @classmethod
+    def merged(cls, parts: Sequence["Findings"], kept: int) -> "Findings":
+        worst = sorted((entry for part in parts for entry in part.worst), key=lambda e: e.order)
+        whole = cls(worst[:kept], flawed=sum(part.flawed for part in parts))
+        for part in parts:
+            whole.confusions.update(part.confusions)
+            whole.counts.update(part.counts)
+        return whole
+
+
+class ReviewingScorer(Scorer):
+    """The reviewer has components of its own, and comes second, so it cannot change a score."""
+
+    def __init__(
+        self, job: Job, inputs: Sequence[str], page: bool, details: IO[bytes] | None
+    ) -> None:
+        super().__init__(job, show_progress=True)
+        parts = job.build("PostProcess"), job.build("Metric")
+        self.reviewer = job.task.reviewer(job.task, *parts, job.shared)
+        self.findings = Findings()
+        self._inputs, self._page, self._details = inputs, page, details
+
+    def measure(self, outputs: dict[str, Any], batch: Batch) -> dict[str, Any]:
+        predictions = self.postprocess(outputs, batch)
+        sums = self.metric.measure(predictions, batch)
+        size = len(predictions)
+        for at, prediction in enumerate(predictions):
+            self._review(Case(prediction, _row(batch, at, size), _row(outputs, at, size)))
+        return sums
+
+    def _review(self, case: Case) -> None:
+        verdict, meta = self.reviewer.judge(case), case["meta"]
+        if self._details:
+            place = {"source": meta["source"], "index": meta[INDEX]}
+            record = _plain({**place, **verdict.facts, **verdict.details} | place)
+            line = json.dumps(record, ensure_ascii=False)
+            self._details.write(f"{line}\n".encode(errors="backslashreplace"))
+        if not self._page:
+            return
+        findings, worst = self.findings, self.findings.worst
+        findings.confusions.update(verdict.confusions)
+        findings.counts.update(self.reviewer.count(case))
+        findings.flawed += bool(mistakes(verdict.confusions))
+        order = (math.inf if math.isnan(verdict.error) else -verdict.error, meta[INDEX])
+        if len(worst) < self.reviewer.kept or order < worst[-1].order:
+            batch = {key: value for key, value in case.batch.items() if key not in self._inputs}
+            # A slice would keep its whole batch alive.
+            kept = Kept(order, replace(verdict, details={}), deepcopy(Case(case.prediction, batch)))
+            insort(worst, kept, key=lambda entry: entry.order)
+            del worst[self.reviewer.kept :]
+
+
+class Warnings(logging.Handler):
+    """Collects what the console warns of, since the page travels without it."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.lines: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self.lines) < _MAX_WARNINGS:
+            self.lines.append(record.getMessage())
+        else:
+            self.lines[_MAX_WARNINGS:] = ["There were more warnings; the console has them all."]
+
+
+def mistakes(confusions: Mapping[Pair, int]) -> list[tuple[Pair, int]]:
+    """The commonest first."""
+    wrong = [(pair, count) for pair, count in confusions.items() if count and pair[0] != pair[1]]
+    return sorted(wrong, key=lambda entry: (-entry[1], str(entry[0])))
+
+
+def _row(fields: Mapping[str, Any], at: int, size: int) -> dict[str, Any]:
+    def has_rows(value: Any) -> bool:
+        return bool(isinstance(value, list) or getattr(value, "ndim", 0)) and len(value) == size
+
+    return {key: value[at : at + 1] if has_rows(value) else value for key, value in fields.items()}
+
+
+def _plain(value: Any) -> Any:
+    """Strict JSON, which has no NaN."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)

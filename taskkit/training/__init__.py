@@ -1,0 +1,1 @@
+"""Training: the loop, and everything that it saves and restores."""

@@ -1,0 +1,70 @@
+"""Losses and timings between two log records."""
+
+import math
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from taskkit import distributed
+from taskkit.errors import UserError
+from taskkit.task import Batch
+
+
+class Meter:
+    """Losses stay tensors until `settle`, so that a GPU is not made to wait at every step."""
+
+    def __init__(self, window: dict[str, list[float]], size: int) -> None:
+        self._window, self._size = window, size
+        self._pending: list[tuple[int, Mapping[str, Any], list[str]]] = []
+        self._steps = self._samples = 0
+        self._reading = self._total = 0.0
+        self.start()
+
+    def start(self) -> None:
+        self._started = time.perf_counter()
+
+    def batch_read(self) -> None:
+        self._reading += time.perf_counter() - self._started
+
+    def add(
+        self, step: int, values: Mapping[str, Any], parts: Sequence[tuple[Batch, float]]
+    ) -> None:
+        sources = [meta["source"] for batch, share in parts if share for meta in batch["meta"]]
+        self._pending.append((step, values, sources))
+        self._steps += 1
+        self._total += time.perf_counter() - self._started
+
+    def settle(self) -> None:
+        """Sum the ranks' pending losses, and stop the run at the first that is not finite."""
+        started = time.perf_counter()
+        ours = [
+            (step, {k: v.item() if hasattr(v, "item") else v for k, v in values.items()}, sources)
+            for step, values, sources in self._pending
+        ]
+        for ranks in zip(*distributed.gather(ours), strict=True):
+            step, sources = ranks[0][0], [source for rank in ranks for source in rank[2]]
+            values = {name: sum(rank[1].get(name, 0) for rank in ranks) for name in ranks[0][1]}
+            self._samples += len(sources)
+            if not math.isfinite(values["loss"]):
+                raise UserError(
+                    f"The loss is {values['loss']} at step {step}, so training stopped; saved "
+                    "checkpoints are untouched. Lower the learning rate, set "
+                    "Optimizer.clip_norm_global, or look at this step's samples: "
+                    + ", ".join(sources)
+                )
+            for name, value in values.items():
+                if math.isfinite(value):
+                    self._window[name] = [*self._window.get(name, []), value][-self._size :]
+        self._pending.clear()
+        self._total += time.perf_counter() - started
+
+    def report(self) -> dict[str, float]:
+        """Median losses over the window, and mean timings since the last report."""
+        record = {name: statistics.median(values) for name, values in self._window.items()}
+        record["reader_cost"] = self._reading / self._steps
+        record["batch_cost"] = self._total / self._steps
+        record["ips"] = self._samples / self._total
+        self._steps = self._samples = 0
+        self._reading = self._total = 0.0
+        return record

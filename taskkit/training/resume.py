@@ -1,0 +1,175 @@
+"""Decide where a run starts and is kept, and refuse a resume that could not be honoured."""
+
+import logging
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from taskkit import runtime
+from taskkit.config.layers import flatten
+from taskkit.config.sections import Settings
+from taskkit.errors import UserError
+from taskkit.model import runs
+from taskkit.model.checkpoint import GROUPS, Checkpoint, write_atomically
+from taskkit.model.weights import Arrays, in_parts
+from taskkit.task import Node
+
+log = logging.getLogger("taskkit")
+
+# What may change in mid-run without making the saved state, position or best score meaningless.
+_FREE = [
+    *("Global", "Loss", "Callbacks", "Test", "Optimizer"),
+    *("Train.dataset.transforms", "Train.loader.batch_transforms"),
+    *("Train.loader.num_workers", "Eval.loader.num_workers", "Eval.loader.batch_size_per_card"),
+    # These are compared by their effect: the samples per step, and the data's fingerprint.
+    "Train.loader.batch_size_per_card",
+    *("Train.dataset.data_dir", "Train.dataset.label_file_list"),
+    *("Eval.dataset.data_dir", "Eval.dataset.label_file_list"),
+]
+_FIXED = ["Global.seed", "Optimizer.name", "Optimizer.freeze"]
+_UNREMARKABLE = ["Global.checkpoints", "Global.save_model_dir"]
+
+
+@dataclass
+class Start:
+    folder: Path | None = None
+    """None means the next free name."""
+    continuing: bool = False
+    saved: Path | None = None
+
+
+@dataclass
+class Saved:
+    """A checkpoint in memory, so that rank 0 can pass it to the others."""
+
+    path: Path
+    header: dict[str, Any]
+    groups: dict[str, Arrays]
+
+
+def find_start(settings: Settings, name: str, resume: bool) -> Start:
+    explicit = Path(settings.save_model_dir).expanduser() if settings.save_model_dir else None
+    if resume:
+        folder = explicit or runs.newest(runs.runs_of(name, None))
+        if folder and (folder / runs.LATEST).is_file():
+            return Start(folder, True, folder / runs.LATEST)
+        if folder and any(folder.glob("*.pdparams")):
+            raise UserError(
+                f"{folder} holds another trainer's run, which cannot be resumed. Name its weights "
+                "in Global.pretrained_model, and choose another Global.save_model_dir."
+            )
+        if not settings.checkpoints:
+            if folder and _lost_latest(folder):
+                raise UserError(
+                    f"{folder} cannot be resumed, as its {runs.LATEST} is gone. Start a new run "
+                    f"from its weights with -o Global.pretrained_model={folder}"
+                )
+            log.info("Nothing was saved yet, so this run starts at step 0")
+            return Start(folder, True)
+    if not settings.checkpoints:
+        return Start(explicit)
+    saved = runs.find_weights(settings.checkpoints, "Global.checkpoints", [runs.LATEST])
+    if explicit:
+        return Start(explicit, resume or explicit.resolve() == saved.parent.resolve(), saved)
+    if saved.name == runs.LATEST and (saved.parent / runs.METRICS).is_file():
+        return Start(saved.parent, True, saved)
+    return Start(None, False, saved)
+
+
+def _lost_latest(folder: Path) -> bool:
+    """A kill leaves a best file without `latest` only at the first evaluation."""
+    evaluations = sum(record["split"] == "eval" for record in runs.history(folder, sys.maxsize))
+    return runs.has_weights(folder) and (evaluations > 1 or not (folder / runs.METRICS).is_file())
+
+
+def open_saved(path: Path, config: Node, folder: Path) -> Saved:
+    """The checkpoint's content, if a run with `config` can continue from it in `folder`."""
+    saved = Checkpoint(path) if path.suffix != ".pdparams" else None
+    if saved is None or not saved.header["resumable"]:
+        raise UserError(
+            f"Global.checkpoints: {path} holds only weights. Resume from {runs.LATEST}, or start "
+            "a new run from these weights with Global.pretrained_model."
+        )
+    then, now = flatten(saved.header["config"]), flatten(config)
+    changes = {
+        key: f"{key}: was {then.get(key)!r:.70}, is {now.get(key)!r:.70}"
+        for key in then | now
+        if then.get(key) != now.get(key) and key not in _UNREMARKABLE
+    }
+    free = _FREE + [key for key in changes if _locates_data(key, then.get(key), now.get(key))]
+    if unsound := [key for key in changes if in_parts(key, _FIXED) or not in_parts(key, free)]:
+        raise _refusal(path, [changes[key] for key in unsound[:8]])
+    for change in changes.values():
+        log.warning("Changed since the save: %s", change)
+    _bring_best(saved, folder)
+    return Saved(path, saved.header, {group: saved.group(group) for group in GROUPS})
+
+
+def _locates_data(key: str, *values: Any) -> bool:
+    """Whether a dataset's key holds paths, as `--data` writes them for any layout."""
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    return in_parts(key, ["Train.dataset", "Eval.dataset"]) and all(
+        isinstance(item, str) and Path(item).is_absolute() for item in items
+    )
+
+
+def restore_threads(saved: Saved) -> None:
+    """Float sums depend on how the work is divided."""
+    if saved.header["ranks"] != runtime.ranks():
+        log.warning(
+            "The run had %d ranks and now has %d, so it will not repeat bit for bit",
+            *(saved.header["ranks"], runtime.ranks()),
+        )
+    elif saved.header["threads"] != runtime.threads():
+        log.info("Using the run's own thread count, which an exact resume needs")
+        runtime.set_threads(saved.header["threads"])
+
+
+def require_same_data(saved: Saved, header: dict[str, Any]) -> None:
+    changes = [
+        f"{split} data: it has changed ({_count(then)} samples then, {_count(now)} now)"
+        for split, now in header["data"].items()
+        if (then := saved.header["data"].get(split, "0")) != now
+    ]
+    changes += [
+        f"{key}: not the same as then"
+        for key, value in header["derived"].items()
+        if saved.header["derived"].get(key) != value
+    ]
+    if saved.header["batch_size"] != header["batch_size"]:
+        changes.append(
+            "samples per step (batch_size_per_card x accumulate_steps x ranks): "
+            f"was {saved.header['batch_size']} with --nproc {saved.header['ranks']}, "
+            f"is {header['batch_size']}"
+        )
+    if changes:
+        raise _refusal(saved.path, changes)
+
+
+def _count(fingerprint: str) -> str:
+    return fingerprint.split(":")[0]
+
+
+def _refusal(path: Path, changes: list[str]) -> UserError:
+    listed = "".join(f"\n  {change}" for change in changes)
+    return UserError(
+        f"Cannot resume from {path}, because these differ:{listed}\nRepeat the run's own --data "
+        f"and -o (or use -c {path.parent / runs.CONFIG}), or start a new run from its weights "
+        f"with -o Global.pretrained_model={path}"
+    )
+
+
+def _bring_best(saved: Checkpoint, folder: Path) -> None:
+    """A run that continues in another folder needs its best file there, or else a new best."""
+    source, target = saved.path.parent / runs.BEST, folder / runs.BEST
+    progress = saved.header["progress"]
+    if progress["best"] is None or target.is_file():
+        return
+    if source.is_file() and Checkpoint(source).header["progress"]["step"] == progress["best_step"]:
+        write_atomically(target, source.read_bytes())
+    else:
+        log.warning(
+            "The best weights of step %s are gone: best starts afresh", progress["best_step"]
+        )
+        progress["best"] = progress["best_step"] = None

@@ -1,0 +1,115 @@
+"""A run from start to end: claim its folder, fit, and tell the outcome."""
+
+import errno
+import logging
+import shlex
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from taskkit import distributed, logs, runtime
+from taskkit.config import yaml_io
+from taskkit.config.job import Job
+from taskkit.config.layers import override
+from taskkit.errors import counted
+from taskkit.inference import device
+from taskkit.inference.scoring import Scores
+from taskkit.model import runs
+from taskkit.model.checkpoint import cannot_write, write_atomically
+from taskkit.signals import Stopped, StopRequest
+from taskkit.training import resume
+from taskkit.training.assembly import assemble
+from taskkit.training.callbacks import notify
+from taskkit.training.trainer import Trainer
+
+log = logging.getLogger("taskkit")
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `taskkit.train` returns. It serves as a path to the run's folder."""
+
+    folder: Path
+    step: int
+    best: float | None
+    """The best value of `main_indicator`, or None without evaluation."""
+    scores: Scores
+    """All the scores of the best weights."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+def run_training(
+    job: Job, name: str, origin: dict[str, Any], resuming: bool, observers: Sequence[Any]
+) -> Run:
+    """`origin` tells later commands which sections of the config file have changed since."""
+    started = time.monotonic()
+    device.select(job.settings)
+    with ExitStack() as stack:
+        folder, saved = Path(), None
+        if runtime.rank() == 0:  # the others need not even see the run's folder
+            start = resume.find_start(job.settings, name, resuming)
+            folder = stack.enter_context(runs.claim(name, start.folder, start.continuing))
+            saved = resume.open_saved(start.saved, job.config, folder) if start.saved else None
+        folder, saved = distributed.from_first((folder, saved))
+        job.config = override(
+            job.config, {"Global.save_model_dir": str(folder), "Global.checkpoints": None}
+        )
+        if job.settings.to_static:
+            stack.enter_context(runtime.plain_layers())
+        trainer = assemble(job, folder, origin, saved, observers)
+        del saved  # a copy of every tensor
+        with trainer.workers:
+            _fit(trainer, job, folder)
+        return distributed.from_first(_conclude(trainer, folder, time.monotonic() - started))
+
+
+def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
+    progress, new = trainer.state.progress, False
+    if progress.step >= trainer.calendar.steps or trainer.out_of_patience:
+        key = "early_stop_patience" if trainer.out_of_patience else "epoch_num or max_steps"
+        log.info("This run has finished. To extend it, raise Global.%s", key)
+        return
+    if runtime.rank() == 0:
+        new = not runs.holds_run(folder)
+        write_atomically(folder / runs.CONFIG, yaml_io.dump(job.config).encode())
+        logs.record_to(folder / runs.LOG)
+    try:
+        with StopRequest() as stop:
+            notify(trainer.callbacks, "on_start", folder, job.config)
+            trainer.fit(stop)
+            distributed.gather(None)  # no rank leaves while rank 0 is saving
+    except Exception as error:
+        if new and progress.step == 0:  # nothing was trained, so the folder stays free
+            (folder / runs.CONFIG).unlink()
+            (folder / runs.METRICS).unlink(missing_ok=True)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise cannot_write(folder, error) from None
+        raise
+    finally:
+        notify(trainer.callbacks, "on_end")
+        trainer.faults.summarize()
+    if stop.agreed:
+        command = f"taskkit train -c {shlex.quote(str(folder / runs.CONFIG))} --resume"
+        if runtime.ranks() > 1:
+            command += f" --nproc {runtime.ranks()}"
+        log.info("Saved step %d. Continue with: %s", progress.step, command)
+        raise Stopped(stop.agreed)
+    if trainer.out_of_patience:
+        log.info("Stopping early, after %s without a gain", counted(progress.stale, "evaluation"))
+
+
+def _conclude(trainer: Trainer, folder: Path, seconds: float) -> Run:
+    step, best = trainer.state.progress.step, trainer.saver.best_on_disk
+    log.info("Finished at step %d after %s", step, timedelta(seconds=round(seconds)))
+    if not (best and trainer.evaluation):
+        log.info("The weights are in %s", folder / runs.LATEST)
+        return Run(folder, step, None, {})
+    indicator, path = trainer.evaluation[1].indicator, folder / runs.BEST
+    log.info("Best %s: %.4f, at step %d, in %s", indicator, best.best, best.step, path)
+    return Run(folder, step, best.best, best.scores)

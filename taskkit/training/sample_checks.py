@@ -1,0 +1,101 @@
+"""Find faulty samples before the first step, and keep count of those found later."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from taskkit.config.job import Job
+from taskkit.data.batches import Faults
+from taskkit.data.pipeline import Pipeline
+from taskkit.data.samples import Samples
+from taskkit.errors import SkipSample
+from taskkit.problems import Problems, enforce
+from taskkit.task import Inspection, Sample
+
+log = logging.getLogger("taskkit")
+
+MAX_CHECKED = 50_000
+MAX_CHECKED_GENERATED = 32
+
+
+def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) -> Problems:
+    """The task's quick check. A very large set is checked at evenly spaced places."""
+    chosen, problems = indices_to_check(samples, MAX_CHECKED), Problems()
+    split = {"train": "training"}.get(pipeline.mode, "evaluation")
+    if len(chosen) < (total := len(indices_to_check(samples))):
+        log.info("Checking %d of %d %s samples now, the rest in use", len(chosen), total, split)
+    inspect(job, samples, chosen, pipeline, model, problems)
+    enforce(problems, split, len(chosen), job.settings.max_bad_ratio)
+    for line in problems.lines():
+        log.warning("In the %s data: %s", split, line)
+    return problems
+
+
+def indices_to_check(samples: Samples, most: int | None = None) -> list[int]:
+    """Up to `most` of each part, and only a few of a generated one."""
+    chosen = []
+    for part in filter(len, samples.parts):
+        generated = getattr(samples.dataset_of(part[0])[0], "generated", False)
+        count = min(len(part), MAX_CHECKED_GENERATED if generated else most or len(part))
+        chosen += part[np.linspace(0, len(part) - 1, count).round().astype(int)].tolist()
+    return chosen
+
+
+def inspect(
+    job: Job,
+    samples: Samples,
+    indices: Iterable[int],
+    pipeline: Pipeline,
+    model: Any,
+    problems: Problems,
+) -> Inspection:
+    """Hand these samples to `Task.check`."""
+
+    def readable() -> Iterator[Sample]:
+        for index in indices:
+            try:
+                yield samples.get(index)
+            except SkipSample as error:
+                problems.reject(error)
+
+    model.eval()
+    inspection = Inspection(pipeline.mode, job.shared, pipeline.transforms, model, problems)
+    job.task.check(readable(), inspection)
+    return inspection
+
+
+class FaultLog:
+    """Counts each training sample's faults once, however many epochs meet them."""
+
+    def __init__(self, total: int, max_bad_ratio: float, announced: Problems) -> None:
+        self._total, self._max_bad_ratio = total, max_bad_ratio
+        self._announced = set(announced.causes)
+        self._seen: set[tuple[int, str]] = set()
+        self._problems = Problems()
+        self._pending: Faults = []
+
+    def add(self, faults: Faults) -> None:
+        self._pending += faults
+
+    def settle(self, gather: Callable[[Faults], list[Faults]]) -> None:
+        """Take in what every rank has met since the last call."""
+        faults, self._pending = [fault for rank in gather(self._pending) for fault in rank], []
+        for index, problems in faults:
+            problems.causes = {
+                cause: entry
+                for cause, entry in problems.causes.items()
+                if (index, cause) not in self._seen
+            }
+            self._seen.update((index, cause) for cause in problems.causes)
+            self._problems.merge(problems)
+            for cause in problems.causes.keys() - self._announced:
+                self._announced.add(cause)
+                log.warning("In the training data so far: %s", self._problems.line(cause))
+        if faults:
+            enforce(self._problems, "training", self._total, self._max_bad_ratio)
+
+    def summarize(self) -> None:
+        for line in self._problems.lines():
+            log.warning("In all the training data that was read: %s", line)

@@ -1,0 +1,108 @@
+"""What training changes, and when and where it is saved."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taskkit import runtime
+from taskkit.config.sections import Settings
+from taskkit.errors import UserError
+from taskkit.model import checkpoint, runs, weights
+from taskkit.model.checkpoint import SUFFIX, Checkpoint
+from taskkit.model.weights import Arrays
+from taskkit.training.calendar import Calendar, Progress
+from taskkit.training.resume import Saved
+
+MIN_SECONDS_BETWEEN_EPOCH_SAVES = 20
+MAX_SECONDS_BETWEEN_SAVES = 600
+
+
+@dataclass
+class State:
+    model: Any
+    optimizer: Any
+    average: Any | None
+    precision: Any
+    progress: Progress = field(default_factory=Progress)
+
+    def groups(self) -> dict[str, Arrays]:
+        groups = {"model": weights.read(self.model), "optimizer": self.optimizer.state()}
+        if self.average:
+            groups |= {"averaged": self.average.weights(), "averaging": self.average.state()}
+        return groups | {"precision": self.precision.state()}
+
+    def restore(self, saved: Saved) -> None:
+        self.optimizer.restore(saved.groups["optimizer"])
+        weights.write(self.model, saved.groups["model"], saved.path)
+        if self.average:
+            self.average.restore(saved.groups["averaged"], saved.groups["averaging"])
+        self.precision.restore(saved.groups["precision"])
+        self.progress = Progress(**saved.header["progress"])
+
+
+class Saver:
+    """Writes a run's checkpoints, on rank 0. `header` is what all of them have in common."""
+
+    def __init__(
+        self,
+        folder: Path,
+        header: dict[str, Any],
+        state: State,
+        settings: Settings,
+        calendar: Calendar,
+    ) -> None:
+        self._folder, self._header, self._state = folder, header, state
+        self._settings, self._calendar = settings, calendar
+        self._saved_at = time.monotonic() - MIN_SECONDS_BETWEEN_EPOCH_SAVES
+        self.best_on_disk: Progress | None = None
+        if runtime.rank() == 0 and (folder / runs.BEST).is_file():
+            self.best_on_disk = Progress(**Checkpoint(folder / runs.BEST).header["progress"])
+
+    def scheduled(self, step: int) -> bool:
+        every = self._settings.save_batch_step
+        return bool(every and step % every == 0) or self._snapshot_due(step)
+
+    def overdue(self, step: int) -> bool:
+        waited = time.monotonic() - self._saved_at
+        if self._calendar.ends_epoch(step):
+            return waited >= MIN_SECONDS_BETWEEN_EPOCH_SAVES
+        return waited >= MAX_SECONDS_BETWEEN_SAVES
+
+    def _snapshot_due(self, step: int) -> bool:
+        every = self._settings.save_epoch_step
+        return bool(every and step % (every * self._calendar.steps_per_epoch) == 0)
+
+    def save_latest(self) -> None:
+        if runtime.rank():
+            return
+        step, groups = self._state.progress.step, self._state.groups()
+        if self._snapshot_due(step):
+            self._save(f"iter_epoch_{self._calendar.epoch(step)}{SUFFIX}", groups)
+            if keep := self._settings.keep_checkpoint_max:
+                runs.keep_last_snapshots(self._folder, keep)
+        self._save(runs.LATEST, groups)
+        self._saved_at = time.monotonic()
+
+    def save_best(self, sign: int) -> None:
+        """Save the model as it stands, unless the file holds a better one from a later step,
+        as it may after a resume."""
+        progress, rival = self._state.progress, self.best_on_disk
+        if runtime.rank() or (rival and sign * ((rival.best or 0) - (progress.best or 0)) > 0):
+            return
+        self._save(runs.BEST, {"model": weights.read(self._state.model)})
+        self.best_on_disk = Progress(**asdict(progress))
+
+    def _save(self, name: str, groups: dict[str, Arrays]) -> None:
+        progress = self._state.progress
+        for tensor, array in groups["model"].items():
+            if np.isnan(array).any():
+                raise UserError(
+                    f"{tensor} is NaN after step {progress.step}, so training stopped; saved "
+                    "checkpoints are untouched. Lower the learning rate, or set "
+                    "Optimizer.clip_norm_global."
+                )
+        header = self._header | {"progress": asdict(progress), "resumable": "optimizer" in groups}
+        checkpoint.save(self._folder / name, header, groups)

@@ -1,0 +1,108 @@
+"""The one loop that trains every task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from taskkit import distributed, runtime
+from taskkit.config.sections import Settings
+from taskkit.data.batches import EvalBatches, TrainBatches
+from taskkit.data.workers import Workers
+from taskkit.inference import device
+from taskkit.inference.scoring import Scorer, Scores
+from taskkit.model import weights
+from taskkit.signals import StopRequest
+from taskkit.training.calendar import Calendar
+from taskkit.training.callbacks import notify
+from taskkit.training.meter import Meter
+from taskkit.training.sample_checks import FaultLog
+from taskkit.training.state import Saver, State
+from taskkit.training.update import Updater
+
+
+@dataclass
+class Trainer:
+    settings: Settings
+    calendar: Calendar
+    state: State
+    batches: TrainBatches
+    update: Updater
+    evaluation: tuple[EvalBatches, Scorer] | None
+    saver: Saver
+    workers: Workers
+    faults: FaultLog
+    callbacks: Sequence[Any]
+
+    def fit(self, stop: StopRequest) -> None:
+        progress, calendar, optimizer = self.state.progress, self.calendar, self.state.optimizer
+        meter = Meter(progress.window, self.settings.log_smooth_window)
+        optimizer.start_training()
+        for parts, faults in self.workers.map("train", self.batches.requests(progress.step)):
+            meter.batch_read()
+            rate = optimizer.schedule.rate(progress.step, calendar.steps, calendar.epochs)
+            values = self.update(parts, rate)
+            step, last = progress.step, progress.step == calendar.steps
+            meter.add(step, values, parts)
+            self.faults.add(faults)
+
+            logging = last or step % self.settings.print_batch_step == 0
+            evaluating = self.evaluation is not None and calendar.evaluation_due(step)
+            saving = last or evaluating or self.saver.scheduled(step)
+            # Comparing notes makes a GPU wait, so there it is done only when something is due.
+            if logging or saving or calendar.ends_epoch(step) or device.on_cpu():
+                meter.settle()
+                self.faults.settle(distributed.gather)
+                stop.agreed = max(distributed.gather(stop.signal))
+                if logging:
+                    self.emit("on_log", "train", {"lr": rate, **meter.report()})
+                if evaluating:
+                    self.emit("on_eval", "eval", self.evaluate_and_keep_best())
+                if saving or stop.agreed or self.saver.overdue(step):
+                    self.saver.save_latest()
+                if stop.agreed or self.out_of_patience:
+                    return
+            meter.start()
+
+    @property
+    def out_of_patience(self) -> bool:
+        patience = self.settings.early_stop_patience
+        return patience is not None and self.state.progress.stale >= patience
+
+    def evaluate_and_keep_best(self) -> Scores:
+        assert self.evaluation
+        model, average, progress = self.state.model, self.state.average, self.state.progress
+        batches, scorer = self.evaluation
+        infer = partial(device.infer, model)
+
+        def ours(values: weights.Arrays) -> weights.Arrays:
+            """Ranks differ in BatchNorm statistics. All score rank 0's, which are saved."""
+            if runtime.ranks() == 1:
+                return values
+            live = weights.tensors(model)
+            buffers = {n: t.numpy() for n, t in live.items() if t.stop_gradient}
+            return values | distributed.from_first(
+                {n: values.get(n, a) for n, a in buffers.items()}
+            )
+
+        model.eval()
+        raw: Scores = {}
+        if average and average.log_raw:
+            with weights.swapped_in(model, ours({})):
+                raw = scorer.score(infer, batches, self.workers, report=False)
+        with weights.swapped_in(model, ours(average.weights() if average else {})):
+            progress.scores = scorer.score(infer, batches, self.workers)
+            score = progress.scores[scorer.indicator]
+            if progress.record(score, scorer.sign, self.settings.early_stop_threshold):
+                self.saver.save_best(scorer.sign)
+        self.state.optimizer.start_training()
+
+        record = progress.scores | {f"raw_{n}": v for n, v in raw.items() if isinstance(v, float)}
+        if progress.best is not None and progress.best_step is not None:
+            record |= {f"best_{scorer.indicator}": progress.best, "best_step": progress.best_step}
+        return record
+
+    def emit(self, hook: str, split: str, values: dict[str, float]) -> None:
+        step = self.state.progress.step
+        record = {"step": step, "split": split, "epoch": self.calendar.epoch(step), **values}
+        notify(self.callbacks, hook, record)
