@@ -7,28 +7,32 @@ All else may change.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from taskkit.errors import BadSample, SkipSample, UserError, counted, listing
-from taskkit.problems import Problems
-from taskkit.task import (
+from taskkit.components import (
     Batch,
     Builder,
     Context,
     Dataset,
-    Inspection,
     Kind,
-    Layout,
+    Metric,
     Node,
+    PostProcess,
     Sample,
     Shared,
-    Task,
+    Transform,
 )
+from taskkit.errors import BadSample, SkipSample, UserError, counted, listing
+from taskkit.problems import Problems
+from taskkit.task import Inspection, Layout, Task
 
 if TYPE_CHECKING:
     from taskkit.api import check, evaluate, export, load, prune, train
+    from taskkit.architecture import Architecture
     from taskkit.logs import printable
+    from taskkit.model.download import fetch
     from taskkit.text import Lines, read_text
 
 __all__ = [
+    "Architecture",
     "BadSample",
     "Batch",
     "Builder",
@@ -38,17 +42,21 @@ __all__ = [
     "Kind",
     "Layout",
     "Lines",
+    "Metric",
     "Node",
+    "PostProcess",
     "Problems",
     "Sample",
     "Shared",
     "SkipSample",
     "Task",
+    "Transform",
     "UserError",
     "check",
     "counted",
     "evaluate",
     "export",
+    "fetch",
     "listing",
     "load",
     "prune",
@@ -60,6 +68,7 @@ __all__ = [
 # Imported on first use, so that `taskkit --help` starts at once.
 _LAZY = dict.fromkeys(["train", "check", "evaluate", "export", "prune", "load"], "api")
 _LAZY |= dict.fromkeys(["Lines", "read_text"], "text") | {"printable": "logs"}
+_LAZY |= {"Architecture": "architecture", "fetch": "model.download"}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from taskkit.components import Batch, Sample, optional
 from taskkit.errors import UserError
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
     import numpy as np
 
-    from taskkit.task import Batch, Sample, Task
 
 __all__ = ["Case", "Mark", "Picture", "Reviewer", "Sweep", "Table", "Text", "Verdict"]
 
@@ -108,7 +108,8 @@ class Reviewer:
     alone, and shows their fields and what `Task.draw` makes of them. Override what you can better.
     """
 
-    task: Task
+    task: Any
+    """The `Task` that names this reviewer."""
     postprocess: Any
     metric: Any
     shared: Mapping[str, Any]
@@ -145,7 +146,7 @@ class Reviewer:
             scores = {name: float(value) for name, value in alone.items() if "/" not in name}
         score = scores.get(self.metric.main_indicator, math.nan)
         return Verdict(
-            -score if getattr(self.metric, "higher_is_better", True) else score,
+            -score if optional(self.metric, "higher_is_better") else score,
             {"prediction": _brief(self.task.describe(case.prediction)), **scores},
             details={"prediction": self.task.to_json(case.prediction)},
         )

@@ -1,4 +1,4 @@
-"""The plugin contract: what a task is, and what its components receive."""
+"""The plugin contract: what a task is."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from taskkit.components import Dataset, Mode, Node, Sample
 from taskkit.errors import UserError
 from taskkit.problems import Problems
 from taskkit.review import Reviewer
@@ -18,54 +19,6 @@ if TYPE_CHECKING:
     import numpy as np
 
 CONTRACT = 1
-
-Sample = dict[str, Any]
-Batch = dict[str, Any]
-Node = dict[str, Any]
-Mode = Literal["train", "eval", "predict"]
-
-T = TypeVar("T")
-SHARED = "taskkit.Shared"
-Shared = Annotated[T, SHARED]
-"""Marks a parameter that a derived value or `Global` key of the same name fills."""
-
-Builder = Callable[..., Any]
-"""A nested component. Call it with the component's positional-only arguments to build it."""
-
-
-@dataclass(frozen=True)
-class Kind:
-    """Marks a parameter as a nested component: `Annotated[Builder, Kind("backbone")]`."""
-
-    name: str
-
-
-class Dataset(Protocol):
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, index: int, /) -> Sample: ...
-
-
-@dataclass
-class Context:
-    """What a transform may know. All of it follows from the seed and the sample's position."""
-
-    rng: np.random.Generator
-    mode: Mode = "train"
-    epoch: float = 0.0
-    """Epochs done, out of `epochs`. Both keep to `epoch_num` when `max_steps` sets the length."""
-    epochs: float = 1.0
-    other: Callable[[], Sample] = dict
-    """Draws another sample, as the transforms before this one leave it."""
-    source: str = ""
-    problems: Problems = field(default_factory=Problems)
-    variant: int = 0
-    """Which of the batch sizes of `Train.sampler` this batch has."""
-
-    def note(self, cause: str, count: int = 1) -> None:
-        """Report a fault in this sample's labels that was repaired or passed over."""
-        if count:
-            self.problems.add(cause, self.source, count)
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from rich.console import Console
 from rich.progress import track
 
 from taskkit.checking.findings import Findings, Problem
+from taskkit.components import Context, Sample, optional
 from taskkit.config.job import Job
 from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
 from taskkit.errors import BadSample, SkipSample, UserError
 from taskkit.problems import SHOWN, Problems, enforce
-from taskkit.task import Context, Sample
 from taskkit.training.sample_checks import indices_to_check, inspect
 
 log = logging.getLogger("taskkit")
@@ -59,12 +59,12 @@ class Reader:
         try:
             sample = self.samples.get(index)
             outcome.source = sample["meta"]["source"]
-            decoding = sum(getattr(step, "decodes", 0) for step in self.pipeline.transforms[:1])
+            decoding = sum(optional(step, "decodes") for step in self.pipeline.transforms[:1])
             sample = self.pipeline.run(sample, ctx, stop=decoding)
             fingerprint = self.fingerprint(sample)
             self.pipeline.run(sample, ctx, draw if ctx.mode == "train" else None, start=decoding)
             # Training draws anew from such a dataset, and never sees its numbered samples.
-            drawn = ctx.mode == "train" and getattr(self.samples.dataset_of(index)[0], "draw", None)
+            drawn = ctx.mode == "train" and optional(self.samples.dataset_of(index)[0], "draw")
             outcome.fingerprint = None if drawn else fingerprint
         except (SkipSample, UserError) as error:
             outcome.error = error.with_traceback(None)
@@ -144,7 +144,7 @@ def read_split(
     for _ in stream:  # what a task's check did not ask for
         pass
     findings.left_out[split] = tally.left_out
-    if not getattr(reader.samples.whole, "generated", False):  # of which only a few were read
+    if not optional(reader.samples.whole, "generated"):  # of which only a few were read
         findings.counts[split] = dict(counts)
     findings.add(split, tally.merged())
     if refusals := list(dict.fromkeys(tally.refusals)):

@@ -11,6 +11,7 @@ from taskkit import runtime
 from taskkit.checking.dry_run import try_training
 from taskkit.checking.findings import Findings
 from taskkit.checking.reading import Reader, Sources, read_split
+from taskkit.components import Sample, optional
 from taskkit.config.job import Job, Split, section
 from taskkit.config.resolve import with_source
 from taskkit.data.batches import TrainBatches
@@ -20,7 +21,7 @@ from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
 from taskkit.inference import device
 from taskkit.problems import Problems
-from taskkit.task import Inspection, Sample
+from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run, training_batches
 from taskkit.training.sample_checks import indices_to_check
 
@@ -82,7 +83,7 @@ def _open_splits(job: Job, findings: Findings) -> dict[str, Split]:
 
 def _listed(samples: Samples) -> int:
     """Generated samples that are mixed in are not the user's data."""
-    generated = (data for data in samples.datasets[1:] if getattr(data, "generated", False))
+    generated = (data for data in samples.datasets[1:] if optional(data, "generated"))
     return len(samples) - sum(map(len, generated))
 
 

@@ -5,10 +5,10 @@ from itertools import chain
 
 import numpy as np
 
+from taskkit.components import Batch
 from taskkit.config.job import Split
 from taskkit.data.batches import EvalBatches
 from taskkit.data.samples import Samples
-from taskkit.task import Batch
 
 
 def draw(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from taskkit import runtime
-from taskkit.task import Batch
+from taskkit.components import Batch
 
 log = logging.getLogger("taskkit")
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import Any
 
+from taskkit.components import Dataset, Mode, Node, optional
 from taskkit.config.registry import Registry, installed
 from taskkit.config.schema import Component, Schema, parameters
 from taskkit.config.sections import (
@@ -22,7 +23,7 @@ from taskkit.config.sections import (
 from taskkit.data.pipeline import KeepKeys, Pipeline
 from taskkit.data.samples import Samples, from_python
 from taskkit.errors import UserError
-from taskkit.task import Dataset, Mode, Node, Task
+from taskkit.task import Task
 
 log = logging.getLogger("taskkit")
 
@@ -59,7 +60,7 @@ class Split:
             return [
                 build()
                 for build in builders
-                if mode != "predict" or not getattr(build.factory, "skip_in_prediction", False)
+                if mode != "predict" or not optional(build.factory, "skip_in_prediction")
             ]
 
         transforms = built(self.dataset.transforms)

@@ -7,10 +7,10 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+from taskkit.components import Node
 from taskkit.config import yaml_io
 from taskkit.config.registry import bundled_config
 from taskkit.errors import UserError, near
-from taskkit.task import Node
 from taskkit.text import read_text
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]

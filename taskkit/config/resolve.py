@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from taskkit.components import Dataset, Node
 from taskkit.config.job import DATASET_KEYS, Job, section
 from taskkit.config.layers import merge, override
+from taskkit.config.spelling import refuse_misspellings
 from taskkit.errors import UserError, near
-from taskkit.task import Dataset, Layout, Node
+from taskkit.task import Layout
 
 log = logging.getLogger("taskkit")
 
@@ -51,6 +53,7 @@ def find_layout(
                     f"data: the {name} split is a {type(dataset).__name__}. Pass one folder, or "
                     "datasets that have len() and give a dict for each index."
                 )
+            refuse_misspellings("dataset", dataset)
         splits = {name: {"name": "FromPython", "split": name} for name in objects}
         return Layout("datasets given in Python", splits), objects
     folder = Path(data).expanduser()

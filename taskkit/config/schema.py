@@ -5,16 +5,17 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import MISSING, dataclass, field
+from dataclasses import MISSING, dataclass, field, replace
 from functools import cache
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
+from taskkit.components import SHARED, Kind, Node
 from taskkit.config.registry import Registry
+from taskkit.config.spelling import refuse_misspellings
 from taskkit.errors import UserError, near
-from taskkit.task import SHARED, Kind, Node
 
 REQUIRED = inspect.Parameter.empty
 _FRACTION = re.compile(r"\s*(\d+\.?\d*)\s*/\s*(0*[1-9]\d*\.?\d*)\s*")
@@ -83,6 +84,7 @@ class Component:
     derived: Mapping[str, Any] = field(default_factory=dict)
     open_keys: list[Parameter] = field(default_factory=list)
     """Shared parameters that the node leaves unset."""
+    kind: str = ""
 
     def __call__(self, *wired: Any) -> Any:
         arguments = dict(self.arguments)
@@ -92,7 +94,9 @@ class Component:
             elif parameter.name not in arguments and parameter.default is REQUIRED:
                 raise UserError(f"{self.path}.{parameter.name}: missing; set it here or in Global.")
         try:
-            return self.factory(*wired, **arguments)
+            built = self.factory(*wired, **arguments)
+            refuse_misspellings(self.kind, built)
+            return built
         except UserError as error:
             if str(error).startswith(self.path):
                 raise
@@ -125,7 +129,7 @@ class Schema:
         except UserError as error:
             self.errors.append(f"{path}: {error}")
             return Component(path, object, {})
-        return self.bind(factory, keys, path, also)
+        return replace(self.bind(factory, keys, path, also), kind=kind)
 
     def bind(
         self, factory: Callable[..., Any], keys: Node, path: str, also: Iterable[str] = ()

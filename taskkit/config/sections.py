@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from taskkit.task import Builder, Kind
+from taskkit.components import Builder, Kind
 
 SECTIONS = [
     *("Global", "Architecture", "Loss", "Optimizer", "PostProcess", "Metric"),

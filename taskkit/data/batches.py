@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from taskkit.components import Batch, Context, Sample
 from taskkit.data.pipeline import Pipeline, by_shape, collate
 from taskkit.data.plan import Plan
 from taskkit.data.samples import Samples
 from taskkit.errors import SkipSample, UserError
 from taskkit.problems import Problems
-from taskkit.task import Batch, Context, Sample
 
 MAX_DRAWS = 200
 INDEX = "sample_index"

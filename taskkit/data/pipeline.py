@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.components import Batch, Context, Mode, Sample, optional
 from taskkit.errors import SkipSample, UserError
-from taskkit.task import Batch, Context, Mode, Sample
 
 
 class KeepKeys:
@@ -31,7 +31,7 @@ class Pipeline:
         self.mode, self.transforms, self.batch_transforms = mode, transforms, batch_transforms
         self._steps: list[Any] = []
         for transform in transforms:
-            fuse = getattr(self._steps[-1], "fuse", None) if self._steps else None
+            fuse = optional(self._steps[-1], "fuse") if self._steps else None
             if fused := fuse and fuse(transform):
                 self._steps[-1] = fused
             else:

@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from taskkit.components import Dataset, Sample, optional
 from taskkit.errors import UserError
-from taskkit.task import Dataset, Sample
 
 HELD_OUT_SHARE = 0.1
 
@@ -33,7 +33,7 @@ class Samples:
         self.datasets = list(datasets)
         self.whole = datasets[0]
         self._starts = [0, *accumulate(len(dataset) for dataset in datasets)]
-        sizes = list(getattr(self.whole, "part_sizes", None) or [len(self.whole)])
+        sizes = list(optional(self.whole, "part_sizes") or [len(self.whole)])
         bounds = [0, *accumulate(sizes), *self._starts[2:]]
         self.parts = [np.arange(start, stop) for start, stop in pairwise(bounds)]
         if holdout:
@@ -67,7 +67,7 @@ class Samples:
     def get(self, index: int, rng: np.random.Generator | None = None) -> Sample:
         """A sample that transforms may change. With `rng`, a generated dataset draws a new one."""
         dataset, local = self.dataset_of(index)
-        draw = getattr(dataset, "draw", None)
+        draw = optional(dataset, "draw")
         sample = draw(rng) if draw and rng is not None else dataset[local]
         if not isinstance(sample, dict):
             raise UserError(
@@ -79,12 +79,12 @@ class Samples:
     @cached_property
     def fingerprint(self) -> str:
         """Tells the same data set from another, wherever its folder is."""
-        digest = getattr(self.whole, "digest", None)
+        digest = optional(self.whole, "digest")
         names = (digest() if digest else "\n".join(self._groups())).encode(errors="replace")
         return f"{len(self.whole)}:{hashlib.sha1(names).hexdigest()[:12]}"
 
     def _groups(self) -> list[str]:
-        groups = getattr(self.whole, "groups", None)
+        groups = optional(self.whole, "groups")
         return [str(group) for group in (groups() if groups else range(len(self.whole)))]
 
     def _held_out(self, name: str) -> np.ndarray:

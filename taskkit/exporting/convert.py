@@ -16,11 +16,11 @@ import paddle
 from paddle import nn
 
 from taskkit import runtime
+from taskkit.components import Batch, optional
 from taskkit.errors import UserError
 from taskkit.exporting.verify import interruptible
 from taskkit.inference import device
 from taskkit.inference.engines import Input, OnnxGraph, PaddleGraph, gist
-from taskkit.task import Batch
 
 OPSET = 17
 # In a process of its own, since it fails by aborting. Any `optimize_tool` may run `pip install`.
@@ -41,23 +41,20 @@ class _Folded(nn.BatchNorm2D):
         return x
 
 
-def simplify_layers(model: Any) -> int:
-    """Let each layer that has a `simplify` method take its form for inference, and count them."""
-    layers = [layer for layer in model.sublayers(include_self=True) if hasattr(layer, "simplify")]
-    for layer in layers:
+def simplify_layers(model: Any) -> None:
+    """Let each layer take its form for inference, once."""
+    for layer in model.sublayers(include_self=True):
         if not vars(layer).get("_simplified"):  # a quantised network has been through this
-            layer.simplify()
+            optional(layer, "simplify")()
             layer._simplified = True
-    return len(layers)
 
 
-def fold_batch_norms(model: Any, batch: Batch) -> int:
-    """Move each BatchNorm2D into the convolution that feeds it, and count them.
+def fold_batch_norms(model: Any, batch: Batch) -> None:
+    """Move each BatchNorm2D into the convolution that feeds it.
 
     Something else may read that convolution too, so the caller must compare the outputs.
     """
-    pairs = convolutions_and_norms(layer_calls(model, batch))
-    for conv, norm in pairs:
+    for conv, norm in convolutions_and_norms(layer_calls(model, batch)):
         scale = _values(norm.weight, 1) / np.sqrt(_values(norm._variance, 1) + norm._epsilon)
         bias = (_values(conv.bias, 0) - _values(norm._mean, 0)) * scale + _values(norm.bias, 0)
         axis = (1, -1, 1, 1) if isinstance(conv, nn.Conv2DTranspose) else (-1, 1, 1, 1)
@@ -65,7 +62,6 @@ def fold_batch_norms(model: Any, batch: Batch) -> int:
         conv.bias = conv.create_parameter([len(bias)], is_bias=True)
         conv.bias.set_value(bias.astype("float32"))
         skip_normalising(norm)
-    return len(pairs)
 
 
 def skip_normalising(norm: Any) -> None:

@@ -183,8 +183,8 @@ def _convert(
 def _folded(stored: Stored, reference: Watched) -> Any:
     """A new copy of the layers, simplified and without BatchNorm if that changes nothing."""
     model, sample = stored.network().model, reference.one_sample()
-    if not convert.simplify_layers(model) + convert.fold_batch_norms(model, sample):
-        return model
+    convert.simplify_layers(model)
+    convert.fold_batch_norms(model, sample)
     expected = Call(sample, reference.network(sample))
     with suppress(Differs), runtime.plain_layers():
         verify.largest_difference([expected], [Layers(model)(sample)])

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from taskkit.components import Sample
 from taskkit.config.job import Job, Split, section
 from taskkit.config.layers import read_config
 from taskkit.config.registry import bundled_configs
@@ -21,7 +22,6 @@ from taskkit.inference.evaluation import choose_split, scores_of
 from taskkit.inference.predictor import Predictor
 from taskkit.inference.scoring import Scores
 from taskkit.inference.stored import Stored
-from taskkit.task import Sample
 
 log = logging.getLogger("taskkit")
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.components import Batch
 from taskkit.errors import UserError
 from taskkit.inference.engines import Input, Network
 from taskkit.signals import Stopped, StopRequest
-from taskkit.task import Batch
 
 OUTPUT_TOLERANCE = 1e-3
 SCORE_TOLERANCE = 2e-3

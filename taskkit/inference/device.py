@@ -9,9 +9,9 @@ import numpy as np
 import paddle
 
 from taskkit import distributed
+from taskkit.components import Batch, optional
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
-from taskkit.task import Batch
 
 log = logging.getLogger("taskkit")
 
@@ -58,7 +58,7 @@ def to_arrays(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def inputs_of(model: Any, batch: Batch) -> list[Any]:
     """The fields that the network names, in its order."""
-    names = [*model.inputs, *(getattr(model, "train_inputs", ()) if model.training else ())]
+    names = [*model.inputs, *(optional(model, "train_inputs") if model.training else ())]
     for name in names:
         if name not in batch:
             raise UserError(

@@ -12,11 +12,11 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from taskkit import runtime
+from taskkit.components import Batch
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
 from taskkit.model.weights import Arrays
 from taskkit.requirements import require_for_onnx, require_paddle
-from taskkit.task import Batch
 
 log = logging.getLogger("taskkit")
 

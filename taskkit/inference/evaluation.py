@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from taskkit import runtime
+from taskkit.components import Node
 from taskkit.config.job import DATASET_KEYS, Job, Split, section
 from taskkit.config.layers import override
 from taskkit.config.resolve import SPLITS, Data, find_layout, with_source
@@ -15,7 +16,6 @@ from taskkit.inference.engines import Network
 from taskkit.inference.scoring import Scorer, Scores
 from taskkit.inference.stored import Stored
 from taskkit.report.files import Files
-from taskkit.task import Node
 
 log = logging.getLogger("taskkit")
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.components import Context, Sample
 from taskkit.config.job import section
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample
 from taskkit.inference.engines import Network, Unfit
 from taskkit.inference.scoring import outputs_for
 from taskkit.inference.stored import Stored
-from taskkit.task import Context, Sample
 
 log = logging.getLogger("taskkit")
 

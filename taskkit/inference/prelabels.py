@@ -8,8 +8,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from taskkit.components import Sample
 from taskkit.files import staging, writing
-from taskkit.task import Sample, Task
+from taskkit.task import Task
 
 log = logging.getLogger("taskkit")
 

@@ -10,12 +10,12 @@ from rich.console import Console
 from rich.progress import track
 
 from taskkit import distributed, runtime
+from taskkit.components import Batch, optional
 from taskkit.config.job import Job
 from taskkit.data.batches import EvalBatches
 from taskkit.data.workers import Workers
 from taskkit.errors import UserError
 from taskkit.problems import Problems, enforce
-from taskkit.task import Batch
 
 log = logging.getLogger("taskkit")
 
@@ -26,8 +26,8 @@ Sums = dict[str, Any]
 def outputs_for(
     postprocess: Any, network: Callable[[Batch], dict[str, Any]], batch: Batch
 ) -> dict[str, Any]:
-    """One pass of the network, unless the post-processor has its own way to run it."""
-    return postprocess.infer(network, batch) if hasattr(postprocess, "infer") else network(batch)
+    """Run the network on a batch, in the post-processor's way if it has one."""
+    return optional(postprocess, "infer")(network, batch)
 
 
 class Scorer:
@@ -39,7 +39,7 @@ class Scorer:
         self._show_progress = show_progress
         self.postprocess, self.metric = job.build("PostProcess"), job.build("Metric")
         self.indicator: str = self.metric.main_indicator
-        self.sign = 1 if getattr(self.metric, "higher_is_better", True) else -1
+        self.sign = 1 if optional(self.metric, "higher_is_better") else -1
         self._max_bad_ratio = job.settings.max_bad_ratio
         self._announced = set(announced)
 
@@ -85,9 +85,8 @@ class Scorer:
             if cause not in self._announced:
                 self._announced.add(cause)
                 log.warning("In the evaluation data: %s", problems.line(cause))
-        if report and hasattr(self.metric, "report"):
-            for line in self.metric.report(sums):
-                log.info("%s", line)
+        for line in optional(self.metric, "report")(sums) if report else ():
+            log.info("%s", line)
         skipped = {"skipped": listed - scored} if scored < listed else {}
         return self.summarize(sums) | {"samples": scored} | skipped
 

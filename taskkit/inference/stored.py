@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
+from taskkit.components import Node
 from taskkit.config.job import DATASET_KEYS, Job, section
 from taskkit.config.layers import ConfigLike, merge, override, read_config
 from taskkit.config.registry import installed
@@ -23,7 +24,6 @@ from taskkit.model.checkpoint import Checkpoint
 from taskkit.model.manifest import MANIFEST, Exported, is_export
 from taskkit.model.pdparams import read_pdparams
 from taskkit.requirements import require_paddle
-from taskkit.task import Node
 from taskkit.training.pretrained import align
 
 log = logging.getLogger("taskkit")

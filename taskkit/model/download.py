@@ -1,21 +1,19 @@
-"""Weights named by a URL: fetched once, and kept only if they are whole."""
+"""The one downloader. A file is fetched once, and kept only if it is whole."""
 
 import hashlib
 import logging
 import os
-import string
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from http.client import HTTPException
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.parse import quote
-from urllib.request import urlopen
+from typing import Any
+from urllib.parse import urlsplit
 
+import pooch
+import requests
 from filelock import FileLock
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TransferSpeedColumn
 from safetensors import SafetensorError, safe_open
 
 from taskkit import runtime
@@ -26,48 +24,84 @@ from taskkit.model.pdparams import read_pdparams
 log = logging.getLogger("taskkit")
 
 TIMEOUT = 30  # seconds of silence
+_HUB_TIMEOUT = 10
+_HUB = re.compile(r"hf://(?P<model>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/(?P<file>.+))?")
 
 
 class _Failed(Exception):
     """The fault is the server's or the connection's, where an OSError is the cache's."""
 
 
-def is_url(name: object) -> bool:
-    return isinstance(name, str) and name.lower().startswith(("http://", "https://"))
+def is_address(name: object) -> bool:
+    return isinstance(name, str) and name.lower().startswith(("http://", "https://", "hf://"))
 
 
-def fetch(url: str, key: str) -> Path:
-    """The cached copy of `url`. Processes that ask together wait for one download."""
-    cache = runtime.cache_folder("weights")
-    stem = cache / hashlib.sha256(url.encode()).hexdigest()[:32]
+def fetch(address: str, sha256: str | None = None) -> Path:
+    """Download a file into the cache, unless it is there already, and return its path.
+
+    `address` is a URL, or `hf://owner/model[@revision][/file]`, where the file defaults to
+    `model.safetensors`. The hash may also end the address, as `#sha256=HEX`.
+    """
+    return _fetch(address, sha256, lambda _: f"-{Path(urlsplit(address).path).name[-80:]}")
+
+
+def fetch_weights(address: str, key: str) -> Path:
+    """Like `fetch`, for the weights that `key` names. Anything else that a URL gives is refused."""
     try:
-        return _cached(stem) or _fetch_once(url, stem)
+        return _fetch(address, None, _weights_suffix)
+    except UserError as error:
+        scratch = f" To train from scratch, add -o {key}=null" * (key == "Global.pretrained_model")
+        raise UserError(f"{key}: {error}{scratch}") from None
+
+
+def _fetch(address: str, sha256: str | None, suffix_of: Callable[[Path], str]) -> Path:
+    address, _, written = address.partition("#sha256=")
+    hashes = {text.lower() for text in (sha256, written) if text}
+    try:
+        if not is_address(address):
+            raise _Failed("it starts with none of https://, http:// and hf://")
+        if address.startswith("hf://"):
+            return _from_hub(address, hashes)
+        return _from_url(address, hashes, suffix_of)
     except _Failed as error:
         raise UserError(
-            f"{key}: cannot download {url}: {error}. Check the address and the connection and try "
-            f"again, or set the key to a local copy. To train from scratch, add -o {key}=null"
+            f"cannot download {address}: {error}. Check the address and the connection and try "
+            "again, or name a local copy."
         ) from None
     except OSError as error:
         raise UserError(
-            f"{key}: cannot keep a download in {cache} ({error.strerror}). Make room, or set "
-            "XDG_CACHE_HOME to a folder that can be written."
+            f"cannot keep the download of {address} ({error}). Make room, or set XDG_CACHE_HOME "
+            "to a folder that can be written."
         ) from None
 
 
-def _cached(stem: Path) -> Path | None:
-    return next(filter(Path.is_file, map(stem.with_suffix, (SUFFIX, ".pdparams"))), None)
+def _require_hashes(path: Path, hashes: set[str]) -> Path:
+    if hashes and (wrong := hashes - {found := pooch.file_hash(str(path))}):
+        raise _Failed(f"its SHA-256 is {found}, and should be {min(wrong)}")
+    return path
 
 
-def _fetch_once(url: str, stem: Path) -> Path:
+def _from_url(url: str, hashes: set[str], suffix_of: Callable[[Path], str]) -> Path:
+    """Processes that ask together wait for one download."""
+    stem = runtime.cache_folder("weights") / hashlib.sha256(url.encode()).hexdigest()[:32]
     partial, lock = stem.with_suffix(TEMPORARY), stem.with_suffix(".lock")
+
+    def cached() -> Path | None:
+        for path in set(stem.parent.glob(f"{stem.name}*")) - {partial, lock}:
+            with suppress(_Failed):
+                return _require_hashes(path, hashes)
+        return None
+
+    if found := cached():
+        return found
     stem.parent.mkdir(parents=True, exist_ok=True)
     log.info("Downloading %s", url)  # before the lock, which a silent rank may win
     with FileLock(lock):
         try:
-            if found := _cached(stem):
+            if found := cached():
                 return found
             _download(url, partial)
-            return partial.replace(stem.with_suffix(_suffix_of(partial)))
+            return partial.replace(f"{stem}{suffix_of(_require_hashes(partial, hashes))}")
         finally:
             for leftover in (partial, lock):
                 with suppress(OSError):
@@ -75,33 +109,47 @@ def _fetch_once(url: str, stem: Path) -> Path:
 
 
 def _download(url: str, path: Path) -> None:
-    columns = BarColumn(), DownloadColumn(), TransferSpeedColumn()
-    bar = Progress(*columns, console=Console(stderr=True), disable=not sys.stderr.isatty())
-    with path.open("wb") as file, bar:
-        task = bar.add_task("", total=None)
-        for chunk, total in _chunks(url):
-            file.write(chunk)
-            bar.update(task, advance=len(chunk), total=total)
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _chunks(url: str) -> Iterator[tuple[bytes, int | None]]:
-    """Each piece of the body, with the size of the whole if the server gives it."""
+    download = pooch.HTTPDownloader(sys.stderr.isatty(), chunk_size=1 << 16, timeout=TIMEOUT)
     try:
-        with urlopen(quote(url, safe=string.punctuation), timeout=TIMEOUT) as response:
-            total = response.length
-            while chunk := response.read(1 << 16):
-                yield chunk, total
-            if response.length:
-                raise _Failed(f"it broke off after {total - response.length} of {total} bytes")
-    except HTTPError as error:
-        raise _Failed(f"the server answers {error.code} {error.reason}") from None
-    except (OSError, HTTPException, ValueError) as error:
-        raise _Failed(getattr(error, "reason", error)) from None
+        with path.open("wb") as file:
+            download(url, file, None)
+            os.fsync(file.fileno())
+    except requests.HTTPError as error:
+        answer: Any = error.response
+        raise _Failed(f"the server answers {answer.status_code} {answer.reason}") from None
+    except requests.exceptions.ChunkedEncodingError as error:
+        raise _Failed(f"it broke off: {_first_cause(error)}") from None
+    except (requests.RequestException, ValueError) as error:
+        raise _Failed(_first_cause(error)) from None
 
 
-def _suffix_of(path: Path) -> str:
+def _first_cause(error: BaseException) -> BaseException:
+    """The layers that wrap it only add the names of their objects."""
+    inner = error.__cause__ or error.__context__
+    return _first_cause(inner) if inner else error
+
+
+def _from_hub(address: str, hashes: set[str]) -> Path:
+    """Keeps the file in the hub's own cache, which other programs share."""
+    import huggingface_hub as hub
+
+    if not (parts := _HUB.fullmatch(address)):
+        raise _Failed("write it as hf://owner/model, then any @revision, then any /file")
+    file, revision = (parts["model"], parts["file"] or f"model{SUFFIX}"), parts["revision"]
+    try:
+        if isinstance(cached := hub.try_to_load_from_cache(*file, revision=revision), str):
+            with suppress(_Failed):
+                return _require_hashes(Path(cached), hashes)
+        # The download alone would retry an unreachable hub for minutes.
+        hub.get_hf_file_metadata(hub.hf_hub_url(*file, revision=revision), timeout=_HUB_TIMEOUT)
+        log.info("Downloading %s", address)
+        path = hub.hf_hub_download(*file, revision=revision, force_download=isinstance(cached, str))
+    except Exception as error:  # the hub's HTTP library, and so its errors, vary by version
+        raise _Failed(str(error).strip().partition("\n")[0] or type(error).__name__) from None
+    return _require_hashes(Path(path), hashes)
+
+
+def _weights_suffix(path: Path) -> str:
     """By content, since a URL need not end in a file name and may serve anything."""
     with suppress(SafetensorError), safe_open(path, "numpy"):
         return SUFFIX

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
+from taskkit.components import Node
 from taskkit.errors import UserError
-from taskkit.task import Node
 
 # An edit is JSON with a `kind`. Its module has `replay(model, edit)`, which changes the model.
 _MODULES = {"prune": "taskkit.compress.prune.surgery", "quantize": "taskkit.compress.int8.simulate"}

@@ -12,7 +12,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from taskkit.errors import UserError
-from taskkit.model import download
 from taskkit.model.checkpoint import SUFFIX, TEMPORARY
 
 log = logging.getLogger("taskkit")
@@ -46,8 +45,10 @@ def has_weights(folder: Path) -> bool:
 
 def find_weights(name: str | Path, key: str, in_folder: Iterable[str] = (BEST, LATEST)) -> Path:
     """The file that a run folder, a path with or without its suffix, or a URL stands for."""
-    if key == "Global.pretrained_model" and download.is_url(name):
-        return download.fetch(str(name), key)
+    if key == "Global.pretrained_model" and "://" in str(name):
+        from taskkit.model.download import fetch_weights
+
+        return fetch_weights(str(name), key)
     path = Path(name).expanduser()
     candidates = [path, *(path / file for file in in_folder)]
     candidates += [Path(f"{path}{suffix}") for suffix in (SUFFIX, ".pdparams")]

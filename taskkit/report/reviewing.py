@@ -10,11 +10,11 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, NamedTuple
 
+from taskkit.components import Batch
 from taskkit.config.job import Job
 from taskkit.data.batches import INDEX
 from taskkit.inference.scoring import Scorer
 from taskkit.review import Case, Pair, Verdict
-from taskkit.task import Batch
 
 _MAX_WARNINGS = 20
 

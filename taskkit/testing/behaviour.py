@@ -13,6 +13,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from taskkit import api
+from taskkit.components import Batch, Context, Sample
 from taskkit.data.batches import EvalBatches
 from taskkit.data.pipeline import collate
 from taskkit.errors import SkipSample
@@ -20,7 +21,6 @@ from taskkit.inference import device
 from taskkit.inference.scoring import Scorer, add, outputs_for
 from taskkit.model import checkpoint as checkpoints
 from taskkit.model import runs, weights
-from taskkit.task import Batch, Context, Sample
 from taskkit.testing.compare import Violation, difference
 from taskkit.testing.short_run import OVERFIT_SHARE, Trial
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import api
+from taskkit.components import Node
 from taskkit.config.job import Job, Split, section
 from taskkit.config.layers import ConfigLike, override, read_config
 from taskkit.config.resolve import resolve
@@ -15,7 +16,6 @@ from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
 from taskkit.inference import device
 from taskkit.model import runs
-from taskkit.task import Node
 from taskkit.testing.compare import Violation
 
 SAMPLES, BATCH_SIZE = 6, 2

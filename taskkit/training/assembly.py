@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import distributed, runtime
+from taskkit.components import OPTIONAL, optional
 from taskkit.compress.int8.calibrate import start_tuning
 from taskkit.compress.int8.simulate import TuningUpdater
 from taskkit.config.job import Job
+from taskkit.config.spelling import refuse_misspellings
 from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.plan import Plan
 from taskkit.data.workers import Workers
@@ -126,8 +128,8 @@ def initial_state(job: Job, calendar: Calendar, saved: Saved | None = None) -> S
     elif settings.pretrained_model:
         path = runs.find_weights(settings.pretrained_model, "Global.pretrained_model")
         load_pretrained(job, model, path)
-    elif hasattr(model, "load_pretrained"):
-        model.load_pretrained()
+    else:
+        optional(model, "load_pretrained")()
     if not saved and (quantization := job.quantization):
         start_tuning(job, model, quantization)
     optimizer = job.build("Optimizer")
@@ -171,9 +173,11 @@ def _observers(
     job: Job, calendar: Calendar, saved: Saved | None, given: Sequence[Any]
 ) -> list[Any]:
     users = [*(build() for build in job.callbacks), *given]
+    hooks = OPTIONAL["callback"]
     for observer in users:
-        if not any(hasattr(observer, hook) for hook in callbacks.HOOKS):
-            raise UserError(f"The callback {observer!r} has none of {', '.join(callbacks.HOOKS)}.")
+        refuse_misspellings("callback", observer)
+        if not any(hasattr(observer, hook) for hook in hooks):
+            raise UserError(f"The callback {observer!r} has none of {', '.join(hooks)}.")
     step = saved.header["progress"]["step"] if saved else 0
     earlier = runs.history(saved.path.parent, step) if saved else []
     return [

@@ -13,24 +13,22 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Column
 
+from taskkit.components import Node, optional
 from taskkit.logs import json_ready
 from taskkit.model.checkpoint import write_atomically
 from taskkit.model.runs import METRICS
-from taskkit.task import Node
 from taskkit.training.calendar import Calendar
 
 log = logging.getLogger("taskkit")
 
 Record = dict[str, Any]
-HOOKS = ("on_start", "on_log", "on_eval", "on_end")
 _POSITION = ("step", "split", "epoch")
 _TIMINGS = ("reader_cost", "batch_cost", "ips")
 
 
 def notify(callbacks: Iterable[Any], hook: str, *arguments: Any) -> None:
     for callback in callbacks:
-        if method := getattr(callback, hook, None):
-            method(*arguments)
+        optional(callback, hook)(*arguments)
 
 
 def describe(record: Record, without: Iterable[str] = ()) -> str:

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from taskkit import distributed
+from taskkit.components import Batch
 from taskkit.errors import UserError
-from taskkit.task import Batch
 
 
 class Meter:

@@ -8,9 +8,9 @@ import numpy as np
 import paddle
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from taskkit.components import Builder, Kind
 from taskkit.errors import UserError
 from taskkit.model.weights import in_parts, require_parts
-from taskkit.task import Builder, Kind
 from taskkit.training.schedules import Share
 
 

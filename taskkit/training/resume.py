@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
+from taskkit.components import Node
 from taskkit.config.layers import flatten
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
 from taskkit.model import runs
 from taskkit.model.checkpoint import GROUPS, Checkpoint, write_atomically
 from taskkit.model.weights import Arrays, in_parts
-from taskkit.task import Node
 
 log = logging.getLogger("taskkit")
 

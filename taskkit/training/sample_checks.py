@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.components import Sample, optional
 from taskkit.config.job import Job
 from taskkit.data.batches import Faults
 from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
 from taskkit.errors import SkipSample
 from taskkit.problems import Problems, enforce
-from taskkit.task import Inspection, Sample
+from taskkit.task import Inspection
 
 log = logging.getLogger("taskkit")
 
@@ -37,7 +38,7 @@ def indices_to_check(samples: Samples, most: int | None = None) -> list[int]:
     """Up to `most` of each part, and only a few of a generated one."""
     chosen = []
     for part in filter(len, samples.parts):
-        generated = getattr(samples.dataset_of(part[0])[0], "generated", False)
+        generated = optional(samples.dataset_of(part[0])[0], "generated")
         count = min(len(part), MAX_CHECKED_GENERATED if generated else most or len(part))
         chosen += part[np.linspace(0, len(part) - 1, count).round().astype(int)].tolist()
     return chosen

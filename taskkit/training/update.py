@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from taskkit import distributed, runtime
+from taskkit.components import Batch
 from taskkit.config.sections import Settings
 from taskkit.inference import device
 from taskkit.inference.scoring import Scorer
-from taskkit.task import Batch
 from taskkit.training.state import State
 
 

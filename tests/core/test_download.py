@@ -1,9 +1,12 @@
-"""`Global.pretrained_model` as a URL, against a server on loopback."""
+"""`taskkit.fetch`, and weights named by an address, against servers on loopback."""
 
+import hashlib
+import os
 import pickle
 import re
 import shutil
 import socket
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -24,12 +27,15 @@ WEIGHTS = pickle.dumps({"weight": np.arange(50_000, dtype="float32")})
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.asked.append(self.path)
+        self.wfile.write(self.do_HEAD())
+
+    def do_HEAD(self):
         status, headers, body = self.server.answers.get(self.path, (404, {}, b""))
         self.send_response(status)
         for header in headers.items():
             self.send_header(*header)
         self.end_headers()
-        self.wfile.write(body)
+        return body
 
     def log_message(self, *arguments):
         pass
@@ -66,7 +72,7 @@ def server():
 
 
 def fetch(url):
-    return download.fetch(url, "Global.pretrained_model")
+    return download.fetch_weights(url, "Global.pretrained_model")
 
 
 def test_a_run_starts_from_a_url_and_never_needs_it_again(server, cache, train, tensors):
@@ -117,16 +123,16 @@ def test_a_redirect_is_followed_and_a_terminal_shows_progress(server, monkeypatc
     url = server.offer("/old%20name", b"", 302, {"Location": server.offer("/new", WEIGHTS)})
     assert fetch(url.replace("%20", " ")).read_bytes() == WEIGHTS
     said = capsys.readouterr()
-    assert "200.2/200.2 kB" in said.err and not said.out
+    assert "200k/200k" in said.err and not said.out
 
 
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
         ((b"", 404), "the server answers 404"),
-        ((WEIGHTS[:99], 200, {"Content-Length": 500}), "broke off after 99 of 500 bytes"),
+        ((WEIGHTS[:99], 200, {"Content-Length": 500}), "broke off.*99 bytes read, 401 more"),
         ((WEIGHTS[:-99], 200, {}), "not a whole checkpoint or .pdparams file"),
-        ((b"ff\r\nabc", 200, {"Transfer-Encoding": "chunked"}), "IncompleteRead"),
+        ((b"ff\r\nabc", 200, {"Transfer-Encoding": "chunked"}), "broke off"),
         ((b"",), "not a whole checkpoint"),
         ((b"<!DOCTYPE html><HTML>Sign in</HTML>",), "a web page"),
     ],
@@ -155,3 +161,70 @@ def test_a_cache_that_cannot_be_written_names_the_variable(server):
     Path("cache").touch()
     with pytest.raises(UserError, match="XDG_CACHE_HOME"):
         fetch(server.offer("/w", WEIGHTS))
+
+
+def test_a_hash_is_checked_on_arrival_and_in_the_cache(server, cache):
+    url, right = server.offer("/notes.txt?v=1", b"abc"), hashlib.sha256(b"abc").hexdigest()
+    for wrong in [(url, "0" * 64), (f"{url}#sha256={'0' * 64}",)]:
+        with pytest.raises(UserError, match=f"its SHA-256 is {right}, and should be 0000"):
+            taskkit.fetch(*wrong)
+        assert not list(cache.iterdir())
+    path = taskkit.fetch(url, right.upper())
+    assert (path.suffix, path.read_bytes()) == (".txt", b"abc")
+    assert taskkit.fetch(f"{url}#sha256={right}") == path and len(server.asked) == 3
+    path.write_bytes(b"damaged")
+    assert taskkit.fetch(url, right).read_bytes() == b"abc"
+
+
+@pytest.mark.parametrize("address", ["weights.bin", "ftp://127.0.0.1/w", "hf://model"])
+def test_an_address_of_another_form_is_explained(address):
+    with pytest.raises(UserError, match="hf://"):
+        taskkit.fetch(address)
+
+
+@pytest.fixture
+def hub(server, tmp_path):
+    """Offers files as the hub does. `environment` points a new process at it."""
+
+    def offer(revision, file, body):
+        commit = hashlib.sha1(revision.encode()).hexdigest()
+        etag = f'"{hashlib.sha256(body).hexdigest()}"'
+        headers = {"Content-Length": len(body), "ETag": etag, "X-Repo-Commit": commit}
+        server.offer(f"/me/net/resolve/{revision}/{file}", body, headers=headers)
+
+    offer.environment = {
+        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "HF_HOME": str(tmp_path / "hub"),
+        "HF_HUB_CACHE": str(tmp_path / "hub/hub"),
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+        "HF_HUB_OFFLINE": "0",
+    }
+    return offer
+
+
+FETCH_EACH = """
+import sys, taskkit
+for address in sys.argv[1:]:
+    try:
+        print(taskkit.fetch(address).read_text())
+    except taskkit.UserError as error:
+        print(error)
+"""
+
+
+def test_the_hub_serves_revisions_and_files_once_each(server, hub):
+    def fetched(*addresses):
+        command = [sys.executable, "-c", FETCH_EACH, *addresses]
+        environment = os.environ | hub.environment
+        return subprocess.check_output(command, env=environment, text=True).splitlines()
+
+    hub("main", "model.safetensors", b"new")
+    hub("v1", "model.safetensors", b"old")
+    hub("v1", "sub/names.txt", b"names")
+    good = ["hf://me/net", "hf://me/net@v1", "hf://me/net@v1/sub/names.txt"]
+    *bodies, absent, altered = fetched(*good, "hf://me/net@v2", f"hf://me/net#sha256={'0' * 64}")
+    assert bodies == ["new", "old", "names"]
+    assert "hf://me/net@v2" in absent and "404" in absent
+    assert f"its SHA-256 is {hashlib.sha256(b'new').hexdigest()}" in altered
+    server.answers.clear()
+    assert fetched(*good) == bodies

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.components import Batch, Node
 from taskkit.compress.int8.plan import make_plan
 from taskkit.compress.int8.simulate import KIND, edit_in, replay
 from taskkit.compress.sampling import also_scored, draw
@@ -22,7 +23,6 @@ from taskkit.inference.scoring import Scorer, outputs_for
 from taskkit.logs import json_ready
 from taskkit.model import runs, weights
 from taskkit.model.checkpoint import Checkpoint
-from taskkit.task import Batch, Node
 
 log = logging.getLogger("taskkit")
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import runtime
+from taskkit.components import Batch
 from taskkit.compress import summary
 from taskkit.compress.int8.calibrate import calibrate, calibration_batches, kept_float
 from taskkit.compress.int8.qdq import Writer
@@ -23,7 +24,6 @@ from taskkit.inference.evaluation import scores_of
 from taskkit.inference.scoring import Scorer, Scores
 from taskkit.inference.stored import Stored
 from taskkit.logs import json_ready
-from taskkit.task import Batch
 
 log = logging.getLogger("taskkit")
 

@@ -14,9 +14,9 @@ import paddle
 from paddle import nn
 
 from taskkit import runtime
+from taskkit.components import Batch, Node
 from taskkit.errors import UserError
 from taskkit.exporting import convert
-from taskkit.task import Batch, Node
 
 Point = tuple[str, str]
 """A layer's name, and `input`, `output`, or `inner`: between a BatchNorm and its activation."""

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from paddle import Tensor, nn
 
+from taskkit.components import Node
 from taskkit.compress.int8.grid import LARGEST_WEIGHT, SMALLEST_STEP, grid
 from taskkit.compress.int8.plan import insert
 from taskkit.exporting import convert
 from taskkit.exporting.rewrite import Draft, attributes_of, make
-from taskkit.task import Node
 
 _LARGEST_BIAS = 2**30
 

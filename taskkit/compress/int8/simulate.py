@@ -12,11 +12,11 @@ from paddle import Tensor, nn
 from paddle.autograd import PyLayer
 
 from taskkit import distributed
+from taskkit.components import Batch, Node
 from taskkit.compress.int8.grid import LARGEST_ACTIVATION, LARGEST_WEIGHT, SMALLEST_STEP, grid
 from taskkit.compress.int8.plan import insert
 from taskkit.errors import UserError
 from taskkit.exporting import convert
-from taskkit.task import Batch, Node
 from taskkit.training.update import Updater
 
 KIND = "quantize"

@@ -13,6 +13,7 @@ from typing import Any
 
 import paddle
 
+from taskkit.components import Batch, Node, optional
 from taskkit.compress import summary
 from taskkit.compress.prune import refit, sensitivity, surgery
 from taskkit.compress.prune.choice import LEAST_KEPT, MULTIPLE, Choices
@@ -34,7 +35,6 @@ from taskkit.inference.scoring import Scores
 from taskkit.inference.stored import Stored
 from taskkit.model import checkpoint, runs, weights
 from taskkit.model.weights import Arrays, in_parts
-from taskkit.task import Batch, Node
 
 log = logging.getLogger("taskkit")
 
@@ -80,7 +80,7 @@ def prune_stored(
     if not calls:
         raise UserError(f"Hardly any of {name} is usable. Run `taskkit check` on it.")
     sample = {key: value[:1] for key, value in calls[0].batch.items()}
-    training = _training_batch(job, split) if hasattr(original.model, "train_inputs") else sample
+    training = _training_batch(job, split) if optional(original.model, "train_inputs") else sample
 
     choices = _choices(stored, sample, training, criterion, share)
     scores = [scores_of(original, split, job)]

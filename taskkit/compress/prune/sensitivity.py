@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import runtime
+from taskkit.components import Batch
 from taskkit.compress.prune.choice import Choices
 from taskkit.compress.sampling import draw
 from taskkit.config.job import Job, Split
@@ -23,7 +24,6 @@ from taskkit.inference.scoring import outputs_for
 from taskkit.model import weights
 from taskkit.model.checkpoint import write_atomically
 from taskkit.model.weights import Arrays
-from taskkit.task import Batch
 
 log = logging.getLogger("taskkit")
 

@@ -11,9 +11,9 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from taskkit.components import Node
 from taskkit.model import weights
 from taskkit.model.edits import Misfit
-from taskkit.task import Node
 
 _CONVOLUTIONS = nn.Conv1D, nn.Conv2D, nn.Conv3D
 _TRANSPOSED = nn.Conv1DTranspose, nn.Conv2DTranspose, nn.Conv3DTranspose

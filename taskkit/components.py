@@ -1,0 +1,165 @@
+"""The components' side of the plugin contract: what they receive, and what they may offer.
+
+A component need not subclass anything. The base classes state each optional attribute with its
+default, and the core reads those of any component through `optional`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeVar
+
+from taskkit.problems import Problems
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Sample = dict[str, Any]
+Batch = dict[str, Any]
+Node = dict[str, Any]
+Mode = Literal["train", "eval", "predict"]
+
+T = TypeVar("T")
+SHARED = "taskkit.Shared"
+Shared = Annotated[T, SHARED]
+"""Marks a parameter that a derived value or `Global` key of the same name fills."""
+
+Builder = Callable[..., Any]
+"""A nested component. Call it with the component's positional-only arguments to build it."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Marks a parameter as a nested component: `Annotated[Builder, Kind("backbone")]`."""
+
+    name: str
+
+
+class Dataset(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Sample: ...
+
+
+@dataclass
+class Context:
+    """What a transform may know. All of it follows from the seed and the sample's position."""
+
+    rng: np.random.Generator
+    mode: Mode = "train"
+    epoch: float = 0.0
+    """Epochs done, out of `epochs`. Both keep to `epoch_num` when `max_steps` sets the length."""
+    epochs: float = 1.0
+    other: Callable[[], Sample] = dict
+    """Draws another sample, as the transforms before this one leave it."""
+    source: str = ""
+    problems: Problems = field(default_factory=Problems)
+    variant: int = 0
+    """Which of the batch sizes of `Train.sampler` this batch has."""
+
+    def note(self, cause: str, count: int = 1) -> None:
+        """Report a fault in this sample's labels that was repaired or passed over."""
+        if count:
+            self.problems.add(cause, self.source, count)
+
+
+class DatasetBase:
+    """The optional attributes of a dataset."""
+
+    part_sizes: Sequence[int] | None = None
+    """The lengths of its consecutive parts, one for each entry of `ratio_list`."""
+    generated: bool = False
+    """Whether samples are computed, so that the check before training reads only a few."""
+    groups: Callable[[], Iterable[str]] | None = None
+    """Gives a string per sample. A held-out split keeps equal strings together."""
+    digest: Callable[[], str] | None = None
+    """Gives a string that changes with the data, by which a resume recognises it."""
+    draw: Callable[[np.random.Generator], Sample] | None = None
+    """Gives a new sample. Training calls it in place of `[i]`, so that it never repeats."""
+
+
+class Transform:
+    """Changes one sample: define `__call__(sample, ctx) -> sample`."""
+
+    skip_in_prediction: bool = False
+    """Set it on the class if it encodes labels or augments, so that `predict` leaves it out."""
+    decodes: bool = False
+    """Whether, as the first transform, it runs before `Task.fingerprint`."""
+
+    def fuse(self, following: Any) -> Any:
+        """Return one transform that does the work of this and the `following` one, or None."""
+        return None
+
+
+class ArchitectureBase:
+    """The attributes of `taskkit.Architecture`, stated here since that class needs Paddle."""
+
+    inputs: Sequence[str]
+    """The batch keys that `forward` takes, in order. Required."""
+    train_inputs: Sequence[str] = ()
+    """Further keys, passed only in training."""
+
+    def load_pretrained(self) -> None:
+        """Load published weights. Called when a run starts without other weights."""
+
+    def simplify(self) -> None:
+        """Take a cheaper form for inference. `export` calls this on every layer that has it."""
+
+
+class PostProcess:
+    """Turns outputs into predictions: define `__call__(outputs, batch) -> [a dict per sample]`."""
+
+    def infer(self, network: Callable[[Batch], dict[str, Any]], batch: Batch) -> dict[str, Any]:
+        """Run the network on a batch. Override it for windows, or an average over flips."""
+        return network(batch)
+
+
+class Metric:
+    """Scores predictions: define `measure(predictions, batch) -> sums` and `summarize(sums)`."""
+
+    main_indicator: str
+    """The score that picks the best weights. Required."""
+    higher_is_better: bool = True
+
+    def report(self, sums: dict[str, Any]) -> Iterable[str]:
+        """Return lines to log after an evaluation."""
+        return ()
+
+
+class Callback:
+    """Observes a run, on rank 0."""
+
+    def on_start(self, folder: Path, config: Node) -> None: ...
+
+    def on_log(self, record: dict[str, Any]) -> None: ...
+
+    def on_eval(self, record: dict[str, Any]) -> None: ...
+
+    def on_end(self) -> None: ...
+
+
+_BASES = {
+    "dataset": DatasetBase,
+    "transform": Transform,
+    "batch_transform": Transform,
+    "sampler": Transform,
+    "architecture": ArchitectureBase,
+    "postprocess": PostProcess,
+    "metric": Metric,
+    "callback": Callback,
+}
+OPTIONAL = {
+    kind: {name: default for name, default in vars(base).items() if not name.startswith("_")}
+    for kind, base in _BASES.items()
+}
+"""By kind of component, the default of each optional attribute."""
+_DEFAULTS = {name: default for names in OPTIONAL.values() for name, default in names.items()}
+
+
+def optional(component: Any, name: str) -> Any:
+    """Read an optional attribute of any component, or else its base class's default."""
+    default = _DEFAULTS[name]
+    return getattr(component, name, partial(default, component) if callable(default) else default)
