@@ -26,9 +26,10 @@ from taskkit_plugins.rec import TextRecognition
 from taskkit_plugins.rec.metric import RecMetric
 from taskkit_plugins.rec.report import RecReviewer
 from taskkit_plugins.seg import Segmentation
-from taskkit_plugins.seg.masks import DecodeMask, read_mask
+from taskkit_plugins.seg.masks import DecodeMask
+from taskkit_plugins.vision.formats import SimpleDataSet
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.lists import SimpleDataSet
+from taskkit_plugins.vision.labels import read_mask
 
 MARKUP = "</script><img src=x onerror=alert()>'\"&amp;"
 SHORT = {

@@ -59,7 +59,7 @@ def time_peer(data: Path, config: dict[str, Any], maps: list[np.ndarray]) -> dic
 def time_ours(data: Path, config: dict[str, Any]) -> tuple[dict[str, float], list[np.ndarray]]:
     from taskkit import Context
     from taskkit.config.job import Job
-    from taskkit_plugins.vision.lists import SimpleDataSet
+    from taskkit_plugins.vision.formats import SimpleDataSet
 
     job = Job(config)
     pipeline = job.train.pipeline("train")

@@ -3,28 +3,36 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from taskkit import Dataset, Inspection, Layout, Sample, Shared, UserError
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
-from taskkit_plugins.cls.folders import ClassFormat, find_class_data
 from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
 from taskkit_plugins.cls.report import ClsReviewer
+from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
 from taskkit_plugins.vision.draw import save_picture
-from taskkit_plugins.vision.heads import carry_classes
+from taskkit_plugins.vision.formats import ClassFolders, Formats, QuotedList, SpacedList
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.labels import ClassList, listed_classes
-from taskkit_plugins.vision.prelabels import add_to_list
-from taskkit_plugins.vision.task import ImageTask, with_shared
-from taskkit_plugins.vision.text_data import TEXT_DATASETS
+from taskkit_plugins.vision.labels import ClassList, carry_classes, listed_classes
+from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, TEXTS, cropped
 
 log = logging.getLogger("taskkit")
 
 _CLS = "taskkit_plugins.cls"
 _VISION = "taskkit_plugins.vision"
 _DRAWN_SIDE = 448  # suits the lettering, for a thumbnail as for a full photo
+_TABLE = "a CSV file of just the two columns `path,label`"
+_FORMATS = Formats(
+    "class",
+    {
+        "list": SpacedList.variant("SimpleDataSet"),
+        "table": QuotedList.variant(title="label lists", expected=_TABLE),
+        "folders": ClassFolders,
+    },
+)
+LabelFormat: Any = Literal[_FORMATS.names, TEXTS.names]
 
 
 class Classification(ImageTask):
@@ -34,7 +42,7 @@ class Classification(ImageTask):
         {
             "dataset": {
                 **TEXT_DATASETS,
-                "ClassFolders": f"{_CLS}.folders:ClassFolders",
+                "ClassFolders": ClassFolders,
                 "RotatedText": f"{_CLS}.direction:RotatedText",
                 "SyntheticShapes": f"{_CLS}.shapes:SyntheticShapes",
             },
@@ -64,18 +72,20 @@ class Classification(ImageTask):
     def __init__(
         self,
         label_list: ClassList = None,
-        label_format: ClassFormat | None = None,
+        label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
     ) -> None:
-        super().__init__(encoding)
-        self.listed, self.label_format = listed_classes(label_list), label_format
+        super().__init__(encoding, label_format)
+        self.listed = listed_classes(label_list)
         if len(self.listed) == 1:
             raise UserError("label_list needs two classes or more; set it to null to derive them.")
 
     def find_data(self, folder: Path) -> Layout:
         if is_direction(self.listed):
             return find_direction_data(folder, self.listed, self.encoding, self.label_format)
-        return find_class_data(folder, self.encoding, self.label_format)
+        if self.label_format in PAGES.table:
+            return cropped(PAGES.find(folder, self.encoding, self.label_format), max_height=256)
+        return _FORMATS.find(folder, self.encoding, self.label_format)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         return {"classes": self.listed or classes_of(train())}

@@ -1,6 +1,5 @@
 """Text direction: the classes are angles, and any recognition data teaches them once turned."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,12 +7,9 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Builder, Kind, Layout, Sample, Shared, UserError
-from taskkit_plugins.cls.folders import ClassFormat, find_folders, listed_labels
-from taskkit_plugins.vision.find_lists import find_lists
 from taskkit_plugins.vision.images import decode, image_of
-from taskkit_plugins.vision.labels import ANGLES, ClassList, listed_classes
-from taskkit_plugins.vision.task import source_of
-from taskkit_plugins.vision.text_data import find_text_data
+from taskkit_plugins.vision.labels import ClassList, listed_classes, source_of
+from taskkit_plugins.vision.text import ANGLES, find_angles, find_text_data
 from taskkit_plugins.vision.transforms import RecAug, RecResizeImg, Share
 
 
@@ -22,18 +18,11 @@ def is_direction(classes: list[str]) -> bool:
 
 
 def find_direction_data(
-    folder: Path, angles: list[str], encoding: str | None, label_format: ClassFormat | None
+    folder: Path, angles: list[str], encoding: str | None, label_format: str | None
 ) -> Layout:
-    """Images that are labelled with angles already; failing that, upright text to turn."""
-    if lists := find_lists(folder, "text", encoding):
-        labels = Counter(label for _, label in listed_labels(lists, encoding))
-        # A few labels that are not the angles, such as 0 and 1, are a mistake and not words.
-        if len(labels) <= len(angles) or 2 * sum(labels[a] for a in angles) >= labels.total():
-            return lists
-    elif folders := find_folders(folder, encoding):
-        root = Path(next(iter(folders.splits.values()))["data_dir"])
-        if any((root / angle).is_dir() for angle in angles):
-            return folders
+    """Find images that are labelled with angles, or failing that, upright text to turn."""
+    if labelled := find_angles(folder, angles, encoding):
+        return labelled
     text = find_text_data(folder, encoding, label_format)
     return Layout(
         f"{text.description}; taken as upright text, and turned by {' and '.join(angles)} degrees",

@@ -9,8 +9,8 @@ from taskkit_plugins.vision.labels import (
     class_name,
     derive_classes,
     listed_classes,
+    source_of,
 )
-from taskkit_plugins.vision.task import source_of
 
 log = logging.getLogger("taskkit")
 

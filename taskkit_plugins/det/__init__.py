@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Inspection, Layout, Node, Sample, Shared, counted
+from taskkit import Inspection, Node, Sample, Shared, counted
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
+from taskkit_plugins.vision import ImageTask, add_to_list, only, with_shared
 from taskkit_plugins.vision.draw import RED, draw_polygons, save_picture
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.prelabels import add_to_list
-from taskkit_plugins.vision.regions import parse_regions
-from taskkit_plugins.vision.task import ImageTask, only, source_of, take_notes, with_shared
-from taskkit_plugins.vision.text_data import PAGE_DATASETS, PageFormat, find_pages
+from taskkit_plugins.vision.labels import parse_regions, source_of, take_notes
+from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS
 
 _DET = "taskkit_plugins.det"
 _VISION = "taskkit_plugins.vision"
+LabelFormat: Any = PAGES.names
 
 
 class TextDetection(ImageTask):
@@ -51,7 +51,7 @@ class TextDetection(ImageTask):
                 "EASTPostProcess": f"{_DET}.east.postprocess:EASTPostProcess",
             },
             "metric": {"DetMetric": f"{_DET}.metric:DetMetric"},
-            "dataset": PAGE_DATASETS,
+            "dataset": PAGES.datasets | {"SyntheticPages": TEXT_DATASETS["SyntheticPages"]},
             "transform": {
                 "CopyPaste": f"{_DET}.paste:CopyPaste",
                 "DetLabelEncode": f"{_DET}.labels:DetLabelEncode",
@@ -66,17 +66,13 @@ class TextDetection(ImageTask):
             },
         }
     )
-    reviewer = DetReviewer
+    formats, reviewer = PAGES, DetReviewer
     scores_training_batches = False
 
     def __init__(
-        self, label_format: PageFormat | None = None, encoding: Shared[str | None] = None
+        self, label_format: LabelFormat | None = None, encoding: Shared[str | None] = None
     ) -> None:
-        super().__init__(encoding)
-        self.label_format = label_format
-
-    def find_data(self, folder: Path) -> Layout:
-        return find_pages(folder, self.encoding, self.label_format)
+        super().__init__(encoding, label_format)
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         self._small_text = SmallText(inspection.transforms)

@@ -7,7 +7,7 @@ import numpy as np
 from taskkit import Context, Problems, Sample
 from taskkit_plugins.det.augment import Warp, move
 from taskkit_plugins.vision.images import probe
-from taskkit_plugins.vision.regions import Regions, parse_regions
+from taskkit_plugins.vision.labels import Regions, parse_regions
 
 
 class DetLabelEncode:

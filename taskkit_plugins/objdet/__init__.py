@@ -8,23 +8,30 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared
-from taskkit_plugins.objdet.formats import LabelFormat, find_boxes
-from taskkit_plugins.objdet.formats.voc import write_voc
+from taskkit import Dataset, Inspection, Node, Sample, Shared
 from taskkit_plugins.objdet.labels import box_shares, names_in, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.resize import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, fit_anchors
 from taskkit_plugins.objdet.yolo.transfer import carry_head
+from taskkit_plugins.vision import ImageTask, only, with_shared
 from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.formats import Formats, formats_for, write_voc
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.labels import ClassList, derive_classes, listed_classes
-from taskkit_plugins.vision.task import ImageTask, only, take_notes, with_shared
+from taskkit_plugins.vision.labels import (
+    OBJECTS,
+    ClassList,
+    derive_classes,
+    listed_classes,
+    take_notes,
+)
 
 _HERE = "taskkit_plugins.objdet"
 _VISION = "taskkit_plugins.vision"
 _AUGMENTATIONS = ("Mixup", "RandomCrop", "RandomExpand", "RandomFlip")
 _MIN_SIDE = 4
+_FORMATS = Formats("object detection", formats_for(OBJECTS), ["coco", "voc", "yolo"])
+LabelFormat: Any = _FORMATS.names
 
 
 class ObjectDetection(ImageTask):
@@ -44,12 +51,8 @@ class ObjectDetection(ImageTask):
             "loss": {"YOLOv3Loss": f"{_HERE}.yolo.loss:YOLOv3Loss"},
             "postprocess": {"NMS": f"{_HERE}.postprocess:NMS"},
             "metric": {"COCOMetric": f"{_HERE}.metric:COCOMetric"},
-            "dataset": {
-                "COCODataSet": f"{_HERE}.formats.coco:COCODataSet",
-                "SyntheticShapes": f"{_HERE}.generated:SyntheticShapes",
-                "VOCDataSet": f"{_HERE}.formats.voc:VOCDataSet",
-                "YOLODataSet": f"{_HERE}.formats.yolo_text:YOLODataSet",
-            },
+            "dataset": _FORMATS.datasets
+            | {"SyntheticShapes": f"{_HERE}.generated:SyntheticShapes"},
             "transform": {
                 "BoxLabelEncode": f"{_HERE}.labels:BoxLabelEncode",
                 "RandomDistort": f"{_VISION}.transforms:RandomDistort",
@@ -59,7 +62,7 @@ class ObjectDetection(ImageTask):
             "batch_transform": {"BatchRandomResize": f"{_HERE}.resize:BatchRandomResize"},
         }
     )
-    reviewer = BoxReviewer
+    formats, reviewer = _FORMATS, BoxReviewer
     scores_training_batches = False
 
     def __init__(
@@ -71,12 +74,9 @@ class ObjectDetection(ImageTask):
         encoding: Shared[str | None] = None,
     ) -> None:
         """`label_list` and `anchors` come from the training data unless they are given."""
-        super().__init__(encoding)
-        self.listed, self.label_format = listed_classes(label_list), label_format
+        super().__init__(encoding, label_format)
+        self.listed = listed_classes(label_list)
         self.image_size, self.anchors = image_size, anchors
-
-    def find_data(self, folder: Path) -> Layout:
-        return find_boxes(folder, self.encoding, self.label_format)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()

@@ -14,10 +14,8 @@ import numpy as np
 from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError
 from taskkit_plugins.vision.geometry import areas, clip
 from taskkit_plugins.vision.images import image_of, probe
-from taskkit_plugins.vision.labels import class_name, readable
-from taskkit_plugins.vision.task import source_of, take_notes
+from taskkit_plugins.vision.labels import class_name, limit_boxes, readable, source_of, take_notes
 
-MAX_BOXES = 10_000
 _SLACK = 1.0  # pixels past an edge that come from rounding, or from counting from 1
 _MEASURED = 1000
 _MEASURED_GENERATED = 200
@@ -67,11 +65,6 @@ def read_objects(
     for name in sorted(set(names).difference(classes)):
         note(f"an object is of the class {name!r}, which the model lacks", names.count(name))
     return Objects(boxes[kept], names, crowd[kept], difficult[kept])
-
-
-def limit_boxes(count: int, source: str) -> None:
-    if count > MAX_BOXES:
-        raise UserError(f"{source}: over the limit of {MAX_BOXES} boxes. Cut the image into tiles.")
 
 
 def _as_written(sample: Sample) -> Objects:

@@ -7,7 +7,7 @@ from typing import Any
 
 import taskkit
 from taskkit import UserError, listing
-from taskkit_plugins.vision.labels import ANGLES
+from taskkit_plugins.vision.text import ANGLES
 
 ROLES = {"det": "a text detector", "rec": "a text recogniser", "cls": "a text direction classifier"}
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,8 @@ from taskkit import Dataset, Problems, UserError, counted, listing
 from taskkit_plugins.ocr.pages import FAULTS, Page, attempt, cause_of
 from taskkit_plugins.ocr.reader import Word
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.regions import Regions, parse_regions
+from taskkit_plugins.vision.labels import Regions, parse_regions, source_of, take_notes
 from taskkit_plugins.vision.scoring import match_regions, normalise
-from taskkit_plugins.vision.task import source_of, take_notes
 
 log = logging.getLogger("taskkit")
 
@@ -37,8 +35,7 @@ def open_split(task: Any, folder: Path, split: str | None) -> Dataset:
             "choose one with --split."
         )
     node = dict(layout.splits[split])
-    dataset = resolve_name(task.components["dataset"][node.pop("name")])
-    pages = dataset(**node | {"encoding": task.encoding})
+    pages = task.components["dataset"][node.pop("name")](**node | {"encoding": task.encoding})
     log.info(
         "Scoring %s: %s",
         f"the {split} split" if len(layout.splits) > 1 else "all of it",

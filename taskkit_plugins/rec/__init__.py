@@ -19,18 +19,17 @@ from taskkit_plugins.rec.derive import (
 )
 from taskkit_plugins.rec.labels import Direction, LabelEncode
 from taskkit_plugins.rec.report import RecReviewer
-from taskkit_plugins.vision.dictionary import read_dictionary
+from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.prelabels import add_to_list
-from taskkit_plugins.vision.task import ImageTask, with_shared
-from taskkit_plugins.vision.text_data import TEXT_DATASETS, TextFormat, find_text_data
+from taskkit_plugins.vision.text import TEXT_DATASETS, TEXTS, find_text_data, read_dictionary
 
 log = logging.getLogger("taskkit")
 
 _REC, _VISION = "taskkit_plugins.rec", "taskkit_plugins.vision"
 _SVTR = f"{_REC}.svtr"
 _LISTS = "SimpleDataSet", "MultiScaleDataSet"
+LabelFormat: Any = TEXTS.names
 
 
 class TextRecognition(ImageTask):
@@ -95,13 +94,13 @@ class TextRecognition(ImageTask):
         text_direction: Direction = "ltr",
         fit_width: bool = False,
         num_heads: PositiveInt = 8,
-        label_format: TextFormat | None = None,
+        label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
     ) -> None:
         """Components read `max_text_length`, `text_direction` and `num_heads` for themselves."""
-        super().__init__(encoding)
+        super().__init__(encoding, label_format)
         self.dictionary, self.use_space_char = character_dict_path, use_space_char
-        self.fit_width, self.label_format = fit_width, label_format
+        self.fit_width = fit_width
 
     def defaults(self, config: Mapping[str, Any]) -> Node:
         is_srn = config["Architecture"].get("algorithm") == "SRN"

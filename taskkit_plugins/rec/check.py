@@ -9,7 +9,7 @@ from taskkit_plugins.rec.crnn.codec import CTCLabelEncode, steps_needed
 from taskkit_plugins.rec.join import PIXELS_A_STEP, RecConAug
 from taskkit_plugins.rec.labels import LabelEncode, is_right_to_left
 from taskkit_plugins.vision.images import image_of, probe
-from taskkit_plugins.vision.task import source_of
+from taskkit_plugins.vision.labels import source_of
 from taskkit_plugins.vision.transforms import RecResizeImg
 
 _SHOWN = 20

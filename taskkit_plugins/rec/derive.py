@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from taskkit import Dataset, SkipSample, UserError
-from taskkit_plugins.vision.heads import with_rows
 from taskkit_plugins.vision.images import image_of, probe
-from taskkit_plugins.vision.labels import readable
+from taskkit_plugins.vision.labels import readable, with_rows
 
 log = logging.getLogger("taskkit")
 

@@ -3,6 +3,7 @@
 import base64
 import logging
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,41 @@ from pydantic import PositiveInt
 
 from taskkit import Dataset, Inspection, Layout, Sample, Shared, UserError, listing
 from taskkit_plugins.seg.derive import derive_mask_classes
-from taskkit_plugins.seg.layouts import MaskFormat, find_masks
-from taskkit_plugins.seg.masks import VOID, DecodeMask, Value, as_values, read_mask
+from taskkit_plugins.seg.masks import DecodeMask, as_values
 from taskkit_plugins.seg.pictures import PALETTE, largest_first, overlay, palette_png
 from taskkit_plugins.seg.prelabels import write_mask
 from taskkit_plugins.seg.report import SegReviewer
+from taskkit_plugins.vision import ImageTask, with_shared
 from taskkit_plugins.vision.draw import save_picture
-from taskkit_plugins.vision.heads import carry_classes
+from taskkit_plugins.vision.formats import (
+    Formats,
+    LabelMeMasks,
+    Legend,
+    MaskFolders,
+    MaskList,
+    find_legend,
+    formats_for,
+    legend_from,
+)
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.labels import ClassList, listed_classes
-from taskkit_plugins.vision.task import ImageTask, source_of, take_notes, with_shared
+from taskkit_plugins.vision.labels import (
+    CLASS_MAP,
+    VOID,
+    ClassList,
+    Value,
+    carry_classes,
+    listed_classes,
+    read_mask,
+    source_of,
+    take_notes,
+)
 
 log = logging.getLogger("taskkit")
 
 _SEG, _VISION = "taskkit_plugins.seg", "taskkit_plugins.vision"
+_WITH_LEGEND = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}
+_FORMATS = Formats("segmentation", formats_for(CLASS_MAP) | _WITH_LEGEND, list(_WITH_LEGEND))
+LabelFormat: Any = _FORMATS.names
 
 
 class Segmentation(ImageTask):
@@ -44,13 +66,7 @@ class Segmentation(ImageTask):
             "loss": {"SegLoss": f"{_SEG}.loss:SegLoss"},
             "postprocess": {"SegPostProcess": f"{_SEG}.postprocess:SegPostProcess"},
             "metric": {"SegMetric": f"{_SEG}.metric:SegMetric"},
-            "dataset": {
-                "LabelMeMasks": f"{_SEG}.labelme:LabelMeMasks",
-                **{
-                    name: f"{_SEG}.datasets:{name}"
-                    for name in ("MaskFolders", "MaskList", "SyntheticShapes")
-                },
-            },
+            "dataset": _FORMATS.datasets | {"SyntheticShapes": f"{_SEG}.generated:SyntheticShapes"},
             "transform": {
                 "DecodeMask": f"{_SEG}.masks:DecodeMask",
                 "RandomDistort": f"{_VISION}.transforms:RandomDistort",
@@ -69,20 +85,32 @@ class Segmentation(ImageTask):
         ignore_index: list[Value] | Value | None = VOID,
         short_side: PositiveInt | None = None,
         same_scale: bool = False,
-        label_format: MaskFormat | None = None,
+        label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
     ) -> None:
         """`Rescale` reads `short_side` and `same_scale` for itself."""
-        super().__init__(encoding)
+        super().__init__(encoding, label_format)
         self.classes = label_list if isinstance(label_list, int) else listed_classes(label_list)
-        self.labels_file, self.label_format, self.short_side = labels_file, label_format, short_side
+        self.labels_file, self.short_side = labels_file, short_side
         self.mask_values, self.ignored = as_values(mask_values), as_values(ignore_index)
 
     def find_data(self, folder: Path) -> Layout:
-        return find_masks(folder, self.encoding, self.label_format, self.labels_file)
+        layout = _FORMATS.find(folder, self.encoding, self.label_format)
+        wanted = layout.label_format in _WITH_LEGEND and not self.labels_file
+        if not (legend := wanted and find_legend(folder, self.encoding)):
+            return layout
+        splits = {
+            split: node | {"labels_file": str(legend)} for split, node in layout.splits.items()
+        }
+        description = f"{layout.description}; class names in {legend.relative_to(folder)}"
+        return replace(layout, description=description, splits=splits)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
-        derived = derive_mask_classes(train(), self.classes, self.mask_values, self.ignored)
+        dataset = train()
+        legend = getattr(dataset, "legend", None) or legend_from(self.labels_file, self.encoding)
+        if not legend.names:
+            legend = Legend(type(dataset).__name__, list(getattr(dataset, "classes", ())))
+        derived = derive_mask_classes(dataset, legend, self.classes, self.mask_values, self.ignored)
         if self.short_side and derived["typical_side"] > 2 * self.short_side:
             log.warning(
                 f"The images' shorter side is shrunk from about {derived['typical_side']} to "

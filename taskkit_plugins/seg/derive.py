@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 
 from taskkit import Dataset, SkipSample, UserError, listing
-from taskkit_plugins.seg.labelme import BACKGROUNDS
-from taskkit_plugins.seg.legend import IGNORED, Legend
-from taskkit_plugins.seg.masks import VOID, Value, is_colour, out_of_range, read_mask
-from taskkit_plugins.vision.labels import readable, warn_of_lookalikes
+from taskkit_plugins.seg.masks import out_of_range
+from taskkit_plugins.vision.formats import Legend
+from taskkit_plugins.vision.labels import (
+    BACKGROUNDS,
+    IGNORED,
+    VOID,
+    Value,
+    is_colour,
+    read_mask,
+    readable,
+    warn_of_lookalikes,
+)
 
 log = logging.getLogger("taskkit")
 
@@ -60,10 +68,17 @@ class Survey:
 
 
 def derive_mask_classes(
-    dataset: Dataset, classes: list[str] | int, given: list[Value], ignored: list[Value]
+    dataset: Dataset,
+    legend: Legend,
+    classes: list[str] | int,
+    given: list[Value],
+    ignored: list[Value],
 ) -> dict[str, Any]:
-    """`classes`, `given` (the value of each) and `ignored` are the config's, and may be empty."""
-    survey, legend = Survey(dataset), getattr(dataset, "legend", None) or Legend()
+    """Work out the classes, and the value that marks each in the masks.
+
+    `classes`, `given` (the value of each) and `ignored` are the config's, and may be empty.
+    """
+    survey = Survey(dataset)
     names = classes if classes and isinstance(classes, list) else legend.names
     count = classes if isinstance(classes, int) else len(names)
     source = "Global.label_list" if classes else legend.source

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import Batch, Shared, UserError
-from taskkit_plugins.seg.masks import VOID
+from taskkit_plugins.vision.labels import VOID
 from taskkit_plugins.vision.scoring import class_scores, confusion, named_scores, render
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from taskkit import Sample
 from taskkit.review import Case, Picture, Reviewer, Verdict
-from taskkit_plugins.seg.masks import VOID, colour_of
 from taskkit_plugins.seg.pictures import PALETTE
+from taskkit_plugins.vision.labels import VOID, colour_of
 from taskkit_plugins.vision.scoring import class_scores, confusion, picture_of
 
 _WRONG = np.array([255, 30, 90], np.uint8)

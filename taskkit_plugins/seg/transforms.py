@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample, Shared, UserError
-from taskkit_plugins.seg.masks import VOID
+from taskkit_plugins.vision.labels import VOID
 from taskkit_plugins.vision.transforms import FILL, Share
 
 _FAR_LARGER = 4

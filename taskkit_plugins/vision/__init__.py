@@ -10,22 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from taskkit_plugins.vision import fast
+    from taskkit_plugins.vision.discover.folder import images_under
     from taskkit_plugins.vision.draw import save_picture
+    from taskkit_plugins.vision.formats.prelabels import add_to_list
     from taskkit_plugins.vision.images import decode
-    from taskkit_plugins.vision.paths import images_under
-    from taskkit_plugins.vision.prelabels import add_to_list
-    from taskkit_plugins.vision.shapes import scene
-    from taskkit_plugins.vision.task import ImageTask, with_shared
+    from taskkit_plugins.vision.scenes import SceneDataset, scene
+    from taskkit_plugins.vision.task import ImageTask, only, with_shared
 
 # Imported on first use, so that a command's `--help` starts at once.
 _LAZY = {
     "ImageTask": "task:ImageTask",
-    "add_to_list": "prelabels:add_to_list",
+    "SceneDataset": "scenes:SceneDataset",
+    "add_to_list": "formats.prelabels:add_to_list",
     "decode": "images:decode",
     "fast": "fast:",
-    "images_under": "paths:images_under",
+    "images_under": "discover.folder:images_under",
+    "only": "task:only",
     "save_picture": "draw:save_picture",
-    "scene": "shapes:scene",
+    "scene": "scenes:scene",
     "with_shared": "task:with_shared",
 }
 __all__ = list(_LAZY)

@@ -13,6 +13,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from taskkit import BadSample, Sample, UserError
 
+__all__ = ["ImageSource", "decode", "image_of", "probe"]
+
 ImageSource = Path | str | bytes | np.ndarray
 
 MAX_PIXELS = 150_000_000

@@ -2,23 +2,25 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from taskkit import Inspection, Node, Problems, Sample, Shared, SkipSample, Task, UserError
+from taskkit import Inspection, Layout, Node, Sample, Shared, SkipSample, Task, UserError
 from taskkit_plugins.vision import paddleocr
+from taskkit_plugins.vision.discover.folder import images_under
 from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.formats import Formats
 from taskkit_plugins.vision.images import decode, image_of, probe
-from taskkit_plugins.vision.paths import images_under
+from taskkit_plugins.vision.labels import source_of
 
 _HERE = "taskkit_plugins.vision"
 COMPONENTS = {
     "architecture": {"Network": f"{_HERE}.nets:Network"},
     "backbone": {"ResNet": f"{_HERE}.nets:ResNet"},
-    "dataset": {"SimpleDataSet": f"{_HERE}.lists:SimpleDataSet"},
+    "dataset": {"SimpleDataSet": f"{_HERE}.formats:SimpleDataSet"},
     "transform": {
         name: f"{_HERE}.transforms:{name}"
         for name in ("DecodeImage", "NormalizeImage", "ToCHWImage")
@@ -27,7 +29,7 @@ COMPONENTS = {
 _PACKAGE = Path(__file__).parents[1]
 
 
-def with_shared(own: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
+def with_shared(own: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """A task's component table with `COMPONENTS` added. Its own names win."""
     return {kind: COMPONENTS.get(kind, {}) | own.get(kind, {}) for kind in COMPONENTS | own}
 
@@ -39,9 +41,18 @@ class ImageTask(Task):
     known_elsewhere = paddleocr.COMPONENTS
     # A wheel carries the configs inside the package; a checkout keeps them beside it.
     configs = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
+    formats: ClassVar[Formats | None] = None
+    """The label formats that `--data` looks for."""
 
-    def __init__(self, encoding: Shared[str | None] = None) -> None:
-        self.encoding = encoding
+    def __init__(
+        self, encoding: Shared[str | None] = None, label_format: str | None = None
+    ) -> None:
+        self.encoding, self.label_format = encoding, label_format
+
+    def find_data(self, folder: Path) -> Layout:
+        if not self.formats:
+            return super().find_data(folder)
+        return self.formats.find(folder, self.encoding, self.label_format)
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         for sample in samples:
@@ -97,18 +108,6 @@ class ImageTask(Task):
 def only(transforms: list[Node], *names: str) -> list[Node]:
     """The nodes of a config's transforms that have one of these names."""
     return [node for node in transforms if any(name in node for name in names)]
-
-
-def source_of(sample: Sample) -> str:
-    return str(sample.get("meta", {}).get("source", ""))
-
-
-def take_notes(sample: Sample, problems: Problems) -> Callable[[str, int], None]:
-    """Count the `notes` on what the sample's reader repaired. The result counts further repairs."""
-    source = source_of(sample)
-    for cause in sample.get("notes", ()):
-        problems.add(cause, source)
-    return lambda cause, count: problems.add(cause, source, count)
 
 
 def _image_files(path: Path) -> list[Path]:

@@ -6,9 +6,8 @@ import pytest
 from taskkit import BadSample, UserError
 from taskkit_plugins.cls import Classification
 from taskkit_plugins.cls.direction import RotatedText
-from taskkit_plugins.cls.folders import ClassFolders
 from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
-from taskkit_plugins.vision.lists import QuotedList, SimpleDataSet
+from taskkit_plugins.vision.formats import ClassFolders, QuotedList, SimpleDataSet
 
 
 def read(folder, **settings):

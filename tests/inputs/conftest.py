@@ -110,6 +110,10 @@ LAYOUTS = {
     "objdet voc": per_image("xml/{}.xml", voc),
     "objdet coco": coco,
     "objdet yolo": yolo,
+    "objdet labelme": per_image("img/{}.json", labelme),
+    "objdet regions": regions,
+    "det coco": coco,
+    "det yolo": yolo,
 }
 LISTED = [name for name in LAYOUTS if name.split()[1] in ("list", "words", "regions", "coco")]
 

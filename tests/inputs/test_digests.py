@@ -3,8 +3,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from taskkit_plugins.vision.crops import TextCrops
-from taskkit_plugins.vision.icdar import ICDARDataSet
+from taskkit_plugins.vision.text import TEXT_DATASETS
+
+ICDARDataSet, TextCrops = TEXT_DATASETS["ICDARDataSet"], TEXT_DATASETS["TextCrops"]
 
 
 def test_an_edited_label_changes_the_digest_and_a_move_does_not():

@@ -12,14 +12,12 @@ from hypothesis import strategies as st
 
 from taskkit import BadSample, UserError
 from taskkit_plugins.objdet import ObjectDetection
-from taskkit_plugins.objdet.formats.coco import COCODataSet
-from taskkit_plugins.objdet.formats.voc import VOCDataSet
-from taskkit_plugins.objdet.formats.yolo_text import YOLODataSet
 from taskkit_plugins.objdet.labels import names_in, read_objects
 from taskkit_plugins.vision.labels import derive_classes
 
 CAT, DOG = ("cat", 10, 5, 30, 25), ("dog", 40, 10, 80, 40)
-DATASETS = {dataset.__name__: dataset for dataset in (COCODataSet, VOCDataSet, YOLODataSet)}
+DATASETS = ObjectDetection.components["dataset"]
+COCODataSet, VOCDataSet, YOLODataSet = (DATASETS[f"{n}DataSet"] for n in ("COCO", "VOC", "YOLO"))
 
 
 def found(folder="data", **keys):
@@ -219,7 +217,7 @@ def test_a_tie_of_formats_names_the_key_and_more_images_win(files):
 
 def test_images_alone_or_with_other_labels_are_refused(files):
     files.image("a.jpg")
-    files.write("a.txt", "1,2,9,2,9,7,1,7,word")
+    files.write("a.txt", "a caption")
     with pytest.raises(UserError, match="found no object detection labels"):
         found()
 

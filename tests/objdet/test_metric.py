@@ -7,7 +7,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from taskkit import Context
-from taskkit_plugins.objdet.formats.coco import COCODataSet
+from taskkit_plugins.objdet import ObjectDetection
 from taskkit_plugins.objdet.labels import BoxLabelEncode
 from taskkit_plugins.objdet.metric import COCOMetric
 
@@ -72,7 +72,8 @@ def test_a_class_that_the_model_lacks_counts_as_missed():
 
 def test_equal_to_pycocotools_on_coco(shared):
     file = shared / "data/coco50/annotations/instances_val2017.json"
-    dataset, coco = COCODataSet(str(file), str(shared / "data/coco50/val2017")), COCO(file)
+    read = ObjectDetection.components["dataset"]["COCODataSet"]
+    dataset, coco = read(str(file), str(shared / "data/coco50/val2017")), COCO(file)
     assert any(entry["iscrowd"] for entry in coco.anns.values())
     assert len(coco.imgToAnns) < len(coco.imgs)
     metric, rng = COCOMetric(dataset.classes), np.random.default_rng(0)

@@ -13,11 +13,10 @@ from hypothesis import strategies as st
 import taskkit
 from taskkit import BadSample, Context, UserError
 from taskkit_plugins.rec.srn.inputs import SRNRecResizeImg
-from taskkit_plugins.vision import crops
+from taskkit_plugins.vision.formats import QuotedList, SimpleDataSet
+from taskkit_plugins.vision.formats.lmdb import LMDBDataSet
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.lists import QuotedList, SimpleDataSet
-from taskkit_plugins.vision.lmdb import LMDBDataSet
-from taskkit_plugins.vision.text_data import find_text_data
+from taskkit_plugins.vision.text import crops, find_text_data
 from taskkit_plugins.vision.transforms import JitterBox, RecAug, RecResizeImg
 
 WHITE = np.full((8, 20, 3), 255, np.uint8)

@@ -9,7 +9,7 @@ from taskkit_plugins.rec.crnn.codec import CTCLabelDecode, CTCLabelEncode, steps
 from taskkit_plugins.rec.labels import mirrored
 from taskkit_plugins.rec.metric import RecMetric
 from taskkit_plugins.rec.srn.codec import SRNLabelDecode, SRNLabelEncode
-from taskkit_plugins.vision.dictionary import read_dictionary
+from taskkit_plugins.vision.text import read_dictionary
 
 
 def encoded(encoder, label, mode="train"):

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from taskkit import UserError
-from taskkit_plugins.seg.datasets import MaskFolders
+from taskkit_plugins.vision.formats import MaskFolders
 
 
 def pairs(split):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from taskkit import UserError
-from taskkit_plugins.seg.legend import read_legend
+from taskkit_plugins.vision.formats.legend import read_legend
 
 BLACK, RED, GREEN, WHITE = (0, 0, 0), (128, 0, 0), (0, 128, 0), (255, 255, 255)
 

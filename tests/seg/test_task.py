@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 
 import taskkit
 from taskkit.cli import main
-from taskkit_plugins.vision.shapes import scene
+from taskkit_plugins.vision import scene
 
 SMALL = ["Architecture.Backbone.stages=2", "Train.loader.batch_size_per_card=4"]
 SMALL += ["Train.loader.num_workers=0", "Eval.loader.num_workers=0"]

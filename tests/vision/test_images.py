@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from taskkit import BadSample, Context, UserError
+from taskkit_plugins.vision import ImageTask
 from taskkit_plugins.vision.images import decode, probe
-from taskkit_plugins.vision.task import ImageTask
 from taskkit_plugins.vision.transforms import DecodeImage, NormalizeImage, ToCHWImage
 
 NOISE = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)

@@ -6,11 +6,15 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from taskkit import UserError
-from taskkit_plugins.vision.find_lists import find_lists
-from taskkit_plugins.vision.layouts import split_of
-from taskkit_plugins.vision.lists import SimpleDataSet
+from taskkit_plugins.vision.discover.folder import Folder
+from taskkit_plugins.vision.discover.splits import split_of
+from taskkit_plugins.vision.formats import SimpleDataSet
 
 BOX = '[{"transcription": "a", "points": [[0, 0], [9, 0], [9, 9], [0, 9]]}]'
+
+
+def find_lists(folder, kind):
+    return SimpleDataSet.variant(kind=kind).find(Folder(folder.resolve()))
 
 
 def write(files):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from taskkit import BadSample, UserError
 from taskkit_plugins.vision.geometry import corners, crop_polygon
-from taskkit_plugins.vision.regions import MAX_POLYGONS, parse_regions
+from taskkit_plugins.vision.labels import parse_regions
+from taskkit_plugins.vision.labels.annotations import MAX_POLYGONS
 
 SQUARE = [[1, 1], [9, 1], [9, 9], [1, 9]]
 

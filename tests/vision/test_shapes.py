@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from taskkit_plugins.vision.shapes import scene
+from taskkit_plugins.vision import scene
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)

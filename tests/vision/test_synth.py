@@ -9,11 +9,11 @@ import shapely
 from PIL import features
 
 from taskkit import UserError
-from taskkit_plugins.vision.find_lists import find_lists
 from taskkit_plugins.vision.synth.command import synth
 from taskkit_plugins.vision.synth.fonts import load_fonts
 from taskkit_plugins.vision.synth.pages import SyntheticPages
 from taskkit_plugins.vision.synth.text import SyntheticText
+from taskkit_plugins.vision.text import TEXTS
 
 
 def font(name):
@@ -95,7 +95,7 @@ def test_page_boxes_are_apart_on_the_page_and_hold_all_the_ink(monkeypatch):
 @pytest.mark.parametrize("kind", ["words", "lines", "pages"])
 def test_the_command_writes_a_folder_that_data_reads(tmp_path, kind):
     synth([kind, "--out", "out", "--count", "10", "--size", "160"])
-    layout = find_lists(tmp_path / "out", "regions" if kind == "pages" else "text")
+    layout = TEXTS.find(tmp_path / "out", None, "regions" if kind == "pages" else "list")
     rows = [line.split("\t") for line in Path("out/train.txt").read_text("utf-8").splitlines()]
     assert set(layout.splits) == {"train", "val"}
     assert [cv2.imread(f"out/{name}").ndim for name, _ in rows] == [3] * 10

@@ -9,14 +9,11 @@ import numpy as np
 import pytest
 
 from taskkit import BadSample, UserError
-from taskkit_plugins.vision.icdar import ICDARDataSet
-from taskkit_plugins.vision.labelme import LabelMeText
-from taskkit_plugins.vision.lists import QuotedList, SimpleDataSet
-from taskkit_plugins.vision.text_data import find_pages, find_text_data
+from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, find_text_data
 
 CORNERS, QUAD = "1,2,9,2,9,7,1,7", [[1, 2], [9, 2], [9, 7], [1, 7]]
 PNG = cv2.imencode(".png", np.zeros((8, 10), np.uint8))[1].tobytes()
-DATASETS = {kind.__name__: kind for kind in (ICDARDataSet, LabelMeText, QuotedList, SimpleDataSet)}
+ICDARDataSet, find_pages = TEXT_DATASETS["ICDARDataSet"], PAGES.find
 
 
 def write(files):
@@ -28,7 +25,7 @@ def write(files):
 
 def opened(layout):
     return {
-        split: list(DATASETS[node["name"]](**{k: v for k, v in node.items() if k != "name"}))
+        split: list(TEXT_DATASETS[node["name"]](**{k: v for k, v in node.items() if k != "name"}))
         for split, node in layout.splits.items()
     }
 

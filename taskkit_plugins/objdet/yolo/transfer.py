@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from taskkit_plugins.objdet.yolo.anchors import STRIDES
-from taskkit_plugins.vision.heads import announce, common_classes
+from taskkit_plugins.vision.labels import announce, common_classes
 
 _ANCHORS = "head.anchors"
 

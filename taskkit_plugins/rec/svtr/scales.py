@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from taskkit import Context, Sample, Shared
-from taskkit_plugins.vision.lists import SimpleDataSet
+from taskkit_plugins.vision.formats import SimpleDataSet
 from taskkit_plugins.vision.transforms import RecResizeImg
 
 log = logging.getLogger("taskkit")

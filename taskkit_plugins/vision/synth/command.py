@@ -19,9 +19,9 @@ def synth(argv: list[str]) -> None:
     from rich.console import Console
     from rich.progress import track
 
-    from taskkit_plugins.vision.dictionary import read_dictionary
     from taskkit_plugins.vision.synth.pages import SyntheticPages
     from taskkit_plugins.vision.synth.text import SyntheticText
+    from taskkit_plugins.vision.text import read_dictionary
 
     shared = {
         "seed": args.seed,

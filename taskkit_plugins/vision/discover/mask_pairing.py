@@ -1,0 +1,114 @@
+"""Telling masks from images, where both are pictures."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from taskkit import BadSample
+from taskkit_plugins.vision.discover.folder import Folder
+from taskkit_plugins.vision.discover.pairing import Pair, Pairing, closest, settle
+from taskkit_plugins.vision.discover.paths import is_image, short_stem, stem_of
+from taskkit_plugins.vision.discover.splits import split_of
+from taskkit_plugins.vision.images import opened
+
+_MASK_WORD = re.compile(r"mask|label|annot|seg|truth|(?<![a-z])gt", re.I)
+_MASK_TAIL = re.compile(
+    r"[_. -](masks?|labels?|gt|seg|segmentation|anno?|lab|[lm]|gt(Fine|Coarse)_labelIds)$", re.I
+)
+_SIDE_PRODUCT = re.compile(r"object|instance|visuali[sz]|overlay|preview", re.I)
+_OTHER_VIEW = re.compile(r"_gt(Fine|Coarse)_(?!labelIds)")  # Cityscapes' colours and instances
+
+
+def pair_masks(folder: Folder, image_dir: str, label_dir: str) -> Pairing:
+    """Pair each mask with its image, and add the other images in those images' folders."""
+    if label_dir and image_dir != label_dir:
+        masks, images = _pictures(folder, label_dir), _pictures(folder, image_dir)
+        if set(images) < set(masks):  # image_dir is inside label_dir
+            masks = sorted(set(masks) - set(images))
+        images = sorted(set(images) - set(masks))
+    elif label_dir:
+        images, masks = _divide(_pictures(folder, label_dir))
+    else:
+        images, masks = _guess(folder, image_dir)
+    by_stem: dict[str, list[Path]] = {}
+    for image in images:
+        by_stem.setdefault(short_stem(image.name), []).append(image)
+    found: dict[Path, list[Pair]] = {}
+    for mask in masks:
+        namesakes = by_stem.get(short_stem(mask.name)) or by_stem.get(_bare(mask), [])
+        found.setdefault(mask.parent, []).append(Pair(closest(folder.root, mask, namesakes), mask))
+    return settle(folder.root, found, images)
+
+
+def _pictures(folder: Folder, inner: str = "") -> list[Path]:
+    return [p for p in folder.files(inner) if is_image(p) and not _OTHER_VIEW.search(p.name)]
+
+
+def _bare(mask: Path) -> str:
+    """A mask's stem without a tail such as `_mask`."""
+    return short_stem(_MASK_TAIL.sub("", stem_of(mask.name)))
+
+
+def _divide(files: list[Path]) -> tuple[list[Path], list[Path]]:
+    """The images and masks of a folder with both: `a.jpg` beside `a_mask.png` or `a.png`."""
+    stems = Counter((file.parent, short_stem(file.name)) for file in files)
+
+    def is_mask(file: Path) -> bool:
+        if _bare(file) != short_stem(file.name) and (file.parent, _bare(file)) in stems:
+            return True
+        return stems[file.parent, short_stem(file.name)] > 1 and file.suffix.lower() == ".png"
+
+    return [file for file in files if not is_mask(file)], list(filter(is_mask, files))
+
+
+def _guess(folder: Folder, image_dir: str) -> tuple[list[Path], list[Path]]:
+    """The images and the masks, by their names and colours."""
+    root = folder.root
+    folders = (list(files) for _, files in groupby(_pictures(folder), lambda file: file.parent))
+    groups = [_Group(root, part) for files in folders for part in _divide(files) if part]
+    groups = [group for group in groups if not _SIDE_PRODUCT.search(group.place.name)] or groups
+    fitting = {masks: set(filter(masks.could_label, groups)) for masks in groups}
+    wanted = {group for group in groups if (root / group.place).is_relative_to(root / image_dir)}
+    photos = {group for fit in fitting.values() for group in fit & wanted if not fitting[group]}
+    return (
+        [file for group in groups if group in photos for file in group.files],
+        [file for group in groups if fitting[group] & photos for file in group.files],
+    )
+
+
+class _Group:
+    """The files of one folder that are all images, or all masks."""
+
+    def __init__(self, root: Path, files: list[Path]) -> None:
+        self.root, self.files, self.place = root, files, files[0].parent
+        self.stems = {short_stem(file.name) for file in files}
+        self.keys = self.stems | set(map(_bare, files))
+        self.split, self.words = split_of(self.place), len(_MASK_WORD.findall(str(files[0])))
+
+    @cached_property
+    def colours(self) -> int:
+        """The most that any of a few files has."""
+        most = 0
+        for file in self.files[:: len(self.files) // 4 + 1]:
+            with suppress(BadSample), opened(self.root / file) as image:
+                small = np.asarray(image.resize((64, 64), Image.Resampling.NEAREST))
+                most = max(most, len(np.unique(small.reshape(64 * 64, -1), axis=0)))
+        return most
+
+    def could_label(self, images: "_Group") -> bool:
+        if self is images or self.split and images.split and self.split != images.split:
+            return False
+        if 2 * len(self.keys & images.stems) < min(len(self.files), len(images.files)):
+            return False
+        if self.words > images.words:
+            return self.colours <= max(images.colours, 256) and not images.plainer_than(self)
+        return self.plainer_than(images)
+
+    def plainer_than(self, other: "_Group") -> bool:
+        return 0 < self.colours <= min(256, other.colours / 4)

@@ -1,0 +1,113 @@
+"""The base of formats in which one file names the images of a whole split."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+from taskkit import Node, UserError, counted
+from taskkit_plugins.vision.discover.choice import Format, Reading, left_out
+from taskkit_plugins.vision.discover.folder import SAMPLED, Folder
+from taskkit_plugins.vision.discover.paths import locate, tidy
+from taskkit_plugins.vision.discover.splits import assign_splits, split_of
+
+
+class IndexedFormat(Format):
+    """Finds each split's file, and the folder where its paths start."""
+
+    depth: ClassVar[int] = 3
+    unit: ClassVar[str] = "image"
+    keys: ClassVar[str]
+    """The config keys that settle what a folder leaves open."""
+    partly_downloaded: ClassVar[bool] = False
+    """Whether sets come with the files of all splits, and the images of only some."""
+
+    @classmethod
+    def files(cls, folder: Folder) -> list[Path]:
+        """The files that are in this format."""
+        raise NotImplementedError
+
+    @classmethod
+    def names(cls, file: Path, folder: Folder, some: bool = False) -> tuple[list[str], int]:
+        """The images that a file names, or just `some`, and the number of its entries."""
+        raise NotImplementedError
+
+    @classmethod
+    def locate(cls, file: Path, root: Path, name: str) -> Path | None:
+        """The image that `file` means by `name`, if its paths start at `root`."""
+        return locate(root, name)
+
+    @classmethod
+    def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
+        raise NotImplementedError
+
+    @classmethod
+    def find(cls, folder: Folder) -> Reading | None:
+        if not (files := cls.files(folder)):
+            return None
+        parts = cls._parts_of_others(folder, files)
+        chosen = assign_splits(folder, [file for file in files if file not in parts], cls.keys)
+        splits, described, missing = {}, [], {}
+        for split, file in chosen.items():
+            names, count = cls.names(file, folder, some=True)
+            if root := cls._image_root(file, names, folder):
+                splits[split] = cls.node_of(file, root, folder)
+                described.append(f"{folder.shown([file])} ({split}, {counted(count, cls.unit)})")
+            else:
+                missing[file] = file.parent / tidy(names[0])
+        for file, tried in missing.items():
+            if not (splits and cls.partly_downloaded):
+                raise UserError(
+                    f"{file}: the images that it lists are missing (tried {tried}, and the other "
+                    f"folders under {folder.root}). Fix the paths, or set {cls.keys}."
+                )
+        spare = {
+            "another file labels all of their images, and more": parts,
+            "their images are missing": list(missing),
+            "no split is named": [file for file in files if file not in [*chosen.values(), *parts]],
+        }
+        return Reading(
+            f"{cls.title}: {', '.join(described)}",
+            splits,
+            left_out(folder, spare),
+            lambda: sum(len(set(cls.names(chosen[split], folder)[0])) for split in splits),
+        )
+
+    @classmethod
+    def _parts_of_others(cls, folder: Folder, files: list[Path]) -> list[Path]:
+        """The files, such as excerpts, that lose to a fuller one beside them for the same split."""
+        places = {file: (file.parent, split_of(file.relative_to(folder.root))) for file in files}
+        rivals = [file for file in files if list(places.values()).count(places[file]) > 1]
+        images = {file: set(map(tidy, cls.names(file, folder)[0])) for file in rivals}
+        return [
+            file
+            for file in rivals
+            if any(
+                places[file] == places[other] and images[file] < images[other] for other in rivals
+            )
+        ]
+
+    @classmethod
+    def _image_root(cls, file: Path, names: Sequence[str], folder: Folder) -> Path | None:
+        """Where the file's paths start: a folder above it, or else any one. None if nowhere."""
+        names, top = names[:: len(names) // SAMPLED + 1], folder.root
+
+        def hits(root: Path) -> int:
+            """A path that holds as written counts double."""
+            return sum(2 if locate(root, n) else bool(cls.locate(file, root, n)) for n in names)
+
+        nearest = max([*file.parents[: len(file.relative_to(top).parts)], top.parent], key=hits)
+        if hits(nearest) == 2 * len(names):
+            return nearest
+        scores = {root: hits(root) for root, _ in folder.walk(depth=cls.depth)}
+        best = max(scores.values(), default=0)
+        if hits(nearest) >= best:
+            return nearest if hits(nearest) else None
+        rivals = [root for root, score in scores.items() if score == best]
+        split = split_of(file.relative_to(top))
+        rivals = [root for root in rivals if split_of(root.relative_to(top)) == split] or rivals
+        if len({tuple(cls.locate(file, root, name) for name in names) for root in rivals}) > 1:
+            raise UserError(
+                f"{file}: its images could be those in any of {folder.shown(rivals)}. "
+                f"Add the folder to its paths, or set {cls.keys}."
+            )
+        return rivals[0]

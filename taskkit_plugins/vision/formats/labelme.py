@@ -1,0 +1,95 @@
+"""LabelMe's files: a JSON document of named shapes for each image."""
+
+import base64
+import json
+import re
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from taskkit import BadSample, Sample
+from taskkit_plugins.vision.discover.paths import locate, tidy
+from taskkit_plugins.vision.formats.per_image import PerImageFormat
+from taskkit_plugins.vision.images import ImageSource, opened
+from taskkit_plugins.vision.labels.annotations import Annotations, Shape, limit_polygons
+
+_FORM = "the file is not in LabelMe's format; save it again with LabelMe"
+_FARTHEST, _MAX_POINTS = 1e6, 100_000
+_TURN = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+_CIRCLE = np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1)
+
+
+class LabelMeDataSet(PerImageFormat):
+    """Images with a LabelMe file each. A shape's label is its class, or its text."""
+
+    title, suffixes, names_its_image = "LabelMe files", (".json",), True
+    holds, expected = ("boxes", "polygons"), "LabelMe files"
+    max_bytes = 256 << 20  # the image may be inside
+
+    @staticmethod
+    def recognises(head: str) -> bool:
+        return bool(re.search(r'"(shapes|imageData|imagePath)"\s*:', head))
+
+    def read(self, source: str, image: Path) -> Sample:
+        try:
+            content = json.loads(self.text_of(source))
+            if not isinstance(content["shapes"], list):
+                raise TypeError
+            longest = max((len(shape["points"]) for shape in content["shapes"]), default=0)
+            limit_polygons(len(content["shapes"]), longest, source, _MAX_POINTS)
+            shapes = list(map(_shape, content["shapes"]))
+            height, width = (int(content.get(key) or 0) for key in ("imageHeight", "imageWidth"))
+            found = _named_image(image, content) if image == self.root / source else image
+        except json.JSONDecodeError as error:
+            raise BadSample(_FORM, f"{source}:{error.lineno}") from None
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
+            raise BadSample(_FORM, source) from None
+        size = (height, width) if height > 0 and width > 0 else None
+        return self.sample(found, Annotations(shapes, size), source)
+
+
+def _named_image(path: Path, content: dict[str, Any]) -> ImageSource:
+    """The image that a file names or holds, for one with no namesake among the images."""
+    written = tidy(content.get("imagePath") or path.stem)
+    if found := locate(path.parent, written) or locate(path.parent, Path(written).name):
+        return found
+    embedded = content.get("imageData")
+    return base64.b64decode(embedded) if embedded else path.parent / written
+
+
+def _shape(entry: dict[str, Any]) -> Shape:
+    kind = entry.get("shape_type") or "polygon"
+    points = np.array(entry["points"], float).reshape(len(entry["points"]), 2)
+    if not (np.abs(points) < _FARTHEST).all():
+        raise ValueError("not a place in an image")
+    fewest = 2 if kind in ("rectangle", "circle", "mask") else 3
+    if kind in ("point", "points", "line", "linestrip") or len(points) < fewest:
+        return Shape()
+    label = "" if entry["label"] is None else str(entry["label"]).strip()
+    group = None if entry.get("group_id") is None else str(entry["group_id"])
+    shape = Shape(label, label, group=group)
+    if kind == "circle":
+        radius = np.linalg.norm(points[1] - points[0])
+        shape.polygons = [points[0] + radius * _CIRCLE]
+        shape.box = [*(points[0] - radius), *(points[0] + radius)]
+    elif kind in ("rectangle", "mask"):
+        shape.box = [*points.min(axis=0), *points.max(axis=0)]
+    else:
+        shape.polygons = [points]
+    patch = base64.b64decode(entry["mask"]) if kind == "mask" else b""
+    shape.mask = partial(_paint, kind, shape.box or points.ravel().tolist(), patch)
+    return shape
+
+
+def _paint(kind: str, place: Any, patch: bytes, canvas: Image.Image, number: int) -> None:
+    """Paint a shape with its outline included, as LabelMe's own export does."""
+    pen = ImageDraw.Draw(canvas)
+    if kind == "mask":
+        with opened(patch) as picture:
+            inside = Image.fromarray(np.asarray(picture.convert("L")) > 0)
+        pen.bitmap((int(place[0]), int(place[1])), inside, number)
+    else:
+        {"circle": pen.ellipse, "rectangle": pen.rectangle}.get(kind, pen.polygon)(place, number)

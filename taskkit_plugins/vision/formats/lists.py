@@ -1,0 +1,149 @@
+"""Label lists: a line per image, with its path, a tab and its label."""
+
+import re
+from bisect import bisect_right
+from itertools import accumulate
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from taskkit import Lines, Node, Sample, Shared
+from taskkit_plugins.vision.discover.folder import SAMPLED, Folder, head
+from taskkit_plugins.vision.discover.paths import IMAGE_NAME, LIST_FILE, tidy
+from taskkit_plugins.vision.formats.indexed import IndexedFormat
+from taskkit_plugins.vision.formats.list_lines import WORD_ENTRY, LabelList, WordList, find_listed
+from taskkit_plugins.vision.labels.classes import class_name
+from taskkit_plugins.vision.labels.samples import readable
+
+_ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
+_REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
+_BOX_COLUMNS = re.compile(r"(^|\t)\d+(\t\d+){3}\s*$")  # as in Tiny-ImageNet
+_CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
+_LABELS_SAMPLED = 200
+
+
+class SimpleDataSet(IndexedFormat):
+    """The images of one or more label lists. Labels are passed on as written."""
+
+    title, unit = "label lists", "line"
+    expected = "a list with lines of `path<TAB>text` (for another separator, set its delimiter)"
+    keys = "label_file_list and data_dir under Train.dataset and Eval.dataset, without --data"
+    kind: ClassVar[str] = "text"
+    """What follows the path in the lists that `find` takes: `regions`, `words` or other `text`."""
+    list_type, separators = LabelList, ""
+
+    def __init__(
+        self,
+        data_dir: str,
+        label_file_list: Annotated[list[str], Field(min_length=1)] | str,
+        delimiter: Annotated[str, Field(min_length=1)] = "\t",
+        encoding: Shared[str | None] = None,
+    ) -> None:
+        files = [label_file_list] if isinstance(label_file_list, str) else label_file_list
+        root = Path(data_dir).expanduser()
+        self._lists = [
+            self.list_type(
+                Lines(Path(file).expanduser(), encoding, self.separators), root, delimiter
+            )
+            for file in files
+        ]
+        self.part_sizes = [len(part) for part in self._lists]
+        self._starts = [0, *accumulate(self.part_sizes)]
+        names = [Path(file).name for file in files]
+        self._names = names if len(set(names)) == len(names) else files
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Sample:
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        at = bisect_right(self._starts, index) - 1
+        part = self._lists[at]
+        number, name, label = part.entry(index - self._starts[at])
+        return {
+            "image": part.find(name) or part.root / tidy(name),
+            "label": label,
+            "meta": {"source": f"{self._names[at]}:{number}"},
+        }
+
+    def digest(self) -> str:
+        return " ".join(part.lines.digest() for part in self._lists)
+
+    def groups(self) -> list[str]:
+        """Each sample's page, so that an image listed twice is not on both sides of a split."""
+        return [
+            _CROP_NUMBER.sub("", tidy(part.entry(index)[1]))
+            for part in self._lists
+            for index in range(len(part))
+        ]
+
+    @classmethod
+    def files(cls, folder: Folder) -> list[Path]:
+        return [file for file in folder.named(LIST_FILE, cls.depth) if _kind_of(file) == cls.kind]
+
+    @classmethod
+    def names(cls, file: Path, folder: Folder, some: bool = False) -> tuple[list[str], int]:
+        lines, form = Lines(file, folder.encoding), WORD_ENTRY if cls.kind == "words" else _ENTRY
+        rows = range(0, len(lines), len(lines) // SAMPLED + 1 if some else 1)
+        return [entry[1] for at in rows if (entry := form.match(lines[at][1]))], len(lines)
+
+    @classmethod
+    def locate(cls, file: Path, root: Path, name: str) -> Path | None:
+        return find_listed(file, root, name)
+
+    @classmethod
+    def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
+        return cls.node(data_dir=str(root), label_file_list=[str(file)])
+
+
+class SpacedList(SimpleDataSet):
+    """The images of one or more label lists. Labels are passed on as written."""
+
+    expected = "a list such as train.txt with lines of `path label`"
+
+    @classmethod
+    def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
+        """Name a space as the delimiter if it is one, so that a missing image's line splits."""
+        lines = Lines(file, folder.encoding)
+        tabs = "\t" in lines[len(lines) - 1][1].strip()
+        return super().node_of(file, root, folder) | {"delimiter": "\t" if tabs else " "}
+
+    @classmethod
+    def some_labels(cls, folder: Folder) -> list[tuple[Path, str]]:
+        """Some images of the folder's first list, with their labels."""
+        if not (lists := cls.find(folder)):
+            return []
+        node = next(iter(lists.splits.values()))
+        lines = cls(node["data_dir"], node["label_file_list"], node["delimiter"], folder.encoding)
+        samples = readable(lines, range(0, len(lines), len(lines) // _LABELS_SAMPLED + 1))
+        return [(s["image"], name) for s in samples if (name := class_name(s["label"]))]
+
+
+class QuotedList(SimpleDataSet):
+    """The images of ICDAR's word lists, whose lines are `word_1.png, "text"`."""
+
+    title, kind = "ICDAR word lists", "words"
+    expected = 'a list with lines of `word_1.png, "text"`'
+    list_type, separators = WordList, ",;"
+
+
+def _is_one_cell(entry: re.Match[str]) -> bool:
+    gap = entry.string[entry.end(1)]
+    cell = entry[2].strip().rstrip(gap)
+    return gap not in cell or cell[0] == cell[-1] == '"'
+
+
+def _kind_of(path: Path) -> str | None:
+    lines = [line for line in re.split(r"[\r\n]+", head(path, 1 << 16)) if line.strip()][:SAMPLED]
+    words = [entry for entry in map(WORD_ENTRY.match, lines) if entry]
+    if words and 2 * len(words) >= len(lines):
+        # Other tables, such as ICDAR's list of each word's place on its page, have more columns.
+        cells = sum(map(_is_one_cell, words))
+        return "words" if 2 * cells > len(words) else None
+    labels = [entry[2] for entry in map(_ENTRY.match, lines) if entry]
+    if 2 * len(labels) < len(lines) or all(map(_BOX_COLUMNS.search, labels)):
+        return None
+    regions = sum(bool(_REGIONS.match(label)) for label in labels)
+    return "regions" if 2 * regions >= len(labels) else "text"

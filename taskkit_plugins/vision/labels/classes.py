@@ -1,0 +1,49 @@
+"""Class names: their spelling, and deriving them from a dataset."""
+
+import logging
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from taskkit import Dataset, Sample, UserError, listing
+from taskkit_plugins.vision.labels.samples import readable
+
+log = logging.getLogger("taskkit")
+
+ClassList = list[str | int] | None
+"""`Global.label_list`: the classes in order, or null to derive them."""
+INTEGER = re.compile(r"-?[0-9]{1,18}")
+
+
+def class_name(written: object) -> str:
+    """Give names that look the same on screen one spelling."""
+    return " ".join(unicodedata.normalize("NFC", str(written)).split())
+
+
+def listed_classes(label_list: ClassList) -> list[str]:
+    """The names in `Global.label_list`, which must differ."""
+    names = [class_name(label) for label in label_list or []]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise UserError(f"label_list names {listing(repeated)} more than once; keep one of each.")
+    return names
+
+
+def derive_classes(dataset: Dataset, names_in: Callable[[Sample], Iterable[str]]) -> list[str]:
+    """The dataset's own `classes`, or else the names in its labels; numbers sort by value."""
+    names = list(dict.fromkeys(map(class_name, getattr(dataset, "classes", ()))))
+    if not names:
+        found = {name for some in readable(dataset, range(len(dataset)), names_in) for name in some}
+        names = sorted(found, key=lambda n: (0, int(n), n) if INTEGER.fullmatch(n) else (1, 0, n))
+    if names:
+        log.info(f"{len(names)} classes: {listing(names)}")
+    warn_of_lookalikes(names)
+    return names
+
+
+def warn_of_lookalikes(names: list[str]) -> None:
+    """Warn of names that differ only in case, quotes or leading zeros."""
+    loose = {name: re.sub(r"^0+(?=\d)|\.0+$", "", name.strip("\"'").casefold()) for name in names}
+    spellings = Counter(loose.values())
+    if alike := [name for name in names if spellings[loose[name]] > 1]:
+        log.warning(f"These count as different classes; respell any that are not: {listing(alike)}")

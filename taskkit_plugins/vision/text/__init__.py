@@ -1,0 +1,15 @@
+"""What the tasks that read text share: their data, and dictionaries."""
+
+from taskkit_plugins.vision.text.data import (
+    ANGLES,
+    PAGES,
+    TEXT_DATASETS,
+    TEXTS,
+    cropped,
+    find_angles,
+    find_text_data,
+)
+from taskkit_plugins.vision.text.dictionary import read_dictionary
+
+__all__ = ["ANGLES", "PAGES", "TEXTS", "TEXT_DATASETS", "cropped", "find_angles", "find_text_data"]
+__all__ += ["read_dictionary"]

@@ -1,0 +1,102 @@
+"""The text regions of a detection set, as recognition samples."""
+
+import logging
+from typing import Annotated
+
+import cv2
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveInt
+
+from taskkit import BadSample, Builder, Kind, Problems, Sample
+from taskkit_plugins.vision.geometry import crop_polygon
+from taskkit_plugins.vision.images import decode, probe
+from taskkit_plugins.vision.labels.regions import DONT_CARE, parse_regions
+from taskkit_plugins.vision.labels.samples import source_of, take_notes
+
+log = logging.getLogger("taskkit")
+
+
+class TextCrops:
+    """One sample per transcribed region of the dataset `pages`.
+
+    A page is decoded once, when one of its crops is first needed, and all of them stay in memory,
+    scaled down to `max_height` if taller.
+    """
+
+    def __init__(
+        self,
+        pages: Annotated[Builder, Kind("dataset")],
+        margin: NonNegativeFloat = 0.0,
+        max_height: PositiveInt = 96,
+    ) -> None:
+        self._pages = pages()
+        self.margin, self.max_height = margin, max_height
+        self._polygons: dict[int, np.ndarray] = {}
+        self._crops: dict[int, list[np.ndarray]] = {}
+        self._faults: dict[int, tuple[str, str]] = {}
+        self._entries: list[tuple[int, int, str, str]] = []  # page, crop, label, source
+        problems = Problems()
+        for page in range(len(self._pages)):
+            self._list(page, problems)
+        for line in problems.lines():
+            log.warning(f"Cropping {len(self._pages)} pages: {line}")
+
+    def _list(self, page: int, problems: Problems) -> None:
+        source = ""
+        try:
+            sample = self._pages[page]
+            source = source_of(sample)
+            note = take_notes(sample, problems)
+            try:
+                size = probe(sample["image"])
+            except BadSample:
+                size = None  # each of its crops is counted as unreadable when it is asked for
+            regions = parse_regions(sample["label"], size, note, source)
+        except BadSample as error:
+            self._faults[page] = error.cause, error.detail
+            self._entries.append((page, 0, "", source))
+            return
+        kept: list[int] = []
+        for index, text in enumerate(regions.texts):
+            if text in DONT_CARE or not text.strip():
+                problems.add("a region is don't-care or has no text; it is left out", source)
+            elif not regions.ignored[index]:
+                self._entries.append((page, len(kept), text, f"{source} region {index + 1}"))
+                kept.append(index)
+        self._polygons[page] = regions.polygons[kept]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __getitem__(self, index: int) -> Sample:
+        page, crop, label, source = self._entries[index]
+        if page not in self._crops and page not in self._faults:
+            try:
+                image = decode(self._pages[page]["image"])
+                self._crops[page] = [self._cut(image, outline) for outline in self._polygons[page]]
+            except BadSample as error:
+                self._faults[page] = error.cause, error.detail
+        if page in self._faults:
+            cause, detail = self._faults[page]
+            raise BadSample(
+                cause, f"{source} ({detail})" if source and detail else source or detail
+            )
+        return {"image": self._crops[page][crop], "label": label, "meta": {"source": source}}
+
+    def _cut(self, image: np.ndarray, polygon: np.ndarray) -> np.ndarray:
+        crop = crop_polygon(image, polygon, self.margin)
+        if len(crop) > self.max_height:
+            size = max(1, crop.shape[1] * self.max_height // len(crop)), self.max_height
+            crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA)
+        return crop
+
+    def digest(self) -> str:
+        return "\n".join([*self.groups(), *(label for _, _, label, _ in self._entries)])
+
+    def groups(self) -> list[str]:
+        """Each crop's page, so that no page lands on both sides of a held-out split."""
+        if hasattr(self._pages, "groups"):
+            names = self._pages.groups()
+        else:
+            names = [str(page) for page in range(len(self._pages))]
+        return [names[page] for page, *_ in self._entries]
