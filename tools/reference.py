@@ -25,7 +25,7 @@ One marked * may instead come from `Global`, or be derived from the data. `<kind
 component of that kind.
 """
 SECTIONS = {"Global": Settings, "dataset": DatasetSection, "loader": LoaderSection}
-Row = tuple[str, str, Callable[..., Any]]  # kind, name, factory
+Row = tuple[str, str, str, str]  # kind, name, description, keys
 
 
 def page() -> str:
@@ -35,20 +35,21 @@ def page() -> str:
     ]
     users: dict[Row, list[str]] = {}
     for registry in ours:
-        users.setdefault(("section", "Global", registry.task), []).append(registry.name)
+        users.setdefault(_describe("section", "Global", registry.task), []).append(registry.name)
         for kind, names in registry.table.items():
             for name, claims in names.items():
                 if claims[0].package == "taskkit":
-                    users.setdefault((kind, name, claims[0].load()), []).append(registry.name)
+                    row = _describe(kind, name, claims[0].load())
+                    users.setdefault(row, []).append(registry.name)
     chapters: dict[str, list[str]] = {"Every task": [], "Several tasks": []}
-    chapters["Every task"] += [_row("section", *entry) for entry in SECTIONS.items()]
-    for (kind, name, factory), tasks in users.items():
+    chapters["Every task"] += [_row(_describe("section", *entry)) for entry in SECTIONS.items()]
+    for row, tasks in users.items():
         if len(tasks) == 1:
-            chapters.setdefault(f"`{tasks[0]}`", []).append(_row(kind, name, factory))
+            chapters.setdefault(f"`{tasks[0]}`", []).append(_row(row))
         elif len(tasks) == len(ours):
-            chapters["Every task"].append(_row(kind, name, factory))
+            chapters["Every task"].append(_row(row))
         else:
-            chapters["Several tasks"].append(_row(kind, name, factory, f" ({', '.join(tasks)})"))
+            chapters["Several tasks"].append(_row(row, f" ({', '.join(tasks)})"))
     parts = [INTRODUCTION]
     for title, rows in chapters.items():
         rows.sort(key=lambda row: (not row.startswith("| section"), row))
@@ -57,11 +58,15 @@ def page() -> str:
     return "\n".join(parts)
 
 
-def _row(kind: str, name: str, factory: Callable[..., Any], tasks: str = "") -> str:
+def _describe(kind: str, name: str, factory: Callable[..., Any]) -> Row:
     text = " ".join(inspect.cleandoc(factory.__doc__ or "").split("\n\n")[0].split())
     if not text or text.startswith(f"{factory.__name__}("):  # a dataclass makes one up
         raise ValueError(f"{factory.__module__}.{factory.__name__} needs a docstring.")
-    keys = ", ".join(map(_key, parameters(factory).values()))
+    return kind, name, text, ", ".join(map(_key, parameters(factory).values()))
+
+
+def _row(row: Row, tasks: str = "") -> str:
+    kind, name, text, keys = row
     cells = (kind, f"`{name}`{tasks}", text, keys)
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"
 
