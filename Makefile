@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLES := $(wildcard examples/*)
 
-.PHONY: demo test lint
+.PHONY: demo test lint generated
 
 demo: $(VENV)/installed
 	$(BIN)/taskkit train -c det_db.yml
@@ -13,6 +13,11 @@ demo: $(VENV)/installed
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/python tools/check_release.py --quick
+
+generated: $(VENV)/installed
+	$(BIN)/python tools/interface.py
+	$(BIN)/python tools/reference.py
 
 lint: $(VENV)/examples
 	$(BIN)/ruff check .

@@ -1,80 +1,92 @@
 """What a release promises: public names with their parameters, commands with their flags, and
-config keys. Lines may be added to `interface.txt`; none that a release had may change or go."""
+config keys. `tests/releases/` holds each release's copy, which the release check verifies."""
 
-import inspect
-import re
-import runpy
-from contextlib import redirect_stdout, suppress
-from importlib import import_module
-from io import StringIO
 from pathlib import Path
 
-from taskkit.cli import main
+import pytest
 
-ROOT = Path(__file__).parents[1]
-MODULES = ["taskkit", "taskkit.review", "taskkit.runtime", "taskkit.testing"]
-MODULES += ["taskkit_plugins.vision", "taskkit_plugins.vision.fast"]
-RESULTS = [
-    "taskkit.training.run:Run",
-    "taskkit.checking.findings:Findings",
-    "taskkit.checking.findings:Problem",
-    "taskkit.inference.predictor:Predictor",
-    "taskkit.exporting.export:Export",
-    "taskkit.compress.prune.run:Pruned",
-    "taskkit.compress.prune.run:Figures",
-]
-INTERNAL = ["Findings.add", "Findings.noting"]
-COMMANDS = "train check eval predict export prune list new-plugin ocr synth"
+from tools import interface, reference
+from tools.check_release import RELEASES
+
+FROZEN = Path(__file__).parent / "releases"
 
 
-def parameters(function):
-    plain = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
-    return str(inspect.Signature([p for p in plain if p.name != "self"]))
+@pytest.fixture(scope="module")
+def page():
+    return reference.page()
 
 
-def members(name, cls):
-    own = {**inspect.get_annotations(cls), **vars(cls)}
-    for key, value in own.items():
-        if not key.startswith("_") and f"{name}.{key}" not in INTERNAL:
-            yield f"{name}.{key}{parameters(value) if inspect.isfunction(value) else ''}"
+def test_the_list_of_public_names_is_current():
+    assert interface.lines() == interface.FILE.read_text().splitlines(), "run: make generated"
 
 
-def names():
-    for module in map(import_module, MODULES):
-        for key in module.__all__:
-            name, value = f"{module.__name__}.{key}", getattr(module, key)
-            ours = getattr(value, "__module__", "").startswith("taskkit")
-            built = inspect.isclass(value) and not getattr(value, "_is_protocol", False)
-            maker = value.__init__ if built else value  # an inherited one is Paddle's promise
-            made = inspect.isfunction(maker) and maker.__module__.startswith("taskkit")
-            yield name + (parameters(value) if made else "")
-            if ours and inspect.isclass(value):
-                yield from members(name, value)
-    for module, _, name in (target.partition(":") for target in RESULTS):
-        yield from members(name, getattr(import_module(module), name))
+def test_the_config_reference_is_current(page):
+    assert page == reference.PAGE.read_text(), "run: make generated"
 
 
-def usage(*command):
-    with redirect_stdout(StringIO()) as printed, suppress(SystemExit):
-        main([*command, "--help"])
-    return printed.getvalue()
+@pytest.mark.parametrize("version", RELEASES)
+def test_a_releases_names_and_flags_still_hold(version):
+    assert not list(interface.name_breaks((FROZEN / version / "interface.txt").read_text()))
 
 
-def flags():
-    for command in COMMANDS.split():
-        found = re.findall(r"^  (-\w)?(?:[^\n]*?, )??(--[\w-]+)", usage(command), re.MULTILINE)
-        listed = sorted("/".join(filter(None, pair)) for pair in found if pair[1] != "--help")
-        yield " ".join(["taskkit", command, *listed])
+@pytest.mark.parametrize("version", RELEASES)
+def test_a_releases_config_keys_still_hold(version, page):
+    assert not list(interface.key_breaks((FROZEN / version / "reference.md").read_text(), page))
 
 
-def interface():
-    return [*names(), *flags()]
+@pytest.mark.parametrize(
+    ("released", "broken"),
+    [
+        ("taskkit.listing(items)", False),
+        ("taskkit.listing(items, most)", False),
+        ("taskkit.listing(items, *, most=12)", False),
+        ("taskkit_plugins.vision.ImageTask.to_json(prediction)", False),  # inherited
+        ("taskkit train --data --config", False),
+        ("taskkit.listing(items, most=10)", True),
+        ("taskkit.listing(things, most=12)", True),
+        ("taskkit.listing(most, items)", True),
+        ("taskkit.listing(items, most=12, *, colour=None)", True),
+        ("taskkit.listing(items=(), most=12)", True),
+        ("taskkit.counted(number)", True),
+        ("taskkit.train(config, data=None, overrides=None, resume=False)", True),
+        ("taskkit.import_module", True),  # it is there, but not in __all__
+        ("taskkit.Gone.member", True),
+        ("Run.gone", True),
+        ("taskkit train --gone", True),
+        ("taskkit train -d/--data", True),
+        ("taskkit gone", True),
+    ],
+)
+def test_a_name_may_gain_but_not_lose(released, broken):
+    assert len(list(interface.name_breaks(released))) == broken
 
 
-def test_public_names_and_flags_are_the_pinned_ones():
-    assert interface() == (ROOT / "tests/interface.txt").read_text().splitlines()
+@pytest.mark.parametrize(
+    ("then", "now", "broken"),
+    [
+        ("`a = 1`", "`b: int`, `a* = 1`", False),
+        ("`a = 1`", "`a = 1.0`", False),
+        ("**`a: int`**", "`a = 1`", False),
+        ('`a: "x" or "y" = "x"`', '`a: "z" or "y" or "x" = "x"`', False),
+        ("`a = [1, 2]`", "`a: int or [int, int] = [1, 2]`", False),
+        ("`a = 1`", "`b = 1`", True),
+        ("`a = 1`", "`a = 2`", True),
+        ("`a: int`", "`a = 2`", True),
+        ("`a* = 1`", "`a = 1`", True),
+        ("`a: int`", "**`a: int`**", True),
+        ("`a = 1`", "`a = 1`, **`b: int`**", True),
+        ('`a: "x" or "y" = "x"`', '`a: "x" or "z" = "x"`', True),
+        ('`a = "x"`', '`a: "x" or "y" = "x"`', True),
+        ("`a: [str or int, ...] or int`", "`a: [str or int, ...]`", True),
+    ],
+)
+def test_a_key_may_gain_but_not_lose(then, now, broken):
+    row = "## `cls`\n| head | `Head` | Text. | {} |".format
+    assert len(list(interface.key_breaks(row(then), row(now)))) == broken
 
 
-def test_the_config_reference_is_current():
-    tool = runpy.run_path(str(ROOT / "tools/reference.py"))
-    assert tool["page"]() == tool["PAGE"].read_text(), "run: python tools/reference.py"
+def test_a_component_may_change_chapter_but_not_leave_a_task():
+    row = "## {}\n| head | `Head`{} | Text. |  |\n## `cls`\n## `det`".format
+    everywhere, both = row("Every task", ""), row("Several tasks", " (cls, det)")
+    assert not list(interface.key_breaks(everywhere, both))
+    assert list(interface.key_breaks(both, row("`cls`", ""))) == ["det head Head is gone"]
