@@ -12,7 +12,7 @@ from taskkit_plugins.cls.direction import find_direction_data, is_direction
 from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
 from taskkit_plugins.cls.report import ClsReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
-from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.formats import ClassFolders, Formats, QuotedList, SpacedList
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import ClassList, carry_classes, listed_classes
@@ -131,8 +131,6 @@ class Classification(ImageTask):
         return ", ".join(f"{entry['label']} ({entry['confidence']:.3f})" for entry in best)
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
-        from taskkit_plugins.vision.draw import captioned
-
         text = f"{prediction['label']}  ({prediction['confidence']:.2f})"
         image = decode(sample["image"])
         height = max(1, _DRAWN_SIDE * len(image) // max(image.shape[:2]))

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Builder, Kind, Layout, Sample, Shared, UserError
+from taskkit_plugins.vision.geometry import quarter_turns
 from taskkit_plugins.vision.images import decode, image_of
 from taskkit_plugins.vision.labels import ClassList, listed_classes, source_of
 from taskkit_plugins.vision.text import ANGLES, find_angles, find_text_data
@@ -62,7 +63,7 @@ class RotatedText:
 
 
 def _turned(sample: Sample, angle: str) -> Sample:
-    image = np.ascontiguousarray(np.rot90(decode(image_of(sample)), int(angle) // 90))
+    image = quarter_turns(decode(image_of(sample)), int(angle) // 90)
     return {"image": image, "label": angle, "meta": {"source": f"{source_of(sample)} at {angle}"}}
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Batch, Shared, UserError
+from taskkit import Batch, Metric, Shared, UserError
 from taskkit_plugins.vision.scoring import class_scores, confusion, named_scores, render
 
 _PER_CLASS = ("recall", "precision", "f1")
@@ -15,7 +15,7 @@ class ClsPostProcess:
     """The likeliest class, and under `top` the `topk` likeliest, or all if there are fewer."""
 
     def __init__(self, classes: Shared[list[str]], topk: PositiveInt = 5) -> None:
-        self.names, self.topk = classes, topk
+        self.classes, self.topk = classes, topk
 
     def __call__(self, outputs: dict[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
         # Logits still rank the classes whose probabilities have all rounded to 0.
@@ -23,18 +23,18 @@ class ClsPostProcess:
         predictions = []
         for probs, ranked in zip(outputs["probs"], ranks, strict=True):
             top = [
-                {"label": self.names[index], "class_id": index, "confidence": float(probs[index])}
+                {"label": self.classes[index], "class_id": index, "confidence": float(probs[index])}
                 for index in ranked
             ]
             predictions.append({**top[0], "top": top})
         return predictions
 
 
-class ClsMetric:
+class ClsMetric(Metric):
     """`acc`, `top5` (for the post-processor's k), `balanced_acc`, `macro_f1` and class scores."""
 
     def __init__(self, classes: Shared[list[str]], main_indicator: str = "acc") -> None:
-        self.names, self.main_indicator = classes, main_indicator
+        self.classes, self.main_indicator = classes, main_indicator
 
     def measure(self, predictions: list[dict[str, Any]], batch: Batch) -> dict[str, Any]:
         truth = batch.get("label")
@@ -42,7 +42,7 @@ class ClsMetric:
             raise UserError("ClsMetric needs class indices: add ClsLabelEncode, and keep label.")
         ranks = np.array([[entry["class_id"] for entry in p["top"]] for p in predictions])
         return {
-            "confusion": confusion(truth, ranks[:, 0], len(self.names)),
+            "confusion": confusion(truth, ranks[:, 0], len(self.classes)),
             "found_at": (ranks == truth[:, None]).sum(0),
         }
 
@@ -54,8 +54,8 @@ class ClsMetric:
             **({f"top{len(found_at)}": found_at.sum() / total} if len(found_at) > 1 else {}),
             "balanced_acc": np.nanmean(scores["recall"]),
             "macro_f1": np.nanmean(scores["f1"]),
-            **named_scores(matrix, self.names, _PER_CLASS),
+            **named_scores(matrix, self.classes, _PER_CLASS),
         }
 
     def report(self, sums: dict[str, Any]) -> list[str]:
-        return render(sums["confusion"], self.names, _PER_CLASS)
+        return render(sums["confusion"], self.classes, _PER_CLASS)

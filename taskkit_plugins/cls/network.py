@@ -9,17 +9,18 @@ from pydantic import Field, PositiveInt
 
 from taskkit import Batch, Shared, UserError
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets import Backbone
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
-class LeNet(nn.Layer):
+class LeNet(Backbone):
     """LeNet-5 (LeCun et al., 1998), with ReLU and max pooling, for images of 28 x 28.
 
     Its dense layers are written as convolutions, so larger images work too.
     """
 
-    out_channels = 84
+    channels, strides = [84], [4]
 
     def __init__(self, in_channels: int, /) -> None:
         super().__init__()

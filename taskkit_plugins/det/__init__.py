@@ -11,7 +11,7 @@ from taskkit import Inspection, Node, Sample, Shared, counted
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list, only, with_shared
-from taskkit_plugins.vision.draw import RED, draw_polygons, save_picture
+from taskkit_plugins.vision.draw import RED, Canvas, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import parse_regions, source_of, take_notes
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS
@@ -27,16 +27,16 @@ class TextDetection(ImageTask):
     components = with_shared(
         {
             "backbone": {
-                "CompactNet": f"{_DET}.backbone:CompactNet",
+                "CompactNet": f"{_VISION}.nets:CompactNet",
                 "MobileNetV3": f"{_VISION}.nets:DetMobileNetV3",
                 "PPLCNetV3": f"{_VISION}.nets:PPLCNetV3",
                 "ResNet": f"{_VISION}.nets:ResNet",
                 "ResNet_vd": f"{_VISION}.nets:ResNetVd",
             },
             "neck": {
-                "DBFPN": f"{_DET}.db.network:DBFPN",
+                "DBFPN": f"{_VISION}.nets:DBFPN",
                 "EASTFPN": f"{_DET}.east.network:EASTFPN",
-                "RSEFPN": f"{_DET}.db.network:RSEFPN",
+                "RSEFPN": f"{_VISION}.nets:RSEFPN",
             },
             "head": {
                 "DBHead": f"{_DET}.db.network:DBHead",
@@ -94,7 +94,7 @@ class TextDetection(ImageTask):
     ) -> tuple[np.ndarray, str]:
         """Regions to learn are green, and ignored ones red."""
         polygons, ignored = sample["polys"], np.asarray(sample["ignore_tags"], bool)
-        image = draw_polygons(draw_polygons(image, polygons[ignored], RED), polygons[~ignored])
+        image = Canvas(image).polygons(polygons[ignored], RED).polygons(polygons[~ignored]).image
         return image, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
@@ -111,7 +111,7 @@ class TextDetection(ImageTask):
         return counted(len(prediction["boxes"]), "text region")
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
-        save_picture(draw_polygons(decode(sample["image"]), prediction["boxes"]), stem)
+        save_picture(Canvas(decode(sample["image"])).polygons(prediction["boxes"]).image, stem)
 
     def write_label(
         self,

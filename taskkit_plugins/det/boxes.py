@@ -1,20 +1,7 @@
-"""What post-processors share: scoring an outline, and taking it back to the source image."""
+"""Scoring an outline by the network's map."""
 
 import cv2
 import numpy as np
-
-from taskkit import Batch, UserError
-
-
-def to_source(points: np.ndarray, batch: Batch, index: int) -> np.ndarray:
-    """Points on the network's input as whole pixels inside the batch's image `index`."""
-    if "shape" not in batch:
-        raise UserError(
-            "PostProcess needs shape: list DetResizeForTest in Eval.dataset.transforms, "
-            "and shape in its KeepKeys."
-        )
-    height, width, down, across = batch["shape"][index]
-    return (points / (across, down)).round().clip(0, (width, height)).astype(int)
 
 
 def mean_inside(probability: np.ndarray, outline: np.ndarray) -> float:

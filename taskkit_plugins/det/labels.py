@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from taskkit import Context, Problems, Sample
-from taskkit_plugins.det.augment import Warp, move
+from taskkit_plugins.det.augment import Warp
+from taskkit_plugins.vision.geometry import Affine
 from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.labels import Regions, parse_regions
 
@@ -35,17 +36,17 @@ class SmallText:
         steps = (getattr(step, "crop", step) for step in transforms)
         self.warps = [step for step in steps if isinstance(step, Warp)]
         self.limit = max((getattr(step, "min_text_size", 0) for step in transforms), default=0)
-        self.rng = np.random.default_rng(0)
+        self.ctx = Context(np.random.default_rng(0))
         self.pages = self.regions = 0
         self.lost: list[tuple[str, int]] = []
 
     def add(self, regions: Regions, size: tuple[int, int], source: str) -> None:
         if not self.limit or self.pages == self.PAGES:
             return
-        polygons = regions.polygons[~regions.ignored]
+        affine, sample = Affine(size), {"polys": regions.polygons, "ignore_tags": regions.ignored}
         for warp in self.warps:
-            matrix, size = warp.plan(polygons, size, self.rng)
-            polygons = move(polygons, matrix)
+            affine = warp.plan(affine, sample, self.ctx)
+        polygons = affine.points(regions.polygons[~regions.ignored])
         self.pages += 1
         self.regions += len(polygons)
         if lost := int(too_small(polygons, self.limit).sum()):

@@ -1,32 +1,28 @@
 """Precision, recall and their harmonic mean, by the rules of ICDAR 2015."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from taskkit import Batch, UserError
+from taskkit import Batch, Metric, UserError
 from taskkit_plugins.vision.scoring import match_regions
 
 _Threshold = Annotated[float, Field(ge=0, lt=1)]
 
 
-class DetMetric:
+@dataclass
+class DetMetric(Metric):
     """A detection counts if its IoU with an unmatched region is above `iou_constraint`.
 
     One that lies inside a don't-care region by more than `area_precision_constraint` is dropped.
     """
 
-    def __init__(
-        self,
-        main_indicator: Literal["hmean", "precision", "recall"] = "hmean",
-        iou_constraint: _Threshold = 0.5,
-        area_precision_constraint: _Threshold = 0.5,
-    ) -> None:
-        self.main_indicator = main_indicator
-        self.iou_constraint = iou_constraint
-        self.area_precision_constraint = area_precision_constraint
+    main_indicator: Literal["hmean", "precision", "recall"] = "hmean"
+    iou_constraint: _Threshold = 0.5
+    area_precision_constraint: _Threshold = 0.5
 
     def measure(self, predictions: Sequence[Mapping[str, Any]], batch: Batch) -> dict[str, int]:
         if "polys" not in batch or "ignore_tags" not in batch:

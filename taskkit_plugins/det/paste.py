@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 
 from taskkit import Context, Sample, UserError
-from taskkit_plugins.det.augment import move
-from taskkit_plugins.vision.geometry import stack_polygons
+from taskkit_plugins.vision.geometry import Affine, stack_polygons
 from taskkit_plugins.vision.transforms import Share
 
 _MOST, _TRIES = 30, 50
@@ -50,13 +49,12 @@ class CopyPaste:
 
 def _turned(image: np.ndarray, polygon: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
     """The box round the turned region, and the region's outline in it."""
-    matrix = cv2.getRotationMatrix2D((0, 0), angle, 1)
-    turned = move(polygon, matrix)
-    corner = turned.min(axis=0)
-    # Polygons count pixel edges, and OpenCV counts pixel centres.
-    matrix[:, 2] = matrix[:, :2] @ (0.5, 0.5) - 0.5 - corner
-    size = np.ceil(np.ptp(turned, axis=0)).clip(1).astype(int).tolist()
-    return cv2.warpAffine(image, matrix, size, borderMode=cv2.BORDER_REPLICATE), turned - corner
+    turn = Affine(image.shape[:2]).rotate(angle, (2 * max(image.shape),) * 2)
+    turned = turn.points(polygon)
+    width, height = np.ceil(np.ptp(turned, axis=0)).clip(1).astype(int).tolist()
+    left, top = corner = turned.min(axis=0)
+    patch = turn.crop(float(left), float(top), (height, width)).image(image, "edge")
+    return patch, turned - corner
 
 
 def _cover(mask: np.ndarray, polygon: np.ndarray, margin: int = 0) -> np.ndarray:

@@ -11,11 +11,11 @@ from pydantic import PositiveInt
 from taskkit import Dataset, Inspection, Node, Sample, Shared
 from taskkit_plugins.objdet.labels import box_shares, names_in, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
-from taskkit_plugins.objdet.resize import IMAGE_SIZE
+from taskkit_plugins.objdet.transforms import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, fit_anchors
 from taskkit_plugins.objdet.yolo.transfer import carry_head
 from taskkit_plugins.vision import ImageTask, only, with_shared
-from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.draw import Canvas, save_picture
 from taskkit_plugins.vision.formats import Formats, formats_for, write_voc
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import (
@@ -28,8 +28,8 @@ from taskkit_plugins.vision.labels import (
 
 _HERE = "taskkit_plugins.objdet"
 _VISION = "taskkit_plugins.vision"
-_AUGMENTATIONS = ("Mixup", "RandomCrop", "RandomExpand", "RandomFlip")
-_MIN_SIDE = 4
+_TRANSFORMS = ("Mixup", "RandomCrop", "RandomExpand", "RandomFlip", "ResizeToFit")
+_MIN_SIDE, _DRAWN_SIDE = 4, 480
 _FORMATS = Formats("object detection", formats_for(OBJECTS), ["coco", "voc", "yolo"])
 LabelFormat: Any = _FORMATS.names
 
@@ -56,10 +56,9 @@ class ObjectDetection(ImageTask):
             "transform": {
                 "BoxLabelEncode": f"{_HERE}.labels:BoxLabelEncode",
                 "RandomDistort": f"{_VISION}.transforms:RandomDistort",
-                "ResizeToFit": f"{_HERE}.resize:ResizeToFit",
-                **{name: f"{_HERE}.augment:{name}" for name in _AUGMENTATIONS},
+                **{name: f"{_HERE}.transforms:{name}" for name in _TRANSFORMS},
             },
-            "batch_transform": {"BatchRandomResize": f"{_HERE}.resize:BatchRandomResize"},
+            "batch_transform": {"BatchRandomResize": f"{_HERE}.transforms:BatchRandomResize"},
         }
     )
     formats, reviewer = _FORMATS, BoxReviewer
@@ -104,11 +103,11 @@ class ObjectDetection(ImageTask):
     def draw_targets(
         self, image: np.ndarray, sample: Sample, inspection: Inspection
     ) -> tuple[np.ndarray, str]:
-        from taskkit_plugins.objdet.draw import draw_boxes
-
         classes, ignored = inspection.shared["classes"], sample["ignored"]
         names = np.where(ignored, "ignored", np.take(classes, sample["class_ids"])).tolist()
-        picture = draw_boxes(image, sample["boxes"], sample["class_ids"], names)
+        picture = (
+            Canvas(image, _DRAWN_SIDE).boxes(sample["boxes"], sample["class_ids"], names).image
+        )
         return picture, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def adapt_weights(
@@ -128,11 +127,11 @@ class ObjectDetection(ImageTask):
         return ", ".join(f"{count} {name}" for name, count in counts) or "no objects"
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
-        from taskkit_plugins.objdet.draw import draw_boxes
-
         captions = list(map("{} {:.2f}".format, prediction["labels"], prediction["scores"]))
-        image, boxes = decode(sample["image"]), prediction["boxes"]
-        save_picture(draw_boxes(image, boxes, prediction["class_ids"], captions), stem)
+        canvas = Canvas(decode(sample["image"]), _DRAWN_SIDE)
+        save_picture(
+            canvas.boxes(prediction["boxes"], prediction["class_ids"], captions).image, stem
+        )
 
     def write_label(
         self,

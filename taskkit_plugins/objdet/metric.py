@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from pydantic import PositiveInt
 
-from taskkit import Batch, Shared, UserError
+from taskkit import Batch, Metric, Shared, UserError
 from taskkit_plugins.objdet.labels import Objects
 
 
@@ -22,7 +23,8 @@ class Scored(NamedTuple):
     found: Mapping[str, Any]
 
 
-class COCOMetric:
+@dataclass
+class COCOMetric(Metric):
     """`map` averages over IoU 0.50 to 0.95, and `map50` is at 0.50; `ap/NAME` and `ap50/NAME` are
     the same for each class that has objects. Classes are matched by name.
 
@@ -30,15 +32,10 @@ class COCOMetric:
     count as missed, unless `skip_unknown` is set.
     """
 
-    def __init__(
-        self,
-        classes: Shared[list[str]],
-        main_indicator: Literal["map", "map50", "map75"] = "map",
-        max_detections: PositiveInt = 100,
-        skip_unknown: bool = False,
-    ) -> None:
-        self.classes, self.main_indicator = classes, main_indicator
-        self.max_detections, self.skip_unknown = max_detections, skip_unknown
+    classes: Shared[list[str]]
+    main_indicator: Literal["map", "map50", "map75"] = "map"
+    max_detections: PositiveInt = 100
+    skip_unknown: bool = False
 
     def measure(
         self, predictions: Sequence[Mapping[str, Any]], batch: Batch

@@ -1,16 +1,18 @@
 """From a network's candidate boxes to detections."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Batch, Shared, UserError
-from taskkit_plugins.vision.geometry import areas, clip, suppress
+from taskkit import Batch, Shared
+from taskkit_plugins.vision.geometry import areas, suppress, to_source
 from taskkit_plugins.vision.transforms import Share
 
 
+@dataclass
 class NMS:
     """Non-maximum suppression within each class, of `boxes` [N, K, 4] with `scores` [N, K, C].
 
@@ -19,36 +21,25 @@ class NMS:
     compete for `keep_top_k` places.
     """
 
-    def __init__(
-        self,
-        classes: Shared[list[str]],
-        category_ids: Shared[list[int | str] | None] = None,
-        score_threshold: Share = 0.4,
-        eval_threshold: Share = 0.005,
-        nms_threshold: Share = 0.5,
-        nms_top_k: PositiveInt = 5000,
-        keep_top_k: PositiveInt = 300,
-    ) -> None:
-        self.classes, self.category_ids = classes, category_ids
-        self.score_threshold, self.eval_threshold = score_threshold, eval_threshold
-        self.nms_threshold, self.nms_top_k, self.keep_top_k = nms_threshold, nms_top_k, keep_top_k
+    classes: Shared[list[str]]
+    category_ids: Shared[list[int | str] | None] = None
+    score_threshold: Share = 0.4
+    eval_threshold: Share = 0.005
+    nms_threshold: Share = 0.5
+    nms_top_k: PositiveInt = 5000
+    keep_top_k: PositiveInt = 300
 
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
-        if "shape" not in batch:
-            raise UserError(
-                "NMS needs shape: list ResizeToFit in Eval.dataset.transforms, and shape in its "
-                "KeepKeys."
+        return [
+            self._detect(
+                to_source(boxes, batch, index), outputs["scores"][index], batch["meta"][index]
             )
-        images = zip(
-            outputs["boxes"], outputs["scores"], batch["shape"], batch["meta"], strict=True
-        )
-        return [self._detect(*image) for image in images]
+            for index, boxes in enumerate(outputs["boxes"])
+        ]
 
     def _detect(
-        self, boxes: np.ndarray, scores: np.ndarray, shape: np.ndarray, meta: Mapping[str, Any]
+        self, boxes: np.ndarray, scores: np.ndarray, meta: Mapping[str, Any]
     ) -> dict[str, Any]:
-        height, width, down, across = shape
-        boxes = clip(boxes / np.array([across, down, across, down]), height, width)
         threshold = self.eval_threshold if "objects" in meta else self.score_threshold
         rows, classes = np.nonzero((scores > threshold) & (areas(boxes) > 0)[:, None])
         order = np.argsort(-scores[rows, classes], kind="stable")[: self.nms_top_k]

@@ -6,8 +6,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from taskkit import UserError
+from taskkit_plugins.arguments import Within, require_empty
 from taskkit_plugins.ocr.models import ROLES, open_model, split_overrides
-from taskkit_plugins.vision.arguments import Within, require_empty
 
 
 def ocr(argv: list[str]) -> None:

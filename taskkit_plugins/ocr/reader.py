@@ -7,7 +7,7 @@ import numpy as np
 
 from taskkit import BadSample, Problems
 from taskkit_plugins.ocr.order import reading_order
-from taskkit_plugins.vision.geometry import crop_polygon, quad_of
+from taskkit_plugins.vision.geometry import crop_polygon, quad_of, quarter_turns
 
 _TALL = 2.0
 """A box this many times as high as wide may hold text that runs up or down."""
@@ -53,7 +53,7 @@ class Reader:
         tries = [
             (at, angle) for at, some in enumerate(self._angles(crops, source)) for angle in some
         ]
-        turned = [np.ascontiguousarray(np.rot90(crops[at], -angle // 90)) for at, angle in tries]
+        turned = [quarter_turns(crops[at], -angle // 90) for at, angle in tries]
         readings: list[list[Word]] = [[] for _ in boxes]
         for (at, angle), read in zip(tries, _predict(self.rec, turned, source), strict=True):
             if text := read.get("text", "").strip():

@@ -20,7 +20,7 @@ from taskkit_plugins.rec.derive import (
 from taskkit_plugins.rec.labels import Direction, LabelEncode
 from taskkit_plugins.rec.report import RecReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
-from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.text import TEXT_DATASETS, TEXTS, find_text_data, read_dictionary
 
@@ -54,7 +54,7 @@ class TextRecognition(ImageTask):
                 "MobileNetV3": f"{_VISION}.nets:RecMobileNetV3",
                 "PPLCNetV3": f"{_REC}.network:line_lcnet",
                 "PlainNet": f"{_REC}.network:PlainNet",
-                "ResNetFPN": f"{_REC}.srn.backbone:ResNetFPN",
+                "ResNetFPN": f"{_VISION}.nets:ResNetFPN",
             },
             "neck": {
                 "SequenceEncoder": f"{_REC}.crnn.network:SequenceEncoder",
@@ -152,8 +152,6 @@ class TextRecognition(ImageTask):
         return f"{prediction['text']!r} ({prediction['confidence']:.3f})"
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
-        from taskkit_plugins.vision.draw import captioned
-
         text = f"{prediction['text']}  ({prediction['confidence']:.2f})"
         save_picture(captioned(decode(sample["image"]), text), stem)
 

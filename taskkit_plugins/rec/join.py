@@ -1,12 +1,12 @@
 """Making lines out of words."""
 
-import cv2
 import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Context, Sample, Shared, UserError
 from taskkit_plugins.rec.crnn.codec import steps_needed
 from taskkit_plugins.rec.labels import Direction, LabelEncode
+from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.transforms import Share
 
 PIXELS_A_STEP = 8
@@ -63,5 +63,5 @@ class RecConAug:
         fits = len(ids) <= self.max_text_length and steps_needed(ids) <= self.steps
         if not (sound and fits and sum(widths) <= self.width):
             return None
-        scaled = [cv2.resize(x, (w, self.height)) for x, w in zip(images, widths, strict=True)]
+        scaled = [resize(x, (self.height, w)) for x, w in zip(images, widths, strict=True)]
         return {**first, "image": np.concatenate(scaled, axis=1), "label": text}

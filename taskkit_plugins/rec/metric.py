@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from rapidfuzz.distance import Levenshtein
 
-from taskkit import Batch, Shared
+from taskkit import Batch, Metric, Shared
 from taskkit_plugins.vision.scoring import normalise
 
 _EXAMPLES = 5
 
 
-class RecMetric:
+class RecMetric(Metric):
     """`acc` is always exact. A model without case, `is_filter` and `ignore_space` each make
     `norm_acc` pick the best weights in its place."""
 

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets import Network, PPLCNetV3
+from taskkit_plugins.vision.nets import Backbone, Network, PPLCNetV3
 
 Layers = Annotated[list[tuple[PositiveInt, PositiveInt, PositiveInt]], Field(min_length=1)]
 
@@ -18,7 +18,7 @@ class Recogniser(Network):
     """A backbone, a neck if any, and a head that gives `logits` [batch, positions, classes]."""
 
     @property
-    def train_inputs(self) -> tuple[str, ...]:
+    def train_inputs(self) -> tuple[str, ...]:  # type: ignore[override]
         return getattr(self.head, "train_inputs", ())
 
     def forward(self, image: Tensor, *targets: Tensor) -> dict[str, Tensor]:
@@ -43,7 +43,7 @@ def line_lcnet(
     return PPLCNetV3(in_channels, scale, det)
 
 
-class PlainNet(nn.Layer):
+class PlainNet(Backbone):
     """3x3 convolutions, each given as [channels, vertical stride, horizontal stride].
 
     They run near a CPU's peak and learn in far fewer steps than a deep separable network. The
@@ -58,7 +58,7 @@ class PlainNet(nn.Layer):
             convs.append(fast.ConvBN(in_channels, channels, 3, (down, across), act="relu"))
             in_channels, rows = channels, math.ceil(rows / down)
         self.convs = nn.Sequential(*convs)
-        self.out_channels = in_channels * rows
+        self.channels, self.strides = [in_channels * rows], [math.prod(row[2] for row in layers)]
 
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[2] not in (self.height, -1):

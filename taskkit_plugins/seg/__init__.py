@@ -13,11 +13,11 @@ from pydantic import PositiveInt
 from taskkit import Dataset, Inspection, Layout, Sample, Shared, UserError, listing
 from taskkit_plugins.seg.derive import derive_mask_classes
 from taskkit_plugins.seg.masks import DecodeMask, as_values
-from taskkit_plugins.seg.pictures import PALETTE, largest_first, overlay, palette_png
+from taskkit_plugins.seg.pictures import largest_first, palette_png
 from taskkit_plugins.seg.prelabels import write_mask
 from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision import ImageTask, with_shared
-from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.draw import Canvas, save_picture
 from taskkit_plugins.vision.formats import (
     Formats,
     LabelMeMasks,
@@ -138,10 +138,9 @@ class Segmentation(ImageTask):
     ) -> tuple[np.ndarray, str]:
         """Void is white. The caption names the largest classes."""
         mask, classes = sample["mask"], inspection.shared["classes"]
-        colours = np.where(mask[..., None] == VOID, 255, PALETTE[:, ::-1][mask])
         shares = np.bincount(mask.ravel(), minlength=len(classes)) / mask.size
         largest = largest_first(dict(zip(classes, shares, strict=False)))[:2]
-        return (image // 2 + colours // 2).astype(np.uint8), ", ".join(text for _, text in largest)
+        return Canvas(image).mask(mask).image, ", ".join(text for _, text in largest)
 
     def adapt_weights(
         self,
@@ -161,8 +160,8 @@ class Segmentation(ImageTask):
 
     def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
         """The overlay goes to `stem.png`, and the mask to `stem.mask.png`."""
-        mask = prediction["mask"]
-        save_picture(overlay(decode(sample["image"]), mask, prediction["areas"]), stem)
+        mask, key = prediction["mask"], dict(largest_first(prediction["areas"])[:20])
+        save_picture(Canvas(decode(sample["image"])).mask(mask, key).image, stem)
         stem.with_name(f"{stem.name}.mask.png").write_bytes(palette_png(mask))
 
     def write_label(

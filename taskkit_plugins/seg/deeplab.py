@@ -4,8 +4,8 @@ import paddle
 from paddle import Tensor, nn
 from pydantic import PositiveInt
 
-from taskkit_plugins.seg.network import require_maps
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets import last_channels
 
 
 class _Pyramid(nn.Layer):
@@ -29,6 +29,8 @@ class _Pyramid(nn.Layer):
 class DeepLabV3Plus(nn.Layer):
     """Looks at the coarsest map at each dilation in `rates`, then sharpens it with the finest."""
 
+    in_strides = (None, None)  # and any finer maps; each is enlarged to the size of the next
+
     def __init__(
         self,
         in_channels: list[int],
@@ -39,7 +41,7 @@ class DeepLabV3Plus(nn.Layer):
         out_channels: PositiveInt = 256,
     ) -> None:
         super().__init__()
-        require_maps(in_channels)
+        last_channels(self, in_channels)
         self.out_channels = out_channels
         self.pyramid = _Pyramid(in_channels[-1], pyramid_channels, rates)
         self.skip = fast.ConvBN(in_channels[0], skip_channels, 1, act="relu")

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Batch, Shared, UserError
+from taskkit import Batch, Metric, Shared, UserError
 from taskkit_plugins.vision.labels import VOID
 from taskkit_plugins.vision.scoring import class_scores, confusion, named_scores, render
 
 
-class SegMetric:
+class SegMetric(Metric):
     """`miou` averages over the classes that are in the truth or in the predictions."""
 
     def __init__(self, classes: Shared[list[str]], main_indicator: str = "miou") -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from paddle import Tensor, nn
 
-from taskkit import Builder, Kind, Shared, UserError
+from taskkit import Builder, Kind, Shared
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets import Network
 
@@ -23,12 +23,7 @@ class Segmenter(Network):
         super().__init__(Backbone, Head, Neck)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
-        return self.head(self.neck(self.backbone(image), image), image)
-
-
-def require_maps(channels: object) -> None:
-    if not isinstance(channels, list | tuple) or len(channels) < 2:
-        raise UserError("this neck needs a backbone that gives several maps, from stride 4 up.")
+        return self.head(self.neck(self.maps(image), image), image)
 
 
 class SegHead(nn.Layer):

@@ -4,17 +4,17 @@ from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Annotated, Any
 
-import cv2
 import numpy as np
 from pydantic import Field
 
-from taskkit import Batch, Shared
+from taskkit import Batch, PostProcess, Shared
+from taskkit_plugins.vision.geometry import Affine
 
 Outputs = dict[str, np.ndarray]
 _GRID = 32  # windows start on the coarsest map's cells, as in one pass
 
 
-class SegPostProcess:
+class SegPostProcess(PostProcess):
     """Gives `mask`, a uint8 class index for each pixel, and `areas`, each class's share of them.
 
     An input with a side over `window` goes through the network in windows of that size, which
@@ -58,16 +58,18 @@ class SegPostProcess:
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
         predictions = []
         for logits, meta in zip(outputs["logits"], batch["meta"], strict=True):
-            mask = _best_class(logits, meta.get("size") or batch["image"].shape[2:])
+            back = (meta.get("affine") or Affine(batch["image"].shape[2:])).inverse()
+            to_input = Affine(logits.shape[1:]).resize(back.source)
+            mask = _best_class(logits, to_input.then(back.matrix, back.size))
             areas = (np.count_nonzero(mask == at) / mask.size for at in range(len(self.classes)))
             predictions.append({"mask": mask, "areas": dict(zip(self.classes, areas, strict=True))})
         return predictions
 
 
-def _best_class(logits: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def _best_class(logits: np.ndarray, affine: Affine) -> np.ndarray:
     """One class at a time, since all of them at a large image's size would fill the memory."""
-    planes = (cv2.resize(plane, size[::-1], interpolation=cv2.INTER_LINEAR) for plane in logits)
-    best, mask = next(planes), np.zeros(size, np.uint8)
+    planes = (affine.image(plane, "edge", "linear") for plane in logits)
+    best, mask = next(planes), np.zeros(affine.size, np.uint8)
     for index, plane in enumerate(planes, 1):
         mask[plane > best] = index
         np.maximum(best, plane, out=best)

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from taskkit import Sample
-from taskkit_plugins.seg.pictures import PALETTE
 from taskkit_plugins.vision import add_to_list
+from taskkit_plugins.vision.draw import PALETTE
 from taskkit_plugins.vision.labels import is_colour
 
 

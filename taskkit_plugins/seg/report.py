@@ -7,7 +7,8 @@ import numpy as np
 
 from taskkit import Sample
 from taskkit.review import Case, Picture, Reviewer, Verdict
-from taskkit_plugins.seg.pictures import PALETTE
+from taskkit_plugins.vision.draw import PALETTE
+from taskkit_plugins.vision.geometry import Affine
 from taskkit_plugins.vision.labels import VOID, colour_of
 from taskkit_plugins.vision.scoring import class_scores, confusion, picture_of
 
@@ -39,13 +40,11 @@ class SegReviewer(Reviewer):
         )
 
     def show(self, sample: Sample, case: Case) -> list[Picture]:
-        scale = min(1, self.side / max(case["mask"].shape))
-        size = [max(1, round(side * scale)) for side in case["mask"].shape[::-1]]
-        whole = picture_of(sample)
-        image = cv2.resize(whole.pixels, size, interpolation=cv2.INTER_AREA)
+        whole, size = picture_of(sample), case["mask"].shape
+        fit = Affine(size).scale(min(1, self.side / max(size)))
+        image = fit.image(whole.pixels, method="area")
         truth, said = (
-            cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
-            for mask in (case["mask"], case.prediction["mask"])
+            fit.image(m, method="nearest") for m in (case["mask"], case.prediction["mask"])
         )
         grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 

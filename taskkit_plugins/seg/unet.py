@@ -5,8 +5,8 @@ from paddle import Tensor, nn
 from pydantic import PositiveInt
 
 from taskkit import UserError
-from taskkit_plugins.seg.network import require_maps
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets import last_channels
 
 
 class _Up(nn.Layer):
@@ -28,6 +28,8 @@ class UNet(nn.Layer):
     Backbones give no map at stride 2, so that one comes from a convolution of the image.
     """
 
+    in_strides = (None, None)  # and any finer maps; each is enlarged to the size of the next
+
     def __init__(
         self,
         in_channels: list[int],
@@ -36,7 +38,7 @@ class UNet(nn.Layer):
         convs: PositiveInt = 2,
     ) -> None:
         super().__init__()
-        require_maps(in_channels)
+        last_channels(self, in_channels)
         if len(widths) < len(in_channels):
             raise UserError(f"widths needs {len(in_channels)} entries, one for each backbone map.")
         widths = widths[: len(in_channels)]

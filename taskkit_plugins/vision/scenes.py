@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from taskkit import Sample
+from taskkit_plugins.vision.geometry import resize
 
 
 def _outline(corners: int, radii: tuple[float, ...] = (1.0,)) -> np.ndarray:
@@ -95,7 +96,7 @@ def _background(rng: np.random.Generator, size: tuple[int, int]) -> np.ndarray:
     cells = rng.integers(2, 7, 2)
     grey = rng.uniform(50, 210) + rng.normal(0, 25, (*cells, 1))
     coarse = (grey + rng.normal(0, 10, (*cells, 3))).clip(0, 255).astype(np.uint8)
-    image = cv2.resize(coarse, size[::-1], interpolation=cv2.INTER_CUBIC)
+    image = resize(coarse, size, "cubic")
     for _ in range(rng.integers(4)):
         start, end = rng.integers(0, size[::-1], (2, 2)).tolist()
         cv2.line(image, start, end, rng.integers(0, 256, 3).tolist(), 1, cv2.LINE_AA)

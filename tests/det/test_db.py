@@ -8,8 +8,8 @@ import pytest
 
 from taskkit import runtime
 from taskkit_plugins.det.db.loss import DBLoss
-from taskkit_plugins.det.db.network import DBFPN, RSEFPN, DBHead
-from taskkit_plugins.vision.nets import DetMobileNetV3, Network, PPLCNetV3, ResNetVd
+from taskkit_plugins.det.db.network import DBHead
+from taskkit_plugins.vision.nets import DBFPN, RSEFPN, DetMobileNetV3, Network, PPLCNetV3, ResNetVd
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,6 @@ from hypothesis import strategies as st
 import taskkit
 from taskkit import Context, UserError
 from taskkit.cli import main
-from taskkit_plugins.det.backbone import CompactNet
 from taskkit_plugins.det.db.loss import DBLoss
 from taskkit_plugins.det.db.postprocess import DBPostProcess
 from taskkit_plugins.det.east.loss import EASTLoss
@@ -23,7 +22,7 @@ from taskkit_plugins.det.east.network import EASTFPN, EASTHead
 from taskkit_plugins.det.east.postprocess import EASTPostProcess, locality_aware_nms
 from taskkit_plugins.det.east.targets import EASTProcessTrain, MakeQuadMaps
 from taskkit_plugins.vision.geometry import order_quads, stack_polygons
-from taskkit_plugins.vision.nets import DetMobileNetV3, Network
+from taskkit_plugins.vision.nets import CompactNet, DetMobileNetV3, Network
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 SEEDS = st.integers(0, 10**6)

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taskkit import Context
-from taskkit_plugins.objdet import augment
+from taskkit_plugins.objdet import transforms as augment
 from taskkit_plugins.objdet.postprocess import NMS
-from taskkit_plugins.objdet.resize import BatchRandomResize, ResizeToFit
-from taskkit_plugins.objdet.yolo.anchors import fit_anchors
+from taskkit_plugins.objdet.transforms import BatchRandomResize, ResizeToFit
+from taskkit_plugins.objdet.yolo.anchors import fit_anchors, shape_iou
 from taskkit_plugins.objdet.yolo.targets import Candidates
-from taskkit_plugins.vision.geometry import iou, shape_iou
+from taskkit_plugins.vision.geometry import iou
 from taskkit_plugins.vision.transforms import RandomDistort
 
 seeded = settings(max_examples=30, derandomize=True, deadline=None)

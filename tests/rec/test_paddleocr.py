@@ -7,9 +7,8 @@ import paddle
 import taskkit
 from taskkit_plugins.rec.crnn.network import CTCHead, SequenceEncoder
 from taskkit_plugins.rec.network import Recogniser
-from taskkit_plugins.rec.srn.backbone import ResNetFPN
 from taskkit_plugins.rec.srn.head import SRNHead
-from taskkit_plugins.vision.nets import RecMobileNetV3
+from taskkit_plugins.vision.nets import RecMobileNetV3, ResNetFPN
 
 
 class AsRecorded(Recogniser):

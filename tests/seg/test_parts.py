@@ -13,6 +13,7 @@ from taskkit_plugins.seg.loss import SegLoss
 from taskkit_plugins.seg.metric import SegMetric
 from taskkit_plugins.seg.postprocess import SegPostProcess
 from taskkit_plugins.seg.transforms import RandomWarp, Rescale
+from taskkit_plugins.vision.geometry import Affine
 
 quick = settings(derandomize=True, deadline=None, max_examples=30, database=None)
 seeds = st.integers(0, 10**6)
@@ -75,7 +76,8 @@ def test_windows_give_what_one_pass_would(rows, columns, overlap):
 
 def test_scores_are_resized_before_the_best_is_taken():
     logits = np.random.default_rng(0).normal(size=(1, 4, 5, 7)).astype("float32")
-    [found] = SegPostProcess(NAMES)({"logits": logits}, {"meta": [{"size": (23, 31)}]})
+    meta = {"affine": Affine((23, 31)).resize((32, 32))}
+    [found] = SegPostProcess(NAMES)({"logits": logits}, {"meta": [meta]})
     expected = np.argmax([cv2.resize(plane, (31, 23)) for plane in logits[0]], axis=0)
     assert (found["mask"] == expected).all()
     assert found["areas"]["c"] == (expected == 2).mean()

@@ -74,7 +74,7 @@ def test_an_unreachable_hub_names_the_way_on(monkeypatch):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}/model.safetensors"
-        monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *names: url)
+        monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *names, **keys: url)
         with pytest.raises(UserError, match=r"-o Architecture\.Backbone\.pretrained=null"):
             read("hf://someone/uncached")
 

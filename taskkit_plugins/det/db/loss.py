@@ -1,6 +1,7 @@
 """DB's loss."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from taskkit import Batch, UserError
 _TARGETS = ("shrink_map", "shrink_mask", "threshold_map", "threshold_mask")
 
 
+@dataclass
 class DBLoss:
     """`alpha` x the probability map's loss + `beta` x the threshold's L1 + the binary map's Dice.
 
@@ -21,21 +23,12 @@ class DBLoss:
     text pixel. Dice is balanced by nature, and takes no notice of either key.
     """
 
-    def __init__(
-        self,
-        balance_loss: bool = True,
-        main_loss_type: Literal["DiceLoss", "BCELoss"] = "DiceLoss",
-        alpha: NonNegativeFloat = 5,
-        beta: NonNegativeFloat = 10,
-        ohem_ratio: PositiveFloat = 3,
-        eps: PositiveFloat = 1e-6,
-    ) -> None:
-        self.balance_loss = balance_loss
-        self.main_loss_type = main_loss_type
-        self.alpha = alpha
-        self.beta = beta
-        self.ohem_ratio = ohem_ratio
-        self.eps = eps
+    balance_loss: bool = True
+    main_loss_type: Literal["DiceLoss", "BCELoss"] = "DiceLoss"
+    alpha: NonNegativeFloat = 5
+    beta: NonNegativeFloat = 10
+    ohem_ratio: PositiveFloat = 3
+    eps: PositiveFloat = 1e-6
 
     def __call__(self, outputs: Mapping[str, Tensor], batch: Batch) -> dict[str, Tensor]:
         if "maps" not in outputs:

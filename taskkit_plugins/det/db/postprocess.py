@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal
 
 import cv2
@@ -10,8 +12,8 @@ import pyclipper
 from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import Batch, UserError
-from taskkit_plugins.det.boxes import mean_inside, to_source
-from taskkit_plugins.vision.geometry import order_quads
+from taskkit_plugins.det.boxes import mean_inside
+from taskkit_plugins.vision.geometry import order_quads, to_source
 from taskkit_plugins.vision.transforms import Share
 
 log = logging.getLogger("taskkit")
@@ -20,6 +22,7 @@ _MIN_SIDE = 3
 _MIN_GROWN_SIDE = 5
 
 
+@dataclass
 class DBPostProcess:
     """Outlines each patch above `thresh`, keeps it if its mean probability reaches `box_thresh`,
     and grows it by area x `unclip_ratio` / perimeter.
@@ -27,23 +30,13 @@ class DBPostProcess:
     `score_mode` averages over the patch's rectangle (`fast`) or over its outline (`slow`).
     """
 
-    def __init__(
-        self,
-        thresh: Share = 0.3,
-        box_thresh: Share = 0.7,
-        max_candidates: PositiveInt = 1000,
-        unclip_ratio: NonNegativeFloat = 2.0,
-        use_dilation: bool = False,
-        score_mode: Literal["fast", "slow"] = "fast",
-        box_type: Literal["quad", "poly"] = "quad",
-    ) -> None:
-        self.thresh = thresh
-        self.box_thresh = box_thresh
-        self.max_candidates = max_candidates
-        self.unclip_ratio = unclip_ratio
-        self.use_dilation = use_dilation
-        self.score_mode = score_mode
-        self.box_type = box_type
+    thresh: Share = 0.3
+    box_thresh: Share = 0.7
+    max_candidates: PositiveInt = 1000
+    unclip_ratio: NonNegativeFloat = 2.0
+    use_dilation: bool = False
+    score_mode: Literal["fast", "slow"] = "fast"
+    box_type: Literal["quad", "poly"] = "quad"
 
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
         if "maps" not in outputs:
@@ -61,10 +54,10 @@ class DBPostProcess:
                 best = np.sort(np.argsort(scores, kind="stable")[-self.max_candidates :])
                 outlines, scores = [outlines[at] for at in best], [scores[at] for at in best]
             if self.box_type == "quad":
-                quads = order_quads(np.array(outlines).reshape(-1, 4, 2))
-                boxes = to_source(quads, batch, index).tolist()
-            else:
-                boxes = [to_source(outline, batch, index).tolist() for outline in outlines]
+                outlines = list(order_quads(np.array(outlines).reshape(-1, 4, 2)))
+            found = to_source(np.concatenate([np.empty((0, 2)), *outlines]), batch, index)
+            points = iter(found.round().astype(int).tolist())
+            boxes = [list(islice(points, len(outline))) for outline in outlines]
             predictions.append({"boxes": boxes, "scores": scores})
         return predictions
 

@@ -1,5 +1,6 @@
 """DB's training targets."""
 
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -15,13 +16,13 @@ _GROWTH = 0.2  # of shrink_ratio, over total_epoch
 
 
 class _Target:
+    shrink_ratio: float
+    total_epoch: int | None
     skip_in_prediction = True
 
-    def __init__(self, shrink_ratio: float, total_epoch: int | None) -> None:
-        if total_epoch and shrink_ratio + _GROWTH >= 1:
+    def __post_init__(self) -> None:
+        if self.total_epoch and self.shrink_ratio + _GROWTH >= 1:
             raise UserError(f"with total_epoch, shrink_ratio must be under {1 - _GROWTH:g}.")
-        self.shrink_ratio = shrink_ratio
-        self.total_epoch = total_epoch
 
     def offsets(self, polygons: np.ndarray, ctx: Context) -> np.ndarray:
         """How far each polygon shrinks: area x (1 - ratio^2) / perimeter."""
@@ -32,17 +33,13 @@ class _Target:
         return np.abs(signed_areas(polygons)) * (1 - ratio**2) / np.maximum(perimeters, 1e-6)
 
 
+@dataclass
 class MakeShrinkMap(_Target):
     """Adds `shrink_map`, 1 on shrunk text, and `shrink_mask`, 0 on don't-care and tiny text."""
 
-    def __init__(
-        self,
-        shrink_ratio: _Ratio = 0.4,
-        min_text_size: NonNegativeFloat = 8,
-        total_epoch: PositiveInt | None = None,
-    ) -> None:
-        super().__init__(shrink_ratio, total_epoch)
-        self.min_text_size = min_text_size
+    shrink_ratio: _Ratio = 0.4
+    min_text_size: NonNegativeFloat = 8
+    total_epoch: PositiveInt | None = None
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         polygons = np.ascontiguousarray(sample["polys"], np.float32)
@@ -55,21 +52,19 @@ class MakeShrinkMap(_Target):
         return {**sample, "shrink_map": text, "shrink_mask": mask, "ignore_tags": ignored}
 
 
+@dataclass
 class MakeBorderMap(_Target):
     """Adds `threshold_map`, which peaks on outlines, and `threshold_mask`, 1 on and around text."""
 
-    def __init__(
-        self,
-        shrink_ratio: _Ratio = 0.4,
-        thresh_min: _Ratio = 0.3,
-        thresh_max: _Ratio = 0.7,
-        total_epoch: PositiveInt | None = None,
-    ) -> None:
-        super().__init__(shrink_ratio, total_epoch)
-        if thresh_min > thresh_max:
+    shrink_ratio: _Ratio = 0.4
+    thresh_min: _Ratio = 0.3
+    thresh_max: _Ratio = 0.7
+    total_epoch: PositiveInt | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.thresh_min > self.thresh_max:
             raise UserError("thresh_min must not be above thresh_max.")
-        self.thresh_min = thresh_min
-        self.thresh_max = thresh_max
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         polygons = np.asarray(sample["polys"], np.float32)[~sample["ignore_tags"]]

@@ -10,6 +10,7 @@ from pydantic import PositiveFloat
 
 from taskkit import UserError
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets import last_channels
 
 _WIDTHS = {"large": 128, "small": 64}
 _FIRST_GUESS = np.array([16, 6, -16, 6, -16, -6, 16, -6], np.float32)  # a short word
@@ -29,12 +30,13 @@ class EASTFPN(nn.Layer):
     """Doubles the coarsest of four maps and joins it with the next, down to stride 4, in 128
     channels (`large`) or 64 (`small`)."""
 
+    in_strides = (4, 8, 16, 32)
+
     def __init__(
         self, in_channels: list[int], /, model_name: Literal["large", "small"] = "small"
     ) -> None:
         super().__init__()
-        if not isinstance(in_channels, list | tuple) or len(in_channels) != 4:
-            raise UserError("EASTFPN needs a backbone that gives four maps, at strides 4 to 32.")
+        in_channels = last_channels(self, in_channels)
         self.out_channels = width = _WIDTHS[model_name]
         for step in range(3):
             double = _Double(width if step else in_channels[3], width)
@@ -44,7 +46,7 @@ class EASTFPN(nn.Layer):
         self.g3_conv = fast.ConvBN(width, width, 3, act="relu")
 
     def forward(self, maps: list[Tensor]) -> Tensor:
-        x = maps[3]
+        maps, x = maps[-4:], maps[-1]
         if paddle.in_dynamic_mode() and list(maps[0].shape[2:]) != [8 * n for n in x.shape[2:]]:
             raise UserError(
                 "EASTFPN needs images whose sides are multiples of 32: set such a size in "

@@ -1,6 +1,7 @@
 """From EAST's maps to boxes."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import cv2
@@ -8,22 +9,20 @@ import numpy as np
 import shapely
 
 from taskkit import Batch, UserError
-from taskkit_plugins.det.boxes import mean_inside, to_source
+from taskkit_plugins.det.boxes import mean_inside
 from taskkit_plugins.det.east import STRIDE
-from taskkit_plugins.vision.geometry import order_quads, signed_areas
+from taskkit_plugins.vision.geometry import order_quads, signed_areas, to_source
 from taskkit_plugins.vision.transforms import Share
 
 
+@dataclass
 class EASTPostProcess:
     """Each pixel above `score_thresh` proposes a quad. Locality-aware NMS makes one of those whose
     IoU is above `nms_thresh`, and it is kept if the mean score inside it reaches `cover_thresh`."""
 
-    def __init__(
-        self, score_thresh: Share = 0.8, cover_thresh: Share = 0.1, nms_thresh: Share = 0.2
-    ) -> None:
-        self.score_thresh = score_thresh
-        self.cover_thresh = cover_thresh
-        self.nms_thresh = nms_thresh
+    score_thresh: Share = 0.8
+    cover_thresh: Share = 0.1
+    nms_thresh: Share = 0.2
 
     def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
         if "f_score" not in outputs:
@@ -35,7 +34,7 @@ class EASTPostProcess:
             quads = np.stack([columns, rows], axis=1)[:, None] * STRIDE - offsets
             quads, scores = locality_aware_nms(quads, score[rows, columns], self.nms_thresh)
             cover = np.array([mean_inside(score, (quad / STRIDE).round()) for quad in quads])
-            boxes = to_source(order_quads(quads), batch, index)
+            boxes = to_source(order_quads(quads), batch, index).round().astype(int)
             kept = (cover >= self.cover_thresh) & (signed_areas(boxes) > 0)
             predictions.append({"boxes": boxes[kept].tolist(), "scores": scores[kept].tolist()})
         return predictions

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from taskkit_plugins.vision.geometry import shape_iou
+from taskkit_plugins.vision.geometry import iou
 
 log = logging.getLogger("taskkit")
 
@@ -41,3 +41,8 @@ def fit_anchors(sizes: np.ndarray, count: int = 9) -> list[tuple[float, float]]:
         " ".join(f"{width:.0f}x{height:.0f}" for width, height in anchors),
     )
     return [(width, height) for width, height in anchors.tolist()]
+
+
+def shape_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """`iou` for rows of width and height, as if all shared one centre."""
+    return iou(np.pad(first, ((0, 0), (2, 0))), np.pad(second, ((0, 0), (2, 0))))

@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from taskkit import Shared, UserError
 from taskkit_plugins.objdet.yolo.anchors import STRIDES, Anchors
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets import last_channels
 
 _OBJECT_PRIOR = 0.01  # most cells are background, so start there
 _MAX_LOG_SIZE = 8.0
@@ -20,15 +21,11 @@ def _conv(channels: int, out: int, kernel: int) -> nn.Layer:
     return fast.ConvBN(channels, out, kernel, act="leaky_relu")
 
 
-def _coarsest(channels: Any, part: str) -> list[int]:
-    if not isinstance(channels, list | tuple) or len(channels) < len(STRIDES):
-        raise UserError(f"{part} needs maps that end with strides 8, 16 and 32.")
-    return list(channels[-len(STRIDES) :])
-
-
 class YOLOv3FPN(nn.Layer):
     """Merges the maps at strides 8, 16 and 32 from the top down. Each level has `depth` pairs of
     convolutions at its entry of `widths`, and gives twice as many channels."""
+
+    in_strides = STRIDES
 
     def __init__(
         self,
@@ -41,7 +38,7 @@ class YOLOv3FPN(nn.Layer):
         from_above = [*widths[:-1], 0]
         self.blocks = nn.LayerList()
         for own, extra, width in zip(
-            _coarsest(in_channels, "YOLOv3FPN"), from_above, widths, strict=True
+            last_channels(self, in_channels), from_above, widths, strict=True
         ):
             layers = [_conv(own + extra, width, 1)]
             for _ in range(depth):
@@ -70,6 +67,8 @@ class YOLOv3Head(nn.Layer):
     take the place of `scores`.
     """
 
+    in_strides = STRIDES
+
     def __init__(
         self, in_channels: list[int], /, classes: Shared[list[str]], anchors: Shared[Anchors]
     ) -> None:
@@ -92,7 +91,7 @@ class YOLOv3Head(nn.Layer):
                 weight_attr=nn.initializer.Normal(std=0.01),
                 bias_attr=nn.initializer.Assign(bias),
             )
-            for channels in _coarsest(in_channels, "YOLOv3Head")
+            for channels in last_channels(self, in_channels)
         )
 
     def forward(self, maps: list[Tensor]) -> dict[str, Any]:

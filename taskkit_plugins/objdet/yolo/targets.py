@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from taskkit_plugins.objdet.yolo.anchors import STRIDES
-from taskkit_plugins.vision.geometry import shape_iou
+from taskkit_plugins.objdet.yolo.anchors import STRIDES, shape_iou
 
 
 class Candidates:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Context, Sample, Shared
+from taskkit_plugins.vision.geometry import resize
 
 
 def look_back(length: int) -> np.ndarray:
@@ -43,5 +44,5 @@ class SRNRecResizeImg:
         squares = math.ceil(grey.shape[1] / grey.shape[0])
         filled = min(squares * height, width) if squares <= 3 else width
         image = np.zeros(self.image_shape, np.float32)
-        image[0, :, :filled] = cv2.resize(grey, (filled, height))
+        image[0, :, :filled] = resize(grey, (height, filled), "linear")
         return {**sample, "image": image, **self.constants}

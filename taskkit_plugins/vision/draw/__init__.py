@@ -1,6 +1,6 @@
-"""Pictures of labels and predictions."""
+"""Pictures of labels and predictions. Images are BGR arrays, and are never drawn on in place."""
 
-from taskkit_plugins.vision.draw.captions import captioned, lettering
-from taskkit_plugins.vision.draw.shapes import GREEN, RED, draw_polygons, save_picture
+from .canvas import GREEN, PALETTE, RED, Canvas, save_picture
+from .captions import captioned, lettering
 
-__all__ = ["GREEN", "RED", "captioned", "draw_polygons", "lettering", "save_picture"]
+__all__ = ["Canvas", "GREEN", "PALETTE", "RED", "captioned", "lettering", "save_picture"]

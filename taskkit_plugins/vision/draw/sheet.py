@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import cv2
 import numpy as np
 
-from taskkit_plugins.vision.draw.captions import lettering
+from taskkit_plugins.vision.draw.captions import caption, grid
+from taskkit_plugins.vision.geometry import Affine
+from taskkit_plugins.vision.geometry.affine import Method
 from taskkit_plugins.vision.transforms import DecodeImage, NormalizeImage
 
 _WIDTH, _GAP, _PAPER = 1600, 12, 235
@@ -30,29 +31,15 @@ def visible(image: np.ndarray, transforms: Sequence[Any]) -> np.ndarray:
 def contact_sheet(entries: Sequence[tuple[np.ndarray, str, str]]) -> np.ndarray:
     """Each entry is a picture, its target in words and its source."""
     tiles = [_tile(*entry) for entry in entries]
-    height, width = np.max([tile.shape[:2] for tile in tiles], axis=0) + _GAP
-    columns = max(1, min(len(tiles), _WIDTH // width))
-    shape = -(-len(tiles) // columns) * height + _GAP, columns * width + _GAP, 3
-    sheet = np.full(shape, _PAPER, np.uint8)
-    for number, tile in enumerate(tiles):
-        top, left = np.multiply(divmod(number, columns), (height, width)) + _GAP
-        sheet[top : top + len(tile), left : left + tile.shape[1]] = tile
-    return sheet
+    columns = max(1, _WIDTH // (max(tile.shape[1] for tile in tiles) + _GAP))
+    return grid(tiles, columns, _GAP, _PAPER)
 
 
 def _tile(picture: np.ndarray, target: str, source: str) -> np.ndarray:
     scale = min((_TILE_AREA / picture[..., 0].size) ** 0.5, 500 / max(picture.shape))
-    size = [max(1, round(side * scale)) for side in picture.shape[1::-1]]
-    method = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST
-    parts = [cv2.resize(picture, size, interpolation=method)]
-    width = max(size[0], 200)
+    method: Method = "area" if scale < 1 else "nearest"
+    picture = Affine(picture.shape[:2]).scale(scale, method).image(picture)
     source = source if len(source) <= 40 else f"...{source[-37:]}"
-    for text, zoom in (target, 0.55), (source, 0.36):
-        if text:
-            ink = lettering(text[:200])
-            zoom = min(zoom, width / ink.shape[1])
-            ink = cv2.resize(ink, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-            parts.append(cv2.cvtColor(cv2.subtract(_PAPER, ink[:, :width]), cv2.COLOR_GRAY2BGR))
-    padding = ([(0, 2), (0, width - part.shape[1]), (0, 0)] for part in parts)
-    padded = zip(parts, padding, strict=True)
-    return np.vstack([np.pad(part, pad, constant_values=_PAPER) for part, pad in padded])
+    texts, width = ((target[:200], 17), (source, 11)), max(picture.shape[1], 200)
+    lines = [caption(text, size, (_PAPER,) * 3, width) for text, size in texts if text]
+    return grid([picture, *lines], 1, 0, _PAPER)

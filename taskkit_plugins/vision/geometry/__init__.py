@@ -1,25 +1,11 @@
-"""Boxes and polygons."""
+"""Moving images and their labels, and measuring boxes and polygons."""
 
-from taskkit_plugins.vision.geometry.boxes import areas, clip, iou, shape_iou, suppress
-from taskkit_plugins.vision.geometry.polygons import (
-    corners,
-    crop_polygon,
-    order_quads,
-    quad_of,
-    signed_areas,
-    stack_polygons,
-)
+from .affine import Affine, quarter_turns, resize
+from .boxes import areas, clip, iou, suppress
+from .fields import to_source, warp
+from .polygons import corners, crop_polygon, order_quads, quad_of, signed_areas, stack_polygons
 
 __all__ = [
-    "areas",
-    "clip",
-    "corners",
-    "crop_polygon",
-    "iou",
-    "order_quads",
-    "quad_of",
-    "shape_iou",
-    "signed_areas",
-    "stack_polygons",
-    "suppress",
-]
+    "Affine", "areas", "clip", "corners", "crop_polygon", "iou", "order_quads", "quad_of",
+    "quarter_turns", "resize", "signed_areas", "stack_polygons", "suppress", "to_source", "warp",
+]  # fmt: skip

@@ -1,4 +1,4 @@
-"""Geometry of boxes, which are rows of left, top, right and bottom."""
+"""Boxes, as rows of left, top, right and bottom."""
 
 import numpy as np
 
@@ -15,13 +15,9 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return overlap / np.maximum(areas(first)[:, None] + areas(second) - overlap, 1e-9)
 
 
-def shape_iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The same for rows of width and height, as if all shared one centre."""
-    return iou(np.pad(first, ((0, 0), (2, 0))), np.pad(second, ((0, 0), (2, 0))))
-
-
 def clip(boxes: np.ndarray, height: float, width: float) -> np.ndarray:
-    return boxes.clip(0, np.array([width, height, width, height], boxes.dtype))
+    """Keep boxes, or points, inside an image."""
+    return boxes.clip(0, np.array([width, height] * (boxes.shape[-1] // 2), boxes.dtype))
 
 
 def suppress(boxes: np.ndarray, classes: np.ndarray, threshold: float, limit: int) -> list[int]:

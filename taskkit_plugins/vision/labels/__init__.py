@@ -1,5 +1,6 @@
 """Labels once they are read: `Annotations`, the views that tasks take of them, and class names."""
 
+from taskkit_plugins.vision.geometry.fields import VOID
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, Skeleton, limit_boxes
 from taskkit_plugins.vision.labels.classes import (
     INTEGER,
@@ -12,7 +13,6 @@ from taskkit_plugins.vision.labels.classes import (
 from taskkit_plugins.vision.labels.masks import (
     BACKGROUNDS,
     IGNORED,
-    VOID,
     StoredMask,
     Value,
     colour_of,

@@ -13,8 +13,6 @@ from taskkit_plugins.vision.images import opened
 
 Value = int | str
 """What marks a class in a mask: a number, a colour as `#rrggbb`, or a shape's name."""
-VOID = 255
-"""The class index of pixels that neither the loss nor the metric counts."""
 BACKGROUNDS = ("background", "_background_", "__background__")
 """Names for what no shape covers. The first is the one used."""
 IGNORED = "__ignore__"

@@ -1,27 +1,17 @@
-"""Backbones, and the network that joins one to a neck and a head."""
+"""Backbones and necks, and the network that joins them to a head."""
 
-from taskkit_plugins.vision.nets.darknet import DarkNet
-from taskkit_plugins.vision.nets.lcnet import PPLCNetV3
-from taskkit_plugins.vision.nets.mobilenet import (
-    ClsMobileNetV3,
-    DetMobileNetV3,
-    RecMobileNetV3,
-    SqueezeExcite,
-)
-from taskkit_plugins.vision.nets.network import Network
-from taskkit_plugins.vision.nets.resnet import DEPTHS, Residual, ResNet
-from taskkit_plugins.vision.nets.resnet_vd import ResNetVd
+from .backbone import Backbone, last_channels
+from .fpn import DBFPN, RSEFPN
+from .lcnet import PPLCNetV3
+from .mobilenet import ClsMobileNetV3, DetMobileNetV3, RecMobileNetV3
+from .network import Network
+from .plain import CompactNet, DarkNet
+from .pretrained import Weights
+from .resnet import ResNet
+from .resnet_ocr import ResNetFPN, ResNetVd
 
 __all__ = [
-    "ClsMobileNetV3",
-    "DEPTHS",
-    "DarkNet",
-    "DetMobileNetV3",
-    "Network",
-    "PPLCNetV3",
-    "RecMobileNetV3",
-    "ResNet",
-    "ResNetVd",
-    "Residual",
-    "SqueezeExcite",
-]
+    "Backbone", "ClsMobileNetV3", "CompactNet", "DBFPN", "DarkNet", "DetMobileNetV3", "Network",
+    "PPLCNetV3", "RSEFPN", "RecMobileNetV3", "ResNet", "ResNetFPN", "ResNetVd", "Weights",
+    "last_channels",
+]  # fmt: skip

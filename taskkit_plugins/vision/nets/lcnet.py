@@ -10,6 +10,7 @@ from paddle import Tensor, nn
 from pydantic import PositiveFloat
 
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets.backbone import Backbone, run_stages
 from taskkit_plugins.vision.nets.mobilenet import SqueezeExcite, Stride, round_width
 
 # Each stage's channels, and its blocks' kernels.
@@ -118,7 +119,7 @@ def _block(channels: int, out: int, kernel: int, stride: Stride, excite: bool) -
     )
 
 
-class PPLCNetV3(nn.Layer):
+class PPLCNetV3(Backbone):
     """The backbone of PP-OCRv4 and PP-OCRv5 mobile. With `det` it gives maps at strides 4 to 32;
     without, one row with a column for every 8 pixels of a text line."""
 
@@ -137,20 +138,17 @@ class PPLCNetV3(nn.Layer):
                 blocks.append(_block(channels, widths[-1], kernel, stride, excite))
                 channels = widths[-1]
             self.add_sublayer(f"blocks{stage}", nn.Sequential(*blocks))
-        self.out_channels: int | list[int] = channels
+        self.channels, self.strides = [channels], [4, 8, 16, 32] if det else [8]
         if det:
-            self.out_channels = [max(1, int(width * scale)) for width in _PAGE_CHANNELS]
+            self.channels = [max(1, int(width * scale)) for width in _PAGE_CHANNELS]
             self.layer_list = nn.LayerList(
-                fast.Conv2D(*pair, 1) for pair in zip(widths[1:], self.out_channels, strict=True)
+                fast.Conv2D(*pair, 1) for pair in zip(widths[1:], self.channels, strict=True)
             )
 
     def forward(self, x: Tensor) -> Tensor | list[Tensor]:
-        x = self.blocks2(self.conv1(x))
-        maps = []
-        for stage in (self.blocks3, self.blocks4, self.blocks5, self.blocks6):
-            x = stage(x)
-            maps.append(x)
+        stages = [self.blocks3], [self.blocks4], [self.blocks5], [self.blocks6]
+        maps = run_stages(self.blocks2(self.conv1(x)), stages)
         if self.det:
             return [conv(maps[index]) for index, conv in enumerate(self.layer_list)]
         # Adaptive pooling would not export with a free width.
-        return F.avg_pool2d(x.mean(axis=2, keepdim=True), (1, 2))
+        return F.avg_pool2d(maps[-1].mean(axis=2, keepdim=True), (1, 2))

@@ -8,6 +8,7 @@ from paddle import Tensor, nn
 from pydantic import PositiveFloat, PositiveInt
 
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets.backbone import Backbone, run_stages
 
 Size = Literal["large", "small"]
 Stride = int | tuple[int, int]
@@ -109,7 +110,7 @@ def _blocks(
         channels = scaled.out
 
 
-class DetMobileNetV3(nn.Layer):
+class DetMobileNetV3(Backbone):
     """Feature maps at strides 4, 8, 16 and 32."""
 
     def __init__(
@@ -126,21 +127,19 @@ class DetMobileNetV3(nn.Layer):
         blocks = list(_blocks(model_name, scale, [row.stride for row in table], disable_se))
         starts = [index for index, row in enumerate(table) if row.stride == 2][1:]
         last = round_width(table[-1].expanded * scale)
-        self.out_channels = [*(blocks[start - 1].out_channels for start in starts), last]
+        self.channels = [*(blocks[start - 1].out_channels for start in starts), last]
+        self.strides = [4, 8, 16, 32]
         layers = [*blocks, fast.ConvBN(blocks[-1].out_channels, last, 1, act="hardswish")]
         for index, (start, end) in enumerate(zip([0, *starts], [*starts, None], strict=True)):
             self.add_sublayer(f"stage{index}", nn.Sequential(*layers[start:end]))
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        x = self.conv(x)
-        maps = []
-        for stage in (self.stage0, self.stage1, self.stage2, self.stage3):
-            x = stage(x)
-            maps.append(x)
-        return maps
+        return run_stages(
+            self.conv(x), [[self.stage0], [self.stage1], [self.stage2], [self.stage3]]
+        )
 
 
-class RecMobileNetV3(nn.Layer):
+class RecMobileNetV3(Backbone):
     """One map of a text line. The blocks shrink only its height, so it keeps width / 4 columns."""
 
     def __init__(
@@ -162,7 +161,8 @@ class RecMobileNetV3(nn.Layer):
         else:
             given = {at: (step, 1) for at, step in zip((0, 1, 3, 8), small_stride, strict=True)}
         strides = [given.get(index, 1) for index in range(len(table))]
-        self.out_channels = round_width(table[-1].expanded * scale)
+        self.channels = [round_width(table[-1].expanded * scale)]
+        self.strides = [4 * large_stride[0] if model_name == "large" else 4]
         self.conv1 = fast.ConvBN(in_channels, round_width(_STEM * scale), 3, 2, act="hardswish")
         self.blocks = nn.Sequential(*_blocks(model_name, scale, strides, disable_se))
         self.conv2 = fast.ConvBN(

@@ -2,13 +2,14 @@
 
 from typing import Annotated
 
-from paddle import Tensor, nn
+from paddle import Tensor
 from pydantic import PositiveInt
 
-from taskkit import Builder, Kind
+from taskkit import Architecture, Builder, Kind
+from taskkit_plugins.vision.nets.backbone import require_fit
 
 
-class Network(nn.Layer):
+class Network(Architecture):
     """A backbone, a neck if any, and a head, each built with the `out_channels` of the one before.
 
     The head returns a dict. A rectifier maps an image to an image; none is built in.
@@ -30,9 +31,15 @@ class Network(nn.Layer):
         self.neck = Neck(self.backbone.out_channels) if Neck else None
         self.head = Head((self.backbone if self.neck is None else self.neck).out_channels)
 
+    def maps(self, image: Tensor) -> Tensor | list[Tensor]:
+        """What the backbone gives."""
+        if self.training:  # a model that was stored with the wrong strides still predicts
+            require_fit(self.backbone, self.head if self.neck is None else self.neck)
+        return self.backbone(image if self.transform is None else self.transform(image))
+
     def features(self, image: Tensor) -> Tensor | list[Tensor]:
         """What the head reads."""
-        maps = self.backbone(image if self.transform is None else self.transform(image))
+        maps = self.maps(image)
         return maps if self.neck is None else self.neck(maps)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:

@@ -1,6 +1,7 @@
 """Public ImageNet weights: safetensors files with the names of torchvision and timm."""
 
 import logging
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,46 @@ from paddle import nn
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+import taskkit
 from taskkit import UserError
 
 log = logging.getLogger("taskkit")
 
 _KEY = "Architecture.Backbone.pretrained"
 _WITHOUT = f"To train from scratch, add -o {_KEY}=null"
-_HUB, _FILE, _TIMEOUT = "hf://", "model.safetensors", 10
 _RENAMED = {"running_mean": "_mean", "running_var": "_variance"}
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The record of a published file. `mean` and `std` are of RGB values from 0 to 1."""
+
+    address: str
+    revision: str
+    sha256: str
+    licence: str
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+    def fetch(self) -> Path:
+        return taskkit.fetch(f"{self.address}@{self.revision}", self.sha256)
+
+
+_RECORDS = (
+    Weights(
+        "hf://timm/resnet18.a1_in1k",
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+        "Apache-2.0",
+    ),
+    Weights(
+        "hf://timm/resnet50.a1_in1k",
+        "767268603ca0cb0bfe326fa87277f19c419566ef",
+        "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+        "Apache-2.0",
+    ),
+)
+PUBLISHED = {record.address: record for record in _RECORDS}
 
 
 def load_into(backbone: nn.Layer, source: str, name: str, unused: tuple[str, ...]) -> None:
@@ -35,18 +68,23 @@ def load_into(backbone: nn.Layer, source: str, name: str, unused: tuple[str, ...
         )
     for key, tensor in live.items():
         tensor.set_value(found[key].astype(np.float32))
-    log.info(
-        f"Loaded from {source}: all {len(live)} tensors of the {name} backbone. "
-        "ImageNet weights expect RGB images with NormalizeImage's default mean and std."
-    )
+    expects = "ImageNet weights expect RGB images with NormalizeImage's default mean and std."
+    if known := PUBLISHED.get(source):
+        expects = f"They expect RGB with mean {known.mean} and std {known.std} ({known.licence})."
+    log.info(f"Loaded from {source}: all {len(live)} tensors of the {name} backbone. {expects}")
 
 
 def read(source: str) -> dict[str, np.ndarray]:
-    """The tensors of `hf://owner/model` or a local file, under Paddle's names."""
-    path = _download(source) if source.startswith(_HUB) else Path(source).expanduser()
+    """The tensors at an address or in a local file, under Paddle's names."""
+    path = Path(source).expanduser()
+    if "://" in source:
+        try:
+            path = PUBLISHED[source].fetch() if source in PUBLISHED else taskkit.fetch(source)
+        except UserError as error:
+            raise UserError(f"{_KEY}: {error} {_WITHOUT}") from None
     if not path.is_file():
         raise UserError(
-            f"{_KEY}: {path} is not a file. Name a .safetensors file or {_HUB}owner/model. "
+            f"{_KEY}: {path} is not a file. Name a .safetensors file or hf://owner/model. "
             f"{_WITHOUT}"
         )
     try:
@@ -62,23 +100,3 @@ def read(source: str) -> dict[str, np.ndarray]:
         if kind != "num_batches_tracked":
             converted[layer + dot + _RENAMED.get(kind, kind)] = array
     return converted
-
-
-def _download(source: str) -> Path:
-    import huggingface_hub as hub
-
-    repository = source.removeprefix(_HUB)
-    try:
-        cached = hub.try_to_load_from_cache(repository, _FILE)
-        if isinstance(cached, str):
-            return Path(cached)
-        # The download alone would retry an unreachable hub for minutes.
-        hub.get_hf_file_metadata(hub.hf_hub_url(repository, _FILE), timeout=_TIMEOUT)
-        log.info(f"Downloading {source}")
-        return Path(hub.hf_hub_download(repository, _FILE))
-    except Exception as error:  # the hub's HTTP library, and so its errors, vary by version
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise UserError(
-            f"{_KEY}: cannot fetch {source} ({reason}). Check the name and the connection, or "
-            f"set the key to a local copy of its {_FILE}. {_WITHOUT}"
-        ) from None

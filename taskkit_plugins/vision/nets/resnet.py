@@ -5,6 +5,7 @@ from typing import Literal
 from paddle import Tensor, nn
 
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets.backbone import Backbone, run_stages
 from taskkit_plugins.vision.nets.pretrained import load_into
 
 DEPTHS = {
@@ -17,32 +18,9 @@ DEPTHS = {
 }
 
 
-class Residual(nn.Layer):
-    """The block of PaddleOCR's ResNets: `conv0`, `conv1` and so on in turn, added to `short`."""
-
-    def __init__(self, convs: list[nn.Layer], short: nn.Layer) -> None:
-        super().__init__()
-        self._count = len(convs)
-        for index, conv in enumerate(convs):
-            self.add_sublayer(f"conv{index}", conv)
-        self.short = short
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = x
-        for index in range(self._count):
-            y = getattr(self, f"conv{index}")(y)
-        return fast.activate(y + self.short(x), "relu")
-
-
 def _conv(channels: int, out: int, kernel: int, stride: int = 1, dilation: int = 1) -> fast.Conv2D:
     padding = dilation * (kernel // 2)
     return fast.Conv2D(channels, out, kernel, stride, padding, dilation, bias_attr=False)
-
-
-def _shortcut(channels: int, out: int, stride: int) -> nn.Layer:
-    if stride == 1 and channels == out:
-        return nn.Identity()
-    return nn.Sequential(_conv(channels, out, 1, stride), fast.BatchNorm2D(out))
 
 
 def _freeze(part: nn.Layer) -> None:
@@ -53,44 +31,41 @@ def _freeze(part: nn.Layer) -> None:
             layer._use_global_stats = True
 
 
-class _BasicBlock(nn.Layer):
-    expansion = 1
+class _Block(nn.Layer):
+    """Normalised convolutions, each given by `_conv`'s arguments, added to a shortcut."""
 
-    def __init__(self, channels: int, width: int, stride: int, dilations: tuple[int, int]) -> None:
+    def __init__(self, stride: int, *convs: tuple[int, ...]) -> None:
         super().__init__()
-        self.conv1 = _conv(channels, width, 3, stride, dilations[0])
-        self.bn1 = fast.BatchNorm2D(width, "relu")
-        self.conv2 = _conv(width, width, 3, dilation=dilations[1])
-        self.bn2 = fast.BatchNorm2D(width)
-        self.downsample = _shortcut(channels, width, stride)
+        self._count, channels, out = len(convs), convs[0][0], convs[-1][1]
+        for number, conv in enumerate(convs, 1):
+            self.add_sublayer(f"conv{number}", _conv(*conv))
+            act: fast.Activation = "relu" if number < len(convs) else None
+            self.add_sublayer(f"bn{number}", fast.BatchNorm2D(conv[1], act))
+        self.downsample: nn.Layer = nn.Identity()
+        if stride > 1 or channels != out:
+            self.downsample = nn.Sequential(_conv(channels, out, 1, stride), fast.BatchNorm2D(out))
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.bn2(self.conv2(self.bn1(self.conv1(x))))
+        y = x
+        for number in range(1, self._count + 1):
+            y = getattr(self, f"bn{number}")(getattr(self, f"conv{number}")(y))
         return fast.activate(y + self.downsample(x), "relu")
 
 
-class _Bottleneck(nn.Layer):
-    expansion = 4
-
-    def __init__(self, channels: int, width: int, stride: int, dilations: tuple[int, int]) -> None:
-        super().__init__()
-        self.conv1 = _conv(channels, width, 1)
-        self.bn1 = fast.BatchNorm2D(width, "relu")
-        self.conv2 = _conv(width, width, 3, stride, dilations[0])
-        self.bn2 = fast.BatchNorm2D(width, "relu")
-        self.conv3 = _conv(width, 4 * width, 1)
-        self.bn3 = fast.BatchNorm2D(4 * width)
-        self.downsample = _shortcut(channels, 4 * width, stride)
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = self.bn3(self.conv3(self.bn2(self.conv2(self.bn1(self.conv1(x))))))
-        return fast.activate(y + self.downsample(x), "relu")
+def _basic(channels: int, out: int, stride: int, dilations: tuple[int, int]) -> _Block:
+    return _Block(stride, (channels, out, 3, stride, dilations[0]), (out, out, 3, 1, dilations[1]))
 
 
-class ResNet(nn.Layer):
+def _bottleneck(channels: int, out: int, stride: int, dilations: tuple[int, int]) -> _Block:
+    width = out // 4
+    middle = width, width, 3, stride, dilations[0]
+    return _Block(stride, (channels, width, 1), middle, (width, out, 1))
+
+
+class ResNet(Backbone):
     """The maps of the first `stages`, at strides 4 to 32. Past `output_stride`, they dilate.
 
-    `pretrained` is `hf://owner/model` or a safetensors file. Only a new run reads it.
+    `pretrained` is `hf://owner/model`, a URL or a safetensors file. Only a new run reads it.
     The stem and the first `frozen_stages` stages then keep those weights, which saves their
     backward pass. Without `pretrained` nothing is frozen, as it would stay random.
     """
@@ -107,37 +82,32 @@ class ResNet(nn.Layer):
     ) -> None:
         super().__init__()
         self.depth, self.pretrained = layers, pretrained
-        block = _Bottleneck if layers == 50 else _BasicBlock
+        block, first = (_bottleneck, 256) if layers == 50 else (_basic, 64)
         self.conv1 = _conv(in_channels, 64, 7, 2)
         self.bn1 = fast.BatchNorm2D(64, "relu")
         self.maxpool = fast.MaxPool2D(3, 2, 1)
-        self.out_channels: list[int] = []
+        self.channels = [first << index for index in range(stages)]
+        self.strides = [min(4 << index, output_stride) for index in range(stages)]
         channels, dilation = 64, 1
-        for index, depth in enumerate(DEPTHS[layers][:stages]):
-            width, before = 64 * 2**index, dilation
-            dilation = max(1, 4 * 2**index // output_stride)
+        for index, (out, depth) in enumerate(zip(self.channels, DEPTHS[layers], strict=False)):
+            before, dilation = dilation, (4 << index) // self.strides[index]
             stride = 2 if index > 0 and dilation == before else 1
-            blocks = [block(channels, width, stride, (before, dilation))]
-            channels = width * block.expansion
-            blocks += [block(channels, width, 1, (dilation, dilation)) for _ in range(depth - 1)]
+            blocks = [block(channels, out, stride, (before, dilation))]
+            blocks += [block(out, out, 1, (dilation, dilation)) for _ in range(depth - 1)]
             self.add_sublayer(f"layer{index + 1}", nn.Sequential(*blocks))
-            self.out_channels.append(channels)
+            channels = out
         if pretrained and frozen_stages:
             for part in (self.conv1, self.bn1, *self._stages()[:frozen_stages]):
                 _freeze(part)
 
     def _stages(self) -> list[nn.Layer]:
-        return [getattr(self, f"layer{index + 1}") for index in range(len(self.out_channels))]
+        return [getattr(self, f"layer{index + 1}") for index in range(len(self.channels))]
 
     def forward(self, x: Tensor) -> list[Tensor]:
         x = self.maxpool(self.bn1(self.conv1(x)))
-        maps = []
-        for stage in self._stages():
-            x = stage(x)
-            maps.append(x)
-        return maps
+        return run_stages(x, [[stage] for stage in self._stages()])
 
     def load_pretrained(self) -> None:
         if self.pretrained:
-            later = (f"layer{index + 1}." for index in range(len(self.out_channels), 4))
+            later = (f"layer{index + 1}." for index in range(len(self.channels), 4))
             load_into(self, self.pretrained, f"ResNet-{self.depth}", ("fc.", *later))

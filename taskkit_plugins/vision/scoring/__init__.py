@@ -1,22 +1,10 @@
 """What the metrics and reports of image tasks share."""
 
-from taskkit_plugins.vision.scoring.confusion_matrix import (
-    class_scores,
-    confusion,
-    named_scores,
-    render,
-)
-from taskkit_plugins.vision.scoring.matching import match_regions, normalise
-from taskkit_plugins.vision.scoring.report import THRESHOLDS, detection_facts, picture_of
+from .confusion_matrix import class_scores, confusion, named_scores, render
+from .matching import match_regions, normalise
+from .report import THRESHOLDS, detection_facts, picture_of
 
 __all__ = [
-    "THRESHOLDS",
-    "class_scores",
-    "confusion",
-    "detection_facts",
-    "match_regions",
-    "named_scores",
-    "normalise",
-    "picture_of",
-    "render",
-]
+    "THRESHOLDS", "class_scores", "confusion", "detection_facts", "match_regions", "named_scores",
+    "normalise", "picture_of", "render",
+]  # fmt: skip

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from taskkit import UserError
-from taskkit_plugins.vision.arguments import Within, require_empty
+from taskkit_plugins.arguments import Within, require_empty
 
 
 def synth(argv: list[str]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from taskkit import Sample, Shared
+from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.synth import effects
 from taskkit_plugins.vision.synth.fonts import EM, Ink
 from taskkit_plugins.vision.synth.text import Pixels, Share
@@ -75,7 +76,7 @@ class SyntheticPages:
         """Unevenly lit paper, with rules and shapes that are not text."""
         height, width = self.size
         light = np.array([random.uniform(-22, 22) for _ in range(9)]).reshape(3, 3, 1)
-        image = cv2.resize(np.clip(light + paper, 0, 255).astype(np.uint8), (width, height))
+        image = resize(np.clip(light + paper, 0, 255).astype(np.uint8), (height, width))
         for _ in range(random.randint(0, 5)):
             (x, y), end = ((random.randrange(width), random.randrange(height)) for _ in range(2))
             shade = np.add(paper, random.uniform(-35, 35)).tolist()

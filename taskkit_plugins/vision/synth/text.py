@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from taskkit import Sample, Shared
+from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.synth import effects
 from taskkit_plugins.vision.synth.fonts import EM, Font
 from taskkit_plugins.vision.synth.writer import Writer
@@ -82,7 +83,7 @@ class SyntheticText:
         mask = effects.wear(self._frame(text, font, random), random, self.degrade)
         height = random.randint(*self.height)
         width = max(2, round(mask.shape[1] * height / len(mask) * random.uniform(0.85, 1.15)))
-        mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_AREA)
+        mask = resize(mask, (height, width), "area")
         paper = effects.paper_colour(random, self.colour)
         ink = effects.ink_colour(random, paper, self.colour)
         planes = [

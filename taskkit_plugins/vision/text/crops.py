@@ -3,12 +3,11 @@
 import logging
 from typing import Annotated
 
-import cv2
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import BadSample, Builder, Kind, Problems, Sample
-from taskkit_plugins.vision.geometry import crop_polygon
+from taskkit_plugins.vision.geometry import crop_polygon, resize
 from taskkit_plugins.vision.images import decode, probe
 from taskkit_plugins.vision.labels.regions import DONT_CARE, parse_regions
 from taskkit_plugins.vision.labels.samples import source_of, take_notes
@@ -86,8 +85,8 @@ class TextCrops:
     def _cut(self, image: np.ndarray, polygon: np.ndarray) -> np.ndarray:
         crop = crop_polygon(image, polygon, self.margin)
         if len(crop) > self.max_height:
-            size = max(1, crop.shape[1] * self.max_height // len(crop)), self.max_height
-            crop = cv2.resize(crop, size, interpolation=cv2.INTER_AREA)
+            size = self.max_height, max(1, crop.shape[1] * self.max_height // len(crop))
+            crop = resize(crop, size, "area")
         return crop
 
     def digest(self) -> str:

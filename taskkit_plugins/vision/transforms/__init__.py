@@ -1,28 +1,14 @@
-"""Transforms for any image task."""
+"""Transforms for any image task, and what to build others on."""
 
-from taskkit_plugins.vision.transforms.augment import (
-    FILL,
-    Augmentation,
-    PositiveShare,
-    RandomDistort,
-    RandomFlip,
-    Share,
-)
-from taskkit_plugins.vision.transforms.pixels import DecodeImage, NormalizeImage, ToCHWImage
-from taskkit_plugins.vision.transforms.text_augment import JitterBox, RecAug
-from taskkit_plugins.vision.transforms.text_resize import RecResizeImg
+from .base import Geometric, PositiveShare, Share, happens
+from .colour import RandomDistort
+from .geometric import RandomCrop, RandomFlip, RandomWarp, ResizeToFit
+from .pixels import DecodeImage, NormalizeImage, ToCHWImage
+from .text_augment import JitterBox, RecAug
+from .text_resize import RecResizeImg
 
 __all__ = [
-    "Augmentation",
-    "DecodeImage",
-    "FILL",
-    "JitterBox",
-    "NormalizeImage",
-    "PositiveShare",
-    "RandomDistort",
-    "RandomFlip",
-    "RecAug",
-    "RecResizeImg",
-    "Share",
-    "ToCHWImage",
-]
+    "DecodeImage", "Geometric", "JitterBox", "NormalizeImage", "PositiveShare", "RandomCrop",
+    "RandomDistort", "RandomFlip", "RandomWarp", "RecAug", "RecResizeImg", "ResizeToFit", "Share",
+    "ToCHWImage", "happens",
+]  # fmt: skip

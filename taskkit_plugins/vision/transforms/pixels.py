@@ -1,5 +1,7 @@
 """The transforms that every image task starts and ends with."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -7,30 +9,25 @@ import cv2
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
-from taskkit import Context, Sample, UserError
+from taskkit import Context, Sample, Transform, UserError
 from taskkit_plugins.vision.images import decode, image_of
 
 
-class DecodeImage:
+@dataclass
+class DecodeImage(Transform):
     """Turns `image` into a uint8 array of three channels.
 
     Each loading process keeps up to `cache_mb` of decoded files, which pays when small crops are
     cut from a few large pages.
     """
 
+    img_mode: Literal["BGR", "RGB", "GRAY"] = "RGB"
+    channel_first: bool = False
+    ignore_orientation: bool = False
+    cache_mb: NonNegativeInt = 0
     decodes = True
 
-    def __init__(
-        self,
-        img_mode: Literal["BGR", "RGB", "GRAY"] = "RGB",
-        channel_first: bool = False,
-        ignore_orientation: bool = False,
-        cache_mb: NonNegativeInt = 0,
-    ) -> None:
-        self.img_mode = img_mode
-        self.channel_first = channel_first
-        self.ignore_orientation = ignore_orientation
-        self.cache_mb = cache_mb
+    def __post_init__(self) -> None:
         self._cache: dict[Path, np.ndarray] = {}
         self._cached_bytes = 0
 
@@ -65,7 +62,7 @@ class ToCHWImage:
         return {**sample, "image": np.ascontiguousarray(sample["image"].transpose(2, 0, 1))}
 
 
-class NormalizeImage:
+class NormalizeImage(Transform):
     """`(image * scale - mean) / std`, as float32. `order` says where the channels are."""
 
     def __init__(
@@ -79,6 +76,7 @@ class NormalizeImage:
             raise UserError("mean and std need one value per channel each.")
         self.gain = (scale / np.array(std)).astype(np.float32)
         self.offset = (-np.array(mean) / np.array(std)).astype(np.float32)
+        self._tables = np.arange(256, dtype=np.float32) * self.gain[:, None] + self.offset[:, None]
         self.channel_axis = 0 if order == "chw" else 2
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
@@ -87,25 +85,23 @@ class NormalizeImage:
 
     def planes(self, sample: Sample, ctx: Context) -> Sample:
         """The same with the channels first, which is the quick way to compute it."""
-        image = np.moveaxis(sample["image"], self.channel_axis, 0)
+        image = sample["image"].transpose(2, 0, 1) if self.channel_axis else sample["image"]
         if len(image) != len(self.gain):
             raise UserError(
                 f"NormalizeImage has {len(self.gain)} means for an image of shape "
                 f"{list(sample['image'].shape)}. Check its order (hwc or chw) and mean."
             )
-        planes = image.astype(np.float32, order="C")
-        planes *= self.gain[:, None, None]
-        planes += self.offset[:, None, None]
+        planes = np.empty(image.shape, np.float32)
+        if image.dtype == np.uint8 and self.channel_axis:
+            for plane, levels, table in zip(
+                planes, cv2.split(sample["image"]), self._tables, strict=True
+            ):
+                cv2.LUT(levels, table, plane)
+        else:
+            planes[:] = (
+                image.astype(np.float32) * self.gain[:, None, None] + self.offset[:, None, None]
+            )
         return {**sample, "image": planes}
 
-    def fuse(self, following: object) -> "_NormalizeToCHW | None":
-        fits = type(following) is ToCHWImage and self.channel_axis == 2
-        return _NormalizeToCHW(self) if fits else None
-
-
-class _NormalizeToCHW:
-    def __init__(self, normalize: NormalizeImage) -> None:
-        self.normalize = normalize
-
-    def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        return self.normalize.planes(sample, ctx)
+    def fuse(self, following: object) -> Callable[[Sample, Context], Sample] | None:
+        return self.planes if type(following) is ToCHWImage and self.channel_axis == 2 else None

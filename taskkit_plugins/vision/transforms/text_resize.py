@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import BadSample, Context, Sample, Shared, UserError
+from taskkit_plugins.vision.geometry import resize
 
 MAX_WIDTH = 1 << 16
 
@@ -54,7 +55,7 @@ class RecResizeImg:
         filled = min(natural, width) if self.padding else width
         if channels == 1:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        resized = cv2.resize(image, (filled, height)).reshape(height, filled, channels)
+        resized = resize(image, (height, filled), "linear").reshape(height, filled, channels)
         planes = np.zeros((channels, height, width), np.float32)
         planes[..., :filled] = resized.transpose(2, 0, 1) * np.float32(2 / 255) - 1
         return {**sample, "image": planes, "valid_ratio": filled / width}

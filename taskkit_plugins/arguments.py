@@ -1,4 +1,4 @@
-"""Checks of command-line arguments."""
+"""Checks of the arguments of the `ocr` and `synth` commands."""
 
 import argparse
 from pathlib import Path

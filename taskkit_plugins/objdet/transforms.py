@@ -1,0 +1,107 @@
+"""Augmenting and resizing an image together with its boxes."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+import cv2
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from taskkit import Context, Sample, Shared, UserError
+from taskkit_plugins.vision import transforms
+from taskkit_plugins.vision.geometry import Affine, warp
+from taskkit_plugins.vision.transforms import Geometric, Share, happens
+
+IMAGE_SIZE = transforms.ResizeToFit.image_size
+_NEEDS = {"boxes": "BoxLabelEncode"}
+
+
+class RandomCrop(transforms.RandomCrop):
+    __doc__, needs = transforms.RandomCrop.__doc__, _NEEDS
+
+
+class RandomFlip(transforms.RandomFlip):
+    __doc__, needs = transforms.RandomFlip.__doc__, _NEEDS
+
+
+class ResizeToFit(transforms.ResizeToFit):
+    __doc__, needs, scored_in_source = transforms.ResizeToFit.__doc__, _NEEDS, False
+
+
+@dataclass
+class RandomExpand(Geometric):
+    """Zooms out by up to `ratio`. The image shrinks onto a plain canvas of its own size, which
+    spares the memory of a larger one."""
+
+    ratio: Annotated[float, Field(ge=1)] = 2.0
+    prob: Share = 0.5
+    skip_in_prediction, needs = True, _NEEDS
+
+    def plan(self, affine: Affine, sample: Sample, ctx: Context) -> Affine:
+        if not happens(self, sample, ctx):
+            return affine
+        small = affine.scale(1 / ctx.rng.uniform(1, self.ratio))
+        top, left = ctx.rng.integers(np.subtract(affine.size, small.size) + 1).tolist()
+        return small.crop(-left, -top, affine.size)
+
+
+@dataclass
+class Mixup:
+    """Blends in another image, with a weight from Beta(`alpha`, `alpha`), and keeps the objects
+    of both. It stops for the last `off_epochs`, or the last `off_ratio` of the run."""
+
+    alpha: PositiveFloat = 16.0
+    off_epochs: NonNegativeFloat | None = None
+    off_ratio: Share | None = None
+    prob: Share = 0.5
+    skip_in_prediction = True
+
+    def __post_init__(self) -> None:
+        if self.off_epochs is not None and self.off_ratio is not None:
+            raise UserError("off_epochs and off_ratio are both set; set one of them to null.")
+
+    def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        if "boxes" not in sample:
+            raise UserError("List DecodeImage and BoxLabelEncode before Mixup.")
+        end = ctx.epochs * (1 - (self.off_ratio or 0)) - (self.off_epochs or 0)
+        if not happens(self, sample, ctx) or ctx.epoch >= end:
+            return sample
+        other, weight = ctx.other(), ctx.rng.beta(self.alpha, self.alpha)
+        images = sample["image"], other["image"]
+        size = tuple(np.maximum(*(image.shape[:2] for image in images)).tolist())
+        first, second = (
+            Affine(x.shape[:2]).crop(0, 0, size).image(x, Geometric.fill) for x in images
+        )
+        joined = {
+            k: np.concatenate([sample[k], other[k]]) for k in ("boxes", "class_ids", "ignored")
+        }
+        return {**sample, **joined, "image": cv2.addWeighted(first, weight, second, 1 - weight, 0)}
+
+
+class BatchRandomResize:
+    """Draws one long side for the batch, within `scale` times `image_size` and a multiple of
+    `step`. Takes normalised images with the channels first, and pads them to one shape."""
+
+    skip_in_prediction = True
+
+    def __init__(
+        self,
+        image_size: Shared[PositiveInt] = IMAGE_SIZE,
+        scale: tuple[PositiveFloat, PositiveFloat] = (0.8, 1.2),
+        step: PositiveInt = 16,
+    ) -> None:
+        low, high = sorted(max(1, round(image_size * factor / step)) for factor in scale)
+        self.sides, self.step = np.arange(low, high + 1) * step, step
+
+    def __call__(self, samples: list[Sample], ctx: Context) -> list[Sample]:
+        if ctx.mode == "eval" or any(len(sample["image"]) != 3 for sample in samples):
+            raise UserError("BatchRandomResize belongs in Train only, with ToCHWImage before it.")
+        side, sizes = int(ctx.rng.choice(self.sides)), [s["image"].shape[1:] for s in samples]
+        maps = [Affine(size).scale(side / max(size)) for size in sizes]
+        size = -(-np.max([affine.size for affine in maps], axis=0) // self.step) * self.step
+        canvas, scaled = np.zeros((len(samples), 3, *size), np.float32), []
+        for sample, affine, planes in zip(samples, maps, canvas, strict=True):
+            moved = warp({**sample, "image": cv2.merge(list(sample["image"]))}, affine)
+            planes[:, : affine.size[0], : affine.size[1]] = moved["image"].transpose(2, 0, 1)
+            scaled.append({**moved, "image": planes})
+        return scaled
