@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING, Any
 from taskkit import logs, runtime
 from taskkit.checking.findings import Findings
 from taskkit.compress.prune.choice import CRITERIA
-from taskkit.config.layers import ConfigLike, Overrides, parse_overrides, read_config
+from taskkit.config.layers import ConfigLike, Overrides, of_sections, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
 from taskkit.errors import UserError, near
-from taskkit.inference.engines import GRAPHS
-from taskkit.inference.stored import ModelLike, open_stored, origin_of, read_run_config
+from taskkit.inference.predictor import Predictor
+from taskkit.inference.scoring import Scorer
+from taskkit.inference.splits import choose_split
+from taskkit.inference.stored import open_stored, origin_of
+from taskkit.model.locate import ModelLike, read_run_config
+from taskkit.model.manifest import GRAPH_FILES
 from taskkit.report.files import Files, PathLike
 from taskkit.requirements import require_for_onnx, require_paddle
 from taskkit.training.launch import launch, remove_environment_logs
@@ -22,7 +26,6 @@ from taskkit.training.launch import launch, remove_environment_logs
 if TYPE_CHECKING:
     from taskkit.compress.prune.run import Pruned
     from taskkit.exporting.export import Export
-    from taskkit.inference.predictor import Predictor
     from taskkit.training.run import Run
 
 
@@ -85,7 +88,7 @@ def evaluate(
     report: PathLike | None = None,
     details: PathLike | None = None,
 ) -> dict[str, float]:
-    """The metrics of a model, and the count of `samples`. For `model` and `config`, see `load`.
+    """Score a model: its metrics and the count of `samples`. For `model` and `config`, see `load`.
 
     `report` names an HTML page to write, and `details` a JSON Lines file with a line per sample.
     """
@@ -98,10 +101,13 @@ def evaluate(
         )
     parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
+    chosen, name = choose_split(stored, data, split, parsed)
+    if files is None:
+        return Scorer(stored.job).score_split(stored.network(), chosen)
 
-    from taskkit.inference.evaluation import score_stored
+    from taskkit.report.run import score_and_report
 
-    return score_stored(stored, data, split, parsed, files)
+    return score_and_report(stored, chosen, name, split, files)
 
 
 def load(
@@ -111,18 +117,16 @@ def load(
     overrides: Overrides = None,
     allow_imports: bool = False,
 ) -> Predictor:
-    """Open a run folder (its best weights), a checkpoint or an export folder, to `predict` with it.
+    """Open a model, to `predict` with it.
 
+    `model` is a run folder (its best weights), a checkpoint, an export folder, a config, or the
+    address of a checkpoint, as `fetch` takes it.
     With only `config`, the model is its `Global.checkpoints`, else its newest run, else its
     `Global.pretrained_model`. With neither, it is the most recent run under `output/`.
     A checkpoint's `module:Class` components are imported only if `allow_imports` is set.
     """
     _start(needs_paddle=False)
-    stored = open_stored(model, config, parse_overrides(overrides), allow_imports)
-
-    from taskkit.inference.predictor import Predictor
-
-    return Predictor(stored)
+    return Predictor(open_stored(model, config, parse_overrides(overrides), allow_imports))
 
 
 def export(
@@ -144,21 +148,31 @@ def export(
     With `int8` it is calibrated on the training data, and judged by the metric.
     """
     _start()
-    if format not in GRAPHS:
-        raise UserError(f"--format {format}: no such format; {near(format, GRAPHS)}")
-    if format == "onnx":
-        require_for_onnx("paddle2onnx")
-        require_for_onnx("onnx")
-        require_for_onnx("onnxruntime")
+    if format not in GRAPH_FILES:
+        raise UserError(f"--format {format}: no such format; {near(format, GRAPH_FILES)}")
+    for module in ("paddle2onnx", "onnx", "onnxruntime") if format == "onnx" else ():
+        require_for_onnx(module)
     # A GPU may round to fewer bits, which would hide a fault or pass for one.
     parsed = parse_overrides(overrides) | {"Global.device": "cpu"}
     stored = open_stored(model, config, parsed, allow_imports)
-    if stored.exported:
+    if stored.path.is_dir():
         raise UserError(f"{stored.path} is an export already. Name a run folder or a checkpoint.")
+    if "Quantization.ranges" in parsed:
+        raise UserError("-o Quantization.ranges is for `taskkit train`. Leave it out here.")
+    arguments = stored, Path(out).expanduser(), format, data, parsed, fixed_shape
+    if int8 or stored.card.edits_of("quantize"):
+        if format != "onnx":
+            cause = "--int8" if int8 else f"{stored.path} is quantisation-aware"
+            raise UserError(f"{cause}: int8 is written only as ONNX. Leave out --format {format}.")
+        from taskkit.compress.int8.export import Int8Exporter
 
-    from taskkit.exporting.export import export_stored
+        return Int8Exporter(*arguments).run()
+    if any(of_sections(parsed, "Quantization").values()):
+        raise UserError("-o Quantization does nothing to a float export. Add --int8.")
 
-    return export_stored(stored, Path(out).expanduser(), format, data, parsed, fixed_shape, int8)
+    from taskkit.exporting.export import Exporter
+
+    return Exporter(*arguments).run()
 
 
 def prune(
@@ -184,9 +198,9 @@ def prune(
         raise UserError(f"--criterion {criterion}: no such criterion; {near(criterion, CRITERIA)}")
     parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
-    if stored.exported:
+    if stored.path.is_dir():
         raise UserError(f"{stored.path} is an export. Prune its checkpoint, then export that.")
-    if any(edit["kind"] == "quantize" for edit in stored.job.edits):
+    if stored.card.edits_of("quantize"):
         raise UserError(f"{stored.path} is quantised. Prune the float model, then quantise that.")
 
     from taskkit.compress.prune.run import prune_stored
@@ -195,7 +209,7 @@ def prune(
 
 
 def _start(needs_paddle: bool = True) -> None:
-    """Paddle may be imported only after this."""
+    """Set up the log and the runtime. Paddle may be imported only after this."""
     logs.log_to_stderr()
     remove_environment_logs()
     if needs_paddle:

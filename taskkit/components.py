@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from inspect import isfunction
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, TypeVar
 
@@ -141,6 +142,32 @@ class Callback:
     def on_end(self) -> None: ...
 
 
+class Method:
+    """Changes a training run: it may edit the network, freeze parts of it, or add to the loss."""
+
+    frozen: Sequence[str] = ()
+    """Parts of the network that are not trained, as in `Optimizer.freeze`."""
+
+    def edit_network(self, model: Any, job: Any) -> Node | None:
+        """Change the network of a new run, which has its pretrained weights by now.
+
+        If its structure changed, return the JSON that `replay_edit` needs to do the same.
+        Of `job`, the `config`, `derived` and `task` are public.
+        """
+        return None
+
+    @staticmethod
+    def replay_edit(model: Any, edit: Node) -> None:
+        """Repeat an edit on a new network, before a checkpoint's weights load into it."""
+
+    def extra_losses(self, model: Any, outputs: dict[str, Any], batch: Batch) -> dict[str, Any]:
+        """Return scalar tensors to add to the loss. Each is logged under its name."""
+        return {}
+
+    def after_step(self, model: Any) -> None:
+        """Called on every rank, after each update of the weights."""
+
+
 _BASES = {
     "dataset": DatasetBase,
     "transform": Transform,
@@ -150,6 +177,7 @@ _BASES = {
     "postprocess": PostProcess,
     "metric": Metric,
     "callback": Callback,
+    "method": Method,
 }
 OPTIONAL = {
     kind: {name: default for name, default in vars(base).items() if not name.startswith("_")}
@@ -162,4 +190,4 @@ _DEFAULTS = {name: default for names in OPTIONAL.values() for name, default in n
 def optional(component: Any, name: str) -> Any:
     """Read an optional attribute of any component, or else its base class's default."""
     default = _DEFAULTS[name]
-    return getattr(component, name, partial(default, component) if callable(default) else default)
+    return getattr(component, name, partial(default, component) if isfunction(default) else default)

@@ -45,3 +45,9 @@ def near(name: str, known: Iterable[str]) -> str:
     if close := get_close_matches(name.lower(), names, n=1, cutoff=0.7):
         return f"did you mean {names[close[0]]}?"
     return f"known: {', '.join(names.values()) or 'none'}"
+
+
+def gist(error: object) -> str:
+    """The end of a library's message, where the cause is, on one line."""
+    text = " ".join(str(error).split())
+    return text if len(text) <= 400 else f"...{text[-400:]}"

@@ -1,21 +1,62 @@
-"""Fill a new or empty folder with everything, or with nothing."""
+"""Write a file or fill a folder with everything, or with nothing."""
 
 import os
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from taskkit.errors import UserError
 
+TEMPORARY = ".partial"
+RESUME = (
+    "What was saved before is intact. Make room or fix the folder, then continue with --resume."
+)
+
+
+def write_atomically(path: Path, chunks: Iterable[bytes], remedy: str = RESUME) -> None:
+    """Write a file that, whatever happens, holds either its old content or all of the new."""
+    temporary = path.with_name(path.name + TEMPORARY)
+    try:
+        with temporary.open("wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path} ({error.strerror}). {remedy}") from None
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def require_writable(path: Path, flag: str) -> None:
+    """Refuse a place where no file can be made, before the work that would fill it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+        path.exists()  # its name may be too long
+    except OSError as error:
+        raise UserError(
+            f"{flag} {path}: cannot write there ({error.strerror}). Choose another place."
+        ) from None
+
+
+def unused_name(stem: str, taken: set[str]) -> str:
+    """Number `stem` until it differs from all of `taken` in more than case, and add it there."""
+    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
+    name = next(name for name in names if name.casefold() not in taken)
+    taken.add(name.casefold())
+    return name
+
 
 @contextmanager
 def staging(out: Path, flag: str, last: str = "") -> Iterator[Path]:
-    """A hidden folder whose files move into `out` if all goes well, the one named `last` last."""
-    made, hidden = (
-        [path for path in (out, *out.parents) if not os.path.lexists(path)],
-        out / ".unfinished",
-    )
+    """Give a hidden folder, whose files move into `out` if all goes well: `last` at the end."""
+    made = [path for path in (out, *out.parents) if not os.path.lexists(path)]
+    hidden = out / ".unfinished"
     try:
         with writing(out, flag):
             out.mkdir(parents=True, exist_ok=True)

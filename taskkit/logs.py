@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from logging.handlers import MemoryHandler
 from pathlib import Path
@@ -17,16 +17,39 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """With control characters escaped, so that no label or file name can steer a terminal."""
+    """Escape control characters, so that no label or file name can steer a terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def json_ready(record: dict[str, Any]) -> dict[str, Any]:
-    """JSON has no NaN, so an undefined score is null."""
-    return {
-        key: None if isinstance(value, float) and not math.isfinite(value) else value
-        for key, value in record.items()
-    }
+def json_ready(value: Any) -> Any:
+    """Convert a value to strict JSON, which has no NaN: an undefined score becomes null."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+@contextmanager
+def filtered(keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """Pass each record to `keep`, which may drop it, before any enclosing filter sees it."""
+    log.filters.insert(0, keep)
+    try:
+        yield
+    finally:
+        log.removeFilter(keep)
+
+
+@contextmanager
+def without_repeats() -> Iterator[None]:
+    """Say each thing once, in a command that opens a model and its data several times."""
+    said: dict[str, logging.LogRecord] = {}
+    with filtered(lambda record: said.setdefault(record.getMessage(), record) is record):
+        yield
 
 
 class _Formatter(logging.Formatter):

@@ -19,8 +19,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from taskkit import Batch, UserError, runtime
-from taskkit.inference.evaluation import choose_split, scoring
+from taskkit.inference.splits import choose_split
 from taskkit.inference.stored import open_stored
+from taskkit.model.manifest import Manifest
 
 WARM_UP = 4  # passes; an export opens a session for a size on its third call
 
@@ -39,14 +40,13 @@ class Row:
 def rows_of(model: str, data: str | None, count: int) -> Iterator[Row]:
     stored = open_stored(model, None, {"Global.device": "cpu"}, allow_imports=False)
     network = stored.network()
-    listed = scoring(choose_split(stored, data, None, {})[0], network)[1]
+    listed = choose_split(stored, data, None, {})[0].eval_batches(network.inputs)
     batches = [batch for number in range(min(count, len(listed))) for batch in listed(number)[0]]
     first = listed.samples.get(listed.indices[0])
     file = next((value for value in first.values() if isinstance(value, Path)), None)
-    if stored.exported:
-        header = stored.exported.header
-        engine = header["graph"] + (" int8" if header.get("int8") else "")
-        yield Row(model, engine, sum(header["files"].values()), network, batches, file)
+    if isinstance(card := stored.card, Manifest):
+        engine = card.graph + (" int8" if card.int8 else "")
+        yield Row(model, engine, sum(card.files.values()), network, batches, file)
         return
 
     def plainly(batch: Batch) -> object:

@@ -1,28 +1,28 @@
 """A few steps and an evaluation batch, to see that they work and how long the run will take."""
 
-import logging
 import statistics
 import time
 from itertools import islice
 from typing import Any
 
 from taskkit import runtime
+from taskkit.components import optional
 from taskkit.config.job import Job
-from taskkit.data.batches import EvalBatches, TrainBatches
+from taskkit.data.batches import TrainBatches
 from taskkit.inference import device
-from taskkit.inference.scoring import Scorer, outputs_for
+from taskkit.inference.engines import Layers
+from taskkit.inference.scoring import Scorer
+from taskkit.logs import filtered
 from taskkit.training.assembly import initial_state
 from taskkit.training.calendar import Calendar
 from taskkit.training.meter import Meter
 from taskkit.training.update import Updater
 
-log = logging.getLogger("taskkit")
-
 _MOST_STEPS, _ENOUGH_SECONDS = 8, 2.0
 
 
 def try_training(job: Job, batches: TrainBatches, calendar: Calendar) -> dict[str, float]:
-    """The first step and the first evaluation pass compile kernels, so they are not timed."""
+    """Time a few steps and an evaluation. The first of each compiles kernels, so is left out."""
     state = initial_state(job, calendar)
     update, meter = Updater(job.settings, state, job.build("Loss"), None), Meter({}, 1)
     workers = runtime.workers(job.train.loader.num_workers, device.on_cpu())
@@ -57,22 +57,18 @@ def _overlapped(loading: float, computing: float, workers: int) -> float:
 
 
 def _evaluation(job: Job, model: Any) -> float:
-    """The seconds for the whole of the Eval set, judged from its first usable batch."""
+    """Estimate the seconds for the whole Eval set, from its first usable batch."""
     if not job.eval:
         return 0.0
-    size, scorer = job.eval.loader.batch_size_per_card, Scorer(job)
-    batches = EvalBatches(job.eval.samples, job.eval.pipeline("eval"), size, model.inputs)
+    batches, scorer = job.eval.eval_batches(model.inputs), Scorer(job)
     number = next((number for number in range(len(batches)) if batches(number)[0]), None)
     if number is None:
         return 0.0
     model.eval()
-    disabled, log.disabled = log.disabled, True  # warnings about an untrained network's output
-    try:
+    with filtered(lambda _: False):  # warnings about an untrained network's output
         for _ in range(2):
             started = time.perf_counter()
             for batch in batches(number)[0]:
-                outputs = outputs_for(scorer.postprocess, lambda b: device.infer(model, b), batch)
+                outputs = optional(scorer.postprocess, "infer")(Layers(model), batch)
                 scorer.summarize(scorer.measure(outputs, batch))
-    finally:
-        log.disabled = disabled
     return (time.perf_counter() - started) * len(batches)

@@ -9,9 +9,8 @@ from datetime import timedelta
 from typing import Literal
 
 from taskkit.errors import UserError, counted, listing
+from taskkit.logs import filtered
 from taskkit.problems import Problems
-
-log = logging.getLogger("taskkit")
 
 _WIDTH, _ROWS = 100, 30
 
@@ -62,13 +61,11 @@ class Findings:
                 note(Problem("warning", record.getMessage(), split))
             return record.levelno != logging.WARNING
 
-        log.filters.insert(0, divert)  # before that of an enclosing block
         try:
-            yield
+            with filtered(divert):
+                yield
         except UserError as error:
             note(Problem("error", str(error), split))
-        finally:
-            log.removeFilter(divert)
 
     def lines(self) -> Iterator[str]:
         if self.samples:

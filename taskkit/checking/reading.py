@@ -1,6 +1,5 @@
 """Every sample of a split through the real transforms, and through the task's own check."""
 
-import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -18,10 +17,9 @@ from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
 from taskkit.errors import BadSample, SkipSample, UserError
+from taskkit.logs import log
 from taskkit.problems import SHOWN, Problems, enforce
 from taskkit.training.sample_checks import indices_to_check, inspect
-
-log = logging.getLogger("taskkit")
 
 T = TypeVar("T")
 Sources = dict[bytes, str]

@@ -1,6 +1,5 @@
 """The stages of `check`, in order. Importing this module imports Paddle."""
 
-import logging
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import combinations, islice
@@ -12,7 +11,8 @@ from taskkit.checking.dry_run import try_training
 from taskkit.checking.findings import Findings
 from taskkit.checking.reading import Reader, Sources, read_split
 from taskkit.components import Sample, optional
-from taskkit.config.job import Job, Split, section
+from taskkit.config.job import Job, Split
+from taskkit.config.layers import section
 from taskkit.config.resolve import with_source
 from taskkit.data.batches import TrainBatches
 from taskkit.data.pipeline import KeepKeys, Pipeline
@@ -20,12 +20,11 @@ from taskkit.data.plan import Plan
 from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
 from taskkit.inference import device
+from taskkit.logs import log
 from taskkit.problems import Problems
 from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run, training_batches
 from taskkit.training.sample_checks import indices_to_check
-
-log = logging.getLogger("taskkit")
 
 _DRAWN, _DRAWN_BATCH = 24, 8
 _MOST_WORKERS, _WORTH_A_WORKER = 8, 200
@@ -35,7 +34,7 @@ def run_check(job: Job, stem: Path, findings: Findings) -> None:
     device.select(job.settings)
     job.log_inert_keys()
     with findings.noting("train"):
-        job.derive()  # first, as a dataset may take derived values
+        job = job.with_derived()  # first, as a dataset may take derived values
     underived = bool(findings.errors)
     splits = _open_splits(job, findings)
     if underived or "train" not in splits:
@@ -67,7 +66,7 @@ def run_check(job: Job, stem: Path, findings: Findings) -> None:
 
 def _open_splits(job: Job, findings: Findings) -> dict[str, Split]:
     named = {"train": job.train, "val": job.eval}
-    if test := section(section(job.config, "Test"), "dataset", "Test."):
+    if test := section(job.config, "Test.dataset"):
         named["test"] = job.split("Eval", with_source(job.config, "Eval", test)["Eval"])
     opened = {}
     for name, split in named.items():

@@ -4,9 +4,10 @@ import argparse
 import io
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 
-from taskkit.cli import check, commands, listing, new_plugin
+from taskkit.cli import commands, listing, new_plugin
 from taskkit.config.registry import installed, sole
 from taskkit.errors import UserError
 from taskkit.logs import log_to_stderr, printable
@@ -64,15 +65,15 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
     def command(name: str, run: object, text: str) -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(name, help=text, description=text, allow_abbrev=False)
-        subparser.set_defaults(run=run)
+        subparser.set_defaults(run=run or partial(commands.call, name))
         return subparser
 
-    train = command("train", commands.train, "train a model")
+    train = command("train", None, "train a model")
     _add_config(train, "a config file, or the name of a bundled one", required=True)
     train.add_argument("--data", metavar="DIR", help="train on the data set in this folder")
     train.add_argument("--resume", action="store_true", help="continue the config's newest run")
 
-    checker = command("check", check.check, "test data against a config, without training")
+    checker = command("check", commands.check, "test data against a config, without training")
     _add_config(checker, "a config file, or the name of a bundled one", required=True)
     checker.add_argument("--data", metavar="DIR", help="check the data set in this folder")
 
@@ -89,7 +90,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     predict.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
     predict.add_argument("--labels", metavar="DIR", help="write them as a new training set here")
 
-    export = command("export", commands.export, "convert a model for deployment, and verify it")
+    export = command("export", None, "convert a model for deployment, and verify it")
     _add_model(export, "a run folder or checkpoint (default: the most recent run)")
     export.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
     export.add_argument(
@@ -105,7 +106,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         help="take one sample at a time, of the one shape that the transforms give",
     )
 
-    prune = command("prune", commands.prune, "remove channels, to make a model smaller and faster")
+    prune = command("prune", None, "remove channels, to make a model smaller and faster")
     _add_model(prune, "a run folder or checkpoint (default: the most recent run)")
     prune.add_argument(
         "--flops", type=float, metavar="SHARE", required=True, help="to remove, such as 0.3"

@@ -3,7 +3,6 @@
 import json
 import textwrap
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
@@ -22,27 +21,18 @@ def show(arguments: Namespace) -> None:
 
 
 def _tasks() -> dict[str, Any]:
+    from taskkit.config.layers import configs_of
+
     tasks: dict[str, Any] = {}
     for name, claims in installed("tasks").items():
         tasks[name] = {"package": claims[0].package}
         try:
-            task = Registry(name).task
+            registry = Registry(name)
+            tasks[name]["summary"] = (registry.task.__doc__ or "").strip().split("\n")[0]
+            tasks[name]["configs"] = [path.name for path in configs_of(registry, lenient=True)]
         except UserError as error:
             tasks[name]["error"] = str(error)
-            continue
-        paths = sorted(Path(task.configs).glob("*.yml")) if task.configs else []
-        tasks[name]["summary"] = (task.__doc__ or "").strip().split("\n")[0]
-        tasks[name]["configs"] = [path.name for path in paths if _task_of(path) == name]
     return tasks
-
-
-def _task_of(path: Path) -> str | None:
-    from taskkit.config.layers import read_config
-
-    try:
-        return (read_config(path)[0].get("Architecture") or {}).get("model_type")
-    except UserError:
-        return None
 
 
 def _print_tasks(tasks: dict[str, Any]) -> None:

@@ -1,32 +1,28 @@
-"""What `export` and `prune` tell the user."""
+"""The table that compares a compressed model with its original."""
 
-import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import statistics
+import time
+from collections.abc import Mapping, Sequence
 
 from taskkit import runtime
 from taskkit.components import Batch
-
-log = logging.getLogger("taskkit")
+from taskkit.inference.engines import Network, OnnxGraph
+from taskkit.logs import log
 
 LATENCY = "latency, ms"
 GAIN = 1.1
 """A smaller ratio is within the noise of a timing."""
 
 
-@contextmanager
-def without_repeats() -> Iterator[None]:
-    """Both commands open the model and its data several times, and once is enough to be told."""
-    said: dict[str, logging.LogRecord] = {}
-
-    def is_new(record: logging.LogRecord) -> bool:
-        return said.setdefault(record.getMessage(), record) is record
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
+def latencies(networks: Sequence[Network], batch: Batch, rounds: int = 7) -> list[float]:
+    """Time each network on the batch, in median milliseconds. Turns share any noise."""
+    times: list[list[float]] = [[] for _ in networks]
+    for _ in range(OnnxGraph.REPEATS + 1 + rounds):  # the first compile kernels, or open a session
+        for network, taken in zip(networks, times, strict=True):
+            started = time.perf_counter()
+            network(batch)
+            taken.append(1000 * (time.perf_counter() - started))
+    return [statistics.median(taken[-rounds:]) for taken in times]
 
 
 def compare(
@@ -36,7 +32,7 @@ def compare(
     score: tuple[str, float, float],
     data: str,
 ) -> None:
-    """A table of two models' costs, which include `LATENCY`, and then of their score on `data`."""
+    """Log a table of two models' costs, which include `LATENCY`, and of their score on `data`."""
     shapes = ", ".join(f"{key} {list(timed[key].shape)}" for key in timed if key != "meta")
     log.info("%-14s %10s %10s %8s", "", *models, "change")
     for name, (old, new) in costs.items():

@@ -1,41 +1,25 @@
 """A resolved config turned into validated components."""
 
-from __future__ import annotations
-
 import json
-import logging
-from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
 from taskkit.components import Dataset, Mode, Node, optional
+from taskkit.config.layers import section, without
 from taskkit.config.registry import Registry, installed
 from taskkit.config.schema import Component, Schema, parameters
-from taskkit.config.sections import (
-    INERT,
-    SECTIONS,
-    DatasetSection,
-    LoaderSection,
-    QuantizationSection,
-    Settings,
-)
+from taskkit.config.sections import INERT, SECTIONS, DatasetSection, LoaderSection, Settings
+from taskkit.data.batches import EvalBatches
 from taskkit.data.pipeline import KeepKeys, Pipeline
 from taskkit.data.samples import Samples, from_python
 from taskkit.errors import UserError
+from taskkit.logs import log
 from taskkit.task import Task
 
-log = logging.getLogger("taskkit")
-
-DATASET_KEYS = [field.name for field in fields(DatasetSection)]
-_KINDS = {
-    "Architecture": "architecture",
-    "Loss": "loss",
-    "Optimizer": "optimizer",
-    "PostProcess": "postprocess",
-    "Metric": "metric",
-    "Averaging": "averaging",
-}
+DATASET_KEYS = [key.name for key in fields(DatasetSection)]
+_SINGLE = ("Architecture", "Loss", "Optimizer", "PostProcess", "Metric", "Averaging")
 
 
 @dataclass
@@ -43,7 +27,7 @@ class Split:
     """`Train` or `Eval`: where samples come from, and how they become batches."""
 
     name: str
-    source: Callable[[], Callable[[], Dataset]]
+    source: Callable[[], Callable[[], Samples]]
     """Validates the dataset's node when called, since prediction has no need of it."""
     dataset: DatasetSection
     loader: LoaderSection
@@ -51,9 +35,7 @@ class Split:
 
     @cached_property
     def samples(self) -> Samples:
-        section = self.dataset
-        datasets = [self.source()(), *(build() for build in section.mix)]
-        return Samples(self.name, datasets, section.ratio_list, section.holdout, section.limit)
+        return self.source()()
 
     def pipeline(self, mode: Mode) -> Pipeline:
         def built(builders: list[Any]) -> list[Any]:
@@ -73,76 +55,84 @@ class Split:
         size = self.loader.batch_size_per_card
         return list(self.sampler().batch_sizes(size)) if self.sampler else [size]
 
+    def eval_batches(self, inputs: Sequence[str], size: int | None = None) -> EvalBatches:
+        size = size or self.loader.batch_size_per_card
+        return EvalBatches(self.samples, self.pipeline("eval"), size, inputs)
 
+
+@dataclass(frozen=True, eq=False)
 class Job:
-    """The task, settings and components that a config names."""
+    """The task, settings and components that a config names. To change one, make another."""
 
-    def __init__(self, config: Node, objects: Mapping[str, Dataset] | None = None) -> None:
-        self.config = config
-        self.objects = objects or {}
-        name = section(config, "Architecture").get("model_type")
-        if not name:
+    config: Node
+    objects: Mapping[str, Dataset] = field(default_factory=dict)
+    """The datasets that were given in Python."""
+    derived: Mapping[str, Any] = field(default_factory=dict)
+    importable: Collection[str] | None = None
+    borrowed: Mapping[str, str] = field(default_factory=dict)
+    """These two are as in `Registry`."""
+    _opened: dict[Any, Any] = field(default_factory=dict)
+    """Shared with the jobs made from this one, so that no task or dataset is opened twice."""
+
+    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._opened:
+            self._opened[key] = make()
+        return self._opened[key]
+
+    @property
+    def registry(self) -> Registry:
+        if not (name := section(self.config, "Architecture").get("model_type")):
             tasks = ", ".join(installed("tasks"))
             raise UserError(f"Architecture.model_type: missing; set it to one of {tasks}.")
-        self.registry = Registry(str(name))
-        self.schema = Schema(self.registry, section(config, "Global"))
-        self.derived = self.schema.derived
-        self.edits: list[Node] = []
-        """What was done to the network's structure; see `engine.edits`."""
-        self._settings = self._from_global(Settings)
-        self._task = self._from_global(self.registry.task)
-        self._components: dict[str, Component] = {}
-        self._divided: dict[str, Dataset] = {}
+        return self._once("registry", partial(Registry, str(name), self.importable, self.borrowed))
 
-    def _from_global(self, factory: Any) -> Component:
-        keys = self.schema.global_keys
-        return self.schema.bind(factory, dict(keys), "Global", also=keys)
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(self.registry, section(self.config, "Global"), self.derived)
+
+    @cached_property
+    def _global(self) -> list[Component]:
+        """The settings and the task, which divide the keys of `Global` between them."""
+        keys, bind = self.schema.global_keys, self.schema.bind
+        return [bind(each, dict(keys), "Global", keys) for each in (Settings, self.registry.task)]
 
     @cached_property
     def settings(self) -> Settings:
-        self.schema.raise_errors()
-        return self._settings()
+        return self._checked(self._global[0])()
 
     @cached_property
     def task(self) -> Task:
-        self.schema.raise_errors()
-        return self._task()
+        return self._once("task", self._checked(self._global[1]))
 
     @property
     def shared(self) -> dict[str, Any]:
         return {**self.schema.global_keys, **self.derived}
 
-    def component(self, name: str) -> Component:
-        """The component that a top-level section names."""
-        if name not in self._components:
-            node = self.config.get(name)
-            if name == "Architecture":
-                node = _without(self.config[name], ["model_type", "algorithm"])
-            self._components[name] = self.schema.component(_KINDS[name], node, name)
-        return self._components[name]
+    def _checked(self, component: Component) -> Component:
+        self.schema.raise_errors()
+        return component
+
+    def _component(self, name: str) -> Component:
+        node = self.config.get(name)
+        if name == "Architecture":
+            node = without(self.config[name], ["model_type", "algorithm"])
+        return self.schema.component(name.lower(), node, name)
 
     def build(self, name: str, *wired: Any) -> Any:
-        component = self.component(name)
-        self.schema.raise_errors()
-        return component(*wired)
+        """Build the component that a top-level section names."""
+        return self._checked(self._component(name))(*wired)
 
-    @cached_property
-    def callbacks(self) -> list[Component]:
-        nodes = self.config.get("Callbacks") or []
+    def listed(self, name: str) -> list[Component]:
+        """The components of `Callbacks` or `Methods`, or the method of `Quantization`."""
+        if name == "Quantization":
+            if self.config.get(name) in (None, False):
+                return []
+            return [self.schema.named("method", name, section(self.config, name), name, ())]
+        nodes = self.config.get(name) or []
         return [
-            self.schema.component("callback", node, f"Callbacks.{index}")
+            self.schema.component(name.lower().removesuffix("s"), node, f"{name}.{index}")
             for index, node in enumerate(nodes if isinstance(nodes, list) else [nodes])
         ]
-
-    @cached_property
-    def _quantization(self) -> Component:
-        return self.schema.bind(
-            QuantizationSection, section(self.config, "Quantization"), "Quantization"
-        )
-
-    @property
-    def quantization(self) -> QuantizationSection | None:
-        return None if self.config.get("Quantization") in (None, False) else self._quantization()
 
     @cached_property
     def train(self) -> Split:
@@ -153,68 +143,61 @@ class Job:
         node = section(self.config, "Eval")
         return self.split("Eval", node) if node else None
 
-    def split(self, name: str, node: Node) -> Split:
-        self.schema.unknown(
-            node, ["dataset", "loader"] + ["sampler"] * (name == "Train"), f"{name}."
-        )
+    def split(self, name: str, node: Node, objects: Mapping[str, Dataset] | None = None) -> Split:
+        """Make a split of any node. `objects` take the place of the job's own."""
+        schema, objects = self.schema, objects or self.objects
+        schema.unknown(node, ["dataset", "loader"] + ["sampler"] * (name == "Train"), f"{name}.")
+        dataset, loader = (section(node, key, f"{name}.") for key in ("dataset", "loader"))
+        own = without(dataset, DATASET_KEYS)
+        common = schema.bind(DatasetSection, without(dataset, own), f"{name}.dataset")()
+
+        def open_samples(build: Component) -> Samples:
+            if self._checked(build).factory is from_python and build.arguments["split"] in objects:
+                first = objects[build.arguments["split"]]
+            else:  # both sides of a held-out split read one copy
+                first = self._once(repr(own), build) if common.holdout else build()
+            datasets = [first, *(other() for other in common.mix)]
+            return Samples(name, datasets, common.ratio_list, common.holdout, common.limit)
+
+        def source() -> Callable[[], Samples]:
+            build = schema.component("dataset", own or None, f"{name}.dataset", DATASET_KEYS)
+            key = name, repr(dataset), *map(id, objects.values())
+            return partial(self._once, key, partial(open_samples, build))
+
         sampler = node.get("sampler")
-        dataset = section(node, "dataset", f"{name}.")
-        common = {key: dataset[key] for key in DATASET_KEYS if key in dataset}
-        loader = section(node, "loader", f"{name}.")
         return Split(
             name,
-            partial(self._source, dataset, f"{name}.dataset"),
-            self.schema.bind(DatasetSection, common, f"{name}.dataset")(),
-            self.schema.bind(LoaderSection, loader, f"{name}.loader", INERT["Train.loader"])(),
-            self.schema.component("sampler", sampler, f"{name}.sampler") if sampler else None,
+            source,
+            common,
+            schema.bind(LoaderSection, loader, f"{name}.loader", INERT["Train.loader"])(),
+            schema.component("sampler", sampler, f"{name}.sampler") if sampler else None,
         )
 
-    def _source(self, dataset: Node, path: str) -> Callable[[], Dataset]:
-        node = _without(dataset, DATASET_KEYS) or None
-        component = self.schema.component("dataset", node, path, also=DATASET_KEYS)
-
-        def open_dataset() -> Dataset:
-            self.schema.raise_errors()
-            if component.factory is from_python and component.arguments["split"] in self.objects:
-                return self.objects[component.arguments["split"]]
-            if not dataset.get("holdout"):
-                return component()
-            if repr(node) not in self._divided:  # both sides of a held-out split read one copy
-                self._divided[repr(node)] = component()
-            return self._divided[repr(node)]
-
-        return open_dataset
-
-    def validate(self, names: Collection[str] = SECTIONS) -> None:
-        """Check every key of these top-level sections, and report all problems at once."""
+    def validate(self, names: Collection[str] = SECTIONS, keys: Iterable[str] = ()) -> None:
+        """Check these top-level sections and `keys` of `Global`. Report all problems at once."""
+        known = [key for component in self._global for key in parameters(component.factory)]
         self.schema.unknown(self.config, SECTIONS + INERT[""], "")
-        for name in _KINDS:
-            if name in names and (self.config.get(name) or self._needs(name)):
-                self.component(name)
-        if "Callbacks" in names:
-            _ = self.callbacks
-        if "Quantization" in names:
-            _ = self._quantization
-        if "Train" in names:
-            self.train.source()
-        if "Eval" in names and self.eval:
-            self.eval.source()
-        if "Test" in names and (test := section(self.config, "Test")):
-            self.split("Test", test).source()
-        self.validate_global(self.schema.global_keys if "Global" in names else ())
-
-    def validate_global(self, keys: Iterable[str]) -> None:
-        known = [*parameters(Settings), *parameters(self._task.factory), *INERT["Global"]]
-        self.schema.unknown(keys, known + sorted(self.schema.shared_names), "Global.")
+        needed = _SINGLE[: 5 if self.config.get("Eval") else 3]
+        for name in (name for name in SECTIONS if name in names):
+            if name in _SINGLE and (name in needed or self.config.get(name)):
+                self._component(name)
+            elif name in ("Callbacks", "Methods", "Quantization"):
+                self.listed(name)
+            elif name == "Train" or (name in ("Eval", "Test") and section(self.config, name)):
+                self.split(name, section(self.config, name)).source()
+        known += INERT["Global"] + sorted(self.schema.shared_names)
+        keys = self.schema.global_keys if "Global" in names else keys
+        self.schema.unknown(keys, known, "Global.")
         self.schema.raise_errors()
 
-    def _needs(self, name: str) -> bool:
-        if name in ("PostProcess", "Metric"):
-            return bool(self.config.get("Eval"))
-        return name != "Averaging"
+    def with_defaults(self) -> "Job":
+        """Add the sections that the task supplies, unless `Global` has faults to report first."""
+        if self._global and self.schema.errors:
+            return self
+        return replace(self, config=self.config | self.task.defaults(self.config) | self.config)
 
-    def derive(self) -> None:
-        """Work out what follows from the data, such as class names."""
+    def with_derived(self) -> "Job":
+        """Add what follows from the training data, such as class names."""
 
         def training_data() -> Dataset:
             if not len(self.train.samples):
@@ -222,33 +205,21 @@ class Job:
             return self.train.samples.whole
 
         values = self.task.derive(training_data)
-        own = parameters(self._task.factory)
+        own = parameters(self._global[1].factory)
         for key in values.keys() - own.keys():
             if self.schema.global_keys.get(key) is not None:
                 raise UserError(
                     f"Global.{key}: the {self.registry.name} task derives this, so setting it "
                     f"would do nothing. Remove it. The task's own keys: {', '.join(own) or 'none'}."
                 )
-        self.derived.update(json.loads(json.dumps(values)))
+        return replace(self, derived=json.loads(json.dumps(values)))
 
     def log_inert_keys(self) -> None:
-        found = []
-        for path, keys in INERT.items():
-            node = self.config
-            for part in filter(None, path.split(".")):
-                node = node.get(part) or {}
-            found += [f"{path}.{key}".lstrip(".") for key in keys if key in node]
+        found = [
+            f"{path}.{key}".lstrip(".")
+            for path, keys in INERT.items()
+            for key in keys
+            if key in section(self.config, path)
+        ]
         if found:
             log.info("These keys have no effect in taskkit: %s", ", ".join(found))
-
-
-def section(node: Node, key: str, prefix: str = "") -> Node:
-    """A mapping of the config, empty where absent."""
-    value = node.get(key) or {}
-    if not isinstance(value, dict):
-        raise UserError(f"{prefix}{key}: expected indented `key: value` lines, got {value!r:.60}.")
-    return value
-
-
-def _without(node: Node, keys: Collection[str]) -> Node:
-    return {key: value for key, value in node.items() if key not in keys}

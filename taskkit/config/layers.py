@@ -2,14 +2,15 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from taskkit.components import Node
 from taskkit.config import yaml_io
-from taskkit.config.registry import bundled_config
+from taskkit.config.registry import Registry, bundled_config
 from taskkit.errors import UserError, near
 from taskkit.text import read_text
 
@@ -21,7 +22,7 @@ _RIVALS = {"epoch_num": "max_steps", "eval_batch_step": "eval_batch_epoch"}
 
 
 def read_config(config: ConfigLike) -> tuple[Node, str]:
-    """The config with its bases merged in, and the name that its runs take."""
+    """Read a config with its bases merged in. Also return the name that its runs take."""
     if isinstance(config, Mapping):
         return _with_bases(_plain(dict(config)), Path(), ()), "run"
     path = _locate(str(config), Path())
@@ -141,6 +142,35 @@ def _slot(node: Any, part: str, key: str) -> tuple[Any, Any]:
     known = [str(name) for name in names if name and names.count(name) == 1]
     hint = f"; {near(part, known)}" if known else "."
     raise UserError(f"-o {key}: {part} names no single item of this list of {len(node)}{hint}")
+
+
+def section(node: Node, path: str, prefix: str = "") -> Node:
+    """Get the mapping at a dotted path, which is empty where absent. `prefix` is for messages."""
+    for key in filter(None, path.split(".")):
+        node, prefix = node.get(key) or {}, f"{prefix}{key}."
+        if not isinstance(node, dict):
+            raise UserError(
+                f"{prefix[:-1]}: expected indented `key: value` lines, got {node!r:.60}."
+            )
+    return node
+
+
+def without(node: Node, keys: Collection[str]) -> Node:
+    return {key: value for key, value in node.items() if key not in keys}
+
+
+def of_sections(overrides: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """Pick the overrides that fall in these top-level sections."""
+    return {key: value for key, value in overrides.items() if key.split(".")[0] in names}
+
+
+def configs_of(registry: Registry, pattern: str = "*.yml", lenient: bool = False) -> Iterator[Path]:
+    """List a task's bundled configs, as tasks may share a folder. `lenient` skips faulty ones."""
+    folder = registry.task.configs
+    for path in sorted(Path(folder).glob(pattern)) if folder else ():
+        with suppress(*[UserError] * lenient):
+            if section(read_config(path)[0], "Architecture").get("model_type") == registry.name:
+                yield path
 
 
 def flatten(node: Any, prefix: str = "") -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Find tasks and their components through entry points. Nothing is imported until it is named."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -13,18 +11,19 @@ from typing import Any
 from taskkit.errors import UserError, near
 from taskkit.task import CONTRACT, Task
 
+
+def _table(module: str, *names: str) -> dict[str, str]:
+    return {name: f"taskkit.{module}:{name}" for name in names}
+
+
 _CORE = {
     "dataset": {"FromPython": "taskkit.data.samples:from_python"},
-    "transform": {"KeepKeys": "taskkit.data.pipeline:KeepKeys"},
-    "optimizer": {
-        name: f"taskkit.training.optimizers:{name}" for name in ("Adam", "AdamW", "Momentum")
-    },
-    "regularizer": {"L2": "taskkit.training.optimizers:L2"},
-    "lr": {
-        name: f"taskkit.training.schedules:{name}"
-        for name in ("Const", "Cosine", "Piecewise", "Polynomial", "OneCycle")
-    },
-    "averaging": {name: f"taskkit.training.averaging:{name}" for name in ("EMA", "ModelAverage")},
+    "transform": _table("data.pipeline", "KeepKeys"),
+    "optimizer": _table("training.optimizers", "Adam", "AdamW", "Momentum"),
+    "regularizer": _table("training.optimizers", "L2"),
+    "lr": _table("training.schedules", "Const", "Cosine", "Piecewise", "Polynomial", "OneCycle"),
+    "averaging": _table("training.averaging", "EMA", "ModelAverage"),
+    "method": _table("compress.int8.calibrate", "Quantization"),
 }
 
 
@@ -43,6 +42,13 @@ class Entry:
                 f"{self.target}, from {self.package}, failed to load "
                 f"({type(error).__name__}: {error}). Repair or reinstall it."
             ) from error
+
+
+EDITS = {
+    "prune": Entry("taskkit.compress.prune.surgery:replay", "taskkit"),
+    "quantize": Entry("taskkit.compress.int8.simulate:replay", "taskkit"),
+}
+"""The function that replays each kind of edit, where a checkpoint names no method for it."""
 
 
 def installed(group: str) -> dict[str, list[Entry]]:
@@ -64,7 +70,9 @@ def sole(claims: list[Entry], what: str) -> Entry:
 class Registry:
     """One task's table: the core's components, its own, and those that other packages add."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(
+        self, name: str, importable: Collection[str] | None = None, borrowed: Mapping[str, str] = {}
+    ) -> None:
         tasks = installed("tasks")
         if name not in tasks:
             raise UserError(
@@ -73,9 +81,9 @@ class Registry:
             )
         entry = sole(tasks[name], f"The task '{name}'")
         self.name, self.package = name, entry.package
-        self.importable: Collection[str] | None = None
+        self.importable = importable
         """The `module:attr` names that may be imported. None allows any."""
-        self.borrowed: dict[str, str] = {}
+        self.borrowed = dict(borrowed)
         """The package of each `kind.name` in use that is neither the core's nor the task's."""
         self.task: type[Task] = entry.load()
         if not (isinstance(self.task, type) and issubclass(self.task, Task)):

@@ -1,28 +1,26 @@
 """Put a config's layers in order: the file, `WithData`, `--data`, `-o`."""
 
-import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from taskkit.components import Dataset, Node
-from taskkit.config.job import DATASET_KEYS, Job, section
-from taskkit.config.layers import merge, override
+from taskkit.config.job import DATASET_KEYS, Job
+from taskkit.config.layers import merge, of_sections, override, section, without
 from taskkit.config.spelling import refuse_misspellings
 from taskkit.errors import UserError, near
+from taskkit.logs import log
 from taskkit.task import Layout
-
-log = logging.getLogger("taskkit")
 
 Data = str | os.PathLike[str] | Dataset | Mapping[str, Dataset]
 SPLITS = ("train", "val", "test")
 
 
 def resolve(config: Node, data: Data | None, overrides: Mapping[str, Any]) -> Job:
-    """The job for a training config."""
+    """Make the job of a training config."""
     with_data = section(config, "WithData")
-    config = {key: value for key, value in config.items() if key != "WithData"}
+    config = without(config, ["WithData"])
     objects: dict[str, Dataset] = {}
     if data is not None:
         config = merge(config, with_data)
@@ -31,18 +29,15 @@ def resolve(config: Node, data: Data | None, overrides: Mapping[str, Any]) -> Jo
     before, config = config, override(config, overrides)
     if "Eval.dataset.holdout" not in overrides:
         _refuse_tenth_of_other_data(before, config)
-    if data is not None:
-        _settle_holdout(config)
-    job = Job(config, objects)
-    if not job.schema.errors:
-        config.update(job.task.defaults(config) | config)
-    return job
+    if data is not None and not section(config, "Eval.dataset").get("holdout"):
+        section(config, "Train.dataset").pop("holdout", None)  # -o took the evaluation away
+    return Job(config, objects).with_defaults()
 
 
 def find_layout(
     config: Node, data: Data, overrides: Mapping[str, Any]
 ) -> tuple[Layout, dict[str, Dataset]]:
-    """What `data` holds, and the dataset objects if it is not a folder."""
+    """Find what `data` holds. Also return the dataset objects, if it is not a folder."""
     if not isinstance(data, str | os.PathLike):
         objects = dict(data) if isinstance(data, Mapping) else {"train": data}
         for name in objects.keys() - set(SPLITS):
@@ -59,11 +54,7 @@ def find_layout(
     folder = Path(data).expanduser()
     if not folder.is_dir():
         raise UserError(f"--data {data}: not a folder. Name the folder that holds the data set.")
-    early = {
-        key: value
-        for key, value in overrides.items()
-        if key.split(".")[0] in ("Global", "Architecture")
-    }
+    early = of_sections(overrides, "Global", "Architecture")
     layout = Job(override(config, early)).task.find_data(folder.resolve())
     log.info("Found in %s: %s", data, layout.description)
     for phrase in layout.unused:
@@ -72,7 +63,7 @@ def find_layout(
 
 
 def with_source(config: Node, name: str, source: Node) -> Node:
-    """The config with another data source in `Train` or `Eval`, and the same transforms."""
+    """Give `Train` or `Eval` another source of data, and keep its transforms."""
     split = section(config, name)
     old = section(split, "dataset", f"{name}.")
     dataset = dict(source) | {key: old[key] for key in ("transforms",) if key in old}
@@ -89,7 +80,7 @@ def _use_layout(config: Node, layout: Layout) -> Node:
         found = " and ".join(splits) or "no"
         raise UserError(f"--data holds {found} data but no training split. Add one named train.")
     for name in ("Train", "Eval"):
-        if section(section(config, name), "dataset", f"{name}.").get("limit"):
+        if section(config, f"{name}.dataset").get("limit"):
             log.warning("--data replaces %s.dataset, and its limit; set that with -o", name)
     if section(config, "Eval"):
         held_out = "val" not in splits
@@ -104,21 +95,14 @@ def _use_layout(config: Node, layout: Layout) -> Node:
 
 def source_in(config: Node, name: str) -> Node:
     """The keys that say where the samples of `Train` or `Eval` come from."""
-    dataset = section(section(config, name), "dataset", f"{name}.")
-    return {key: value for key, value in dataset.items() if key not in DATASET_KEYS}
+    return without(section(config, f"{name}.dataset"), DATASET_KEYS)
 
 
 def _refuse_tenth_of_other_data(before: Node, after: Node) -> None:
-    if not all(section(section(c, "Eval"), "dataset").get("holdout") for c in (before, after)):
+    if not all(section(c, "Eval.dataset").get("holdout") for c in (before, after)):
         return
     if source_in(after, "Eval") not in (source_in(before, "Eval"), source_in(after, "Train")):
         raise UserError(
             "-o gives Eval.dataset other data, but Eval is a tenth held out of the training data. "
             "Add Eval.dataset.holdout=null to score all of the new data."
         )
-
-
-def _settle_holdout(config: Node) -> None:
-    """Hold nothing out of training if an override took the evaluation away."""
-    if not section(section(config, "Eval"), "dataset").get("holdout"):
-        section(section(config, "Train"), "dataset").pop("holdout", None)

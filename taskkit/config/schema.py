@@ -74,7 +74,7 @@ def _is_list(hint: Any) -> bool:
     return get_origin(hint) is list or any(_is_list(argument) for argument in get_args(hint))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Component:
     """A validated node. Calling it builds the object."""
 
@@ -85,6 +85,7 @@ class Component:
     open_keys: list[Parameter] = field(default_factory=list)
     """Shared parameters that the node leaves unset."""
     kind: str = ""
+    name: str = ""
 
     def __call__(self, *wired: Any) -> Any:
         arguments = dict(self.arguments)
@@ -106,10 +107,8 @@ class Component:
 class Schema:
     """Validates nodes, and collects every problem to report them at once."""
 
-    def __init__(self, registry: Registry, global_keys: Mapping[str, Any]) -> None:
-        self.registry = registry
-        self.global_keys = global_keys
-        self.derived: dict[str, Any] = {}
+    def __init__(self, registry: Registry, global_keys: Node, derived: Mapping[str, Any]) -> None:
+        self.registry, self.global_keys, self.derived = registry, global_keys, derived
         self.shared_names: set[str] = set()
         self.errors: list[str] = []
 
@@ -121,15 +120,17 @@ class Schema:
             raise UserError("\n  ".join([f"The config has {len(errors)} problems:", *errors]))
 
     def component(self, kind: str, node: Any, path: str, also: Iterable[str] = ()) -> Component:
-        """From `{name: X, key: ...}`, `{X: {key: ...}}` or `X`."""
+        """Validate `{name: X, key: ...}`, `{X: {key: ...}}` or `X`."""
         try:
             name, keys, path = _split(node, path, self.registry.default(kind))
-            factory = self.registry.resolve(kind, name)
-            parameters(factory)
+            return self.named(kind, name, keys, path, also)
         except UserError as error:
             self.errors.append(f"{path}: {error}")
             return Component(path, object, {})
-        return replace(self.bind(factory, keys, path, also), kind=kind)
+
+    def named(self, kind: str, name: str, keys: Node, path: str, also: Iterable[str]) -> Component:
+        component = self.bind(self.registry.resolve(kind, name), keys, path, also)
+        return replace(component, kind=kind, name=name)
 
     def bind(
         self, factory: Callable[..., Any], keys: Node, path: str, also: Iterable[str] = ()

@@ -9,7 +9,7 @@ from taskkit.components import Builder, Kind
 
 SECTIONS = [
     *("Global", "Architecture", "Loss", "Optimizer", "PostProcess", "Metric"),
-    *("Train", "Eval", "Test", "Averaging", "Quantization", "Callbacks", "WithData"),
+    *("Train", "Eval", "Test", "Averaging", "Methods", "Quantization", "Callbacks", "WithData"),
 ]
 
 # PaddleOCR keys that are accepted, listed once and otherwise ignored.
@@ -68,14 +68,6 @@ class Settings:
 
     encoding: str | None = None
     max_bad_ratio: Annotated[float, Field(ge=0, le=1)] = 0.05
-
-
-@dataclass
-class QuantizationSection:
-    """`Quantization`: train with int8 simulated. `keep_float` lists parts that are not rounded."""
-
-    ranges: Literal["moving_average", "pact"] = "moving_average"
-    keep_float: list[str] = field(default_factory=list)
 
 
 @dataclass

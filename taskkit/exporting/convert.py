@@ -17,10 +17,10 @@ from paddle import nn
 
 from taskkit import runtime
 from taskkit.components import Batch, optional
-from taskkit.errors import UserError
+from taskkit.errors import UserError, gist
 from taskkit.exporting.verify import interruptible
 from taskkit.inference import device
-from taskkit.inference.engines import Input, OnnxGraph, PaddleGraph, gist
+from taskkit.model.manifest import GRAPH_FILES, Input
 
 OPSET = 17
 # In a process of its own, since it fails by aborting. Any `optimize_tool` may run `pip install`.
@@ -120,16 +120,16 @@ class _Flat(nn.Layer):
 def write_graph(
     model: Any, inputs: Sequence[Input], outputs: Sequence[str], graph: str, folder: Path
 ) -> None:
-    """Tracing rewrites the model's methods, so it is of no use afterwards."""
+    """Write the graph's files. Tracing rewrites the model, so it is of no use afterwards."""
     with TemporaryDirectory(dir=folder) as name:
         scratch = Path(name).resolve()
-        _trace(_Flat(model, outputs), inputs, scratch / Path(PaddleGraph.files[0]).stem)
+        _trace(_Flat(model, outputs), inputs, scratch / Path(GRAPH_FILES["paddle"][0]).stem)
         if graph == "onnx":
             from taskkit.exporting.rewrite import rewrite
 
             _translate(scratch)
-            rewrite(scratch / OnnxGraph.files[0])
-        for file in (OnnxGraph if graph == "onnx" else PaddleGraph).files:
+            rewrite(scratch / GRAPH_FILES["onnx"][0])
+        for file in GRAPH_FILES[graph]:
             (scratch / file).replace(folder / file)
 
 
@@ -157,14 +157,14 @@ def _trace(flat: Any, inputs: Sequence[Input], stem: Path) -> None:
 
 def _translate(folder: Path) -> None:
     done = subprocess.run(
-        [sys.executable, "-c", _TO_ONNX, *PaddleGraph.files, *OnnxGraph.files],
+        [sys.executable, "-c", _TO_ONNX, *GRAPH_FILES["paddle"], *GRAPH_FILES["onnx"]],
         cwd=folder,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
     )
-    result = folder / OnnxGraph.files[0]
+    result = folder / GRAPH_FILES["onnx"][0]
     if done.returncode or not result.is_file() or not result.stat().st_size:
         errors = [line for line in done.stdout.splitlines() if "[ERROR]" in line]
         said = gist(" ".join(errors) or done.stdout)

@@ -1,38 +1,28 @@
 """`taskkit export`: convert a model, and keep the result only if it predicts the same."""
 
-import logging
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import paddle
 
 from taskkit import runtime
-from taskkit.compress import summary
-from taskkit.compress.int8.simulate import edit_in
-from taskkit.config.job import section
+from taskkit.config.layers import override, section
 from taskkit.config.resolve import Data, with_source
 from taskkit.errors import UserError, listing
 from taskkit.exporting import convert, verify
-from taskkit.exporting.reference import Trial, first_run
-from taskkit.exporting.verify import Axis, Call, Differs, Watched
+from taskkit.exporting.verify import Axis, Call, Differs
+from taskkit.exporting.verify_data import first_run
 from taskkit.files import staging, writing
-from taskkit.inference.engines import Input, Layers, Network, Unfit
+from taskkit.inference.engines import Layers, Unfit
 from taskkit.inference.scoring import Scores
 from taskkit.inference.stored import Stored, open_export
-from taskkit.logs import json_ready
-from taskkit.model.manifest import MANIFEST, write_manifest
-
-if TYPE_CHECKING:
-    from taskkit.compress.int8.export import Quantizer
-
-log = logging.getLogger("taskkit")
+from taskkit.logs import json_ready, log, without_repeats
+from taskkit.model.manifest import MANIFEST, Input, Manifest, write_manifest
 
 
 @dataclass(frozen=True)
@@ -54,185 +44,158 @@ class Export:
         return str(self.folder)
 
 
-@summary.without_repeats()
-def export_stored(
-    stored: Stored,
-    out: Path,
-    graph: str,
-    data: Data | None,
-    overrides: Mapping[str, Any],
-    fixed_shape: bool,
-    int8: bool,
-) -> Export:
-    quantizer, record = _quantizer(stored, graph, int8, overrides), None
-    if fixed_shape:
-        split = stored.job.config.get("Eval") or stored.job.config.setdefault("Train", {})
-        split["loader"] = section(split, "loader") | {"batch_size_per_card": 1}
-    with staging(out, "--out", MANIFEST) as folder, writing(out, "--out"):
-        trial, reference, expected = first_run(stored, stored.network(), data, overrides)
-        for name, output in reference.calls[0].outputs.items():
-            if not isinstance(output, np.ndarray):
-                raise UserError(f"The network's output '{name}' is no tensor, so it cannot export.")
-        if quantizer:
-            quantizer.prepare(trial, reference, expected)
+@dataclass
+class Exporter:
+    """The steps of a float export. A subclass extends `convert`, `folded` and `report`."""
+
+    stored: Stored
+    out: Path
+    graph: str
+    data: Data | None
+    overrides: Mapping[str, Any]
+    fixed_shape: bool
+
+    tolerance = {"outputs": verify.OUTPUT_TOLERANCE, "score": verify.SCORE_TOLERANCE}
+    only_onnx = False
+
+    @without_repeats()
+    def run(self) -> Export:
+        if self.fixed_shape:
+            job = self.stored.job
+            key = f"{'Eval' if job.config.get('Eval') else 'Train'}.loader.batch_size_per_card"
+            job = replace(job, config=override(job.config, {key: 1}))
+            self.stored = replace(self.stored, job=job)
+        with staging(self.out, "--out", MANIFEST) as self.folder, writing(self.out, "--out"):
+            self.used, self.reference, expected = first_run(self.stored, self.data, self.overrides)
+            for name, output in self.reference.calls[0].outputs.items():
+                if not isinstance(output, np.ndarray):
+                    raise UserError(
+                        f"The network's output '{name}' is no tensor, so it cannot export."
+                    )
+            try:
+                made = self.convert(expected)
+            except (convert.Unconvertible, Differs, Unfit) as error:
+                others = ["--fixed-shape"] * (not self.fixed_shape)
+                others += ["--format paddle"] * (self.graph == "onnx" and not self.only_onnx)
+                remedy = f"Try {' or '.join(others)}, or rewrite" if others else "Rewrite"
+                raise UserError(
+                    f"{str(error).rstrip('.')}.\nNothing was kept. {remedy} the layer at fault."
+                ) from None
+            verified = {
+                "on": made.verified_on,
+                "shapes": list({str(c.shapes()): c.shapes() for c in self.calls}.values()),
+                "difference": made.difference,
+                "tolerance": self.tolerance,
+                "scores": json_ready(made.scores),
+                "checkpoint_scores": json_ready(made.checkpoint_scores),
+            }
+            card = self.card.model_copy(update={"verified": verified, "int8": made.int8})
+            write_manifest(self.folder, card)
+        log.info("Exported to %s. It takes %s", self.out, "; ".join(map(str, made.inputs)))
+        self.report(made)
+        return made
+
+    def convert(self, expected: Scores | None) -> Export:
+        """Write the graph, and compare it with the checkpoint, whose scores are `expected`."""
+        log.info("Converting to %s", self.graph)
+        first = self.reference.calls
+        inputs, further = self._write()
+        self.card, self.calls = self._card(inputs), [*first, *further]
+        log.info("Verifying the conversion")
+        exported = self.reopen()
+        network = exported.network()
+        difference = verify.largest_difference(self.calls, [network(c.batch) for c in self.calls])
+        watched, scores = self.used.run(exported, network)
+        if list(map(str, watched.calls)) != list(map(str, first)):
+            raise Differs("The export reads other inputs than the checkpoint from the same data")
+        from_files = verify.largest_difference(first, [call.outputs for call in watched.calls])
+        if expected and scores:
+            name = self.indicator = self.stored.job.build("Metric").main_indicator
+            verify.require_same_score(name, expected[name], scores[name])
+        difference = max(difference, from_files)
+        return Export(self.out, inputs, self.used.name, difference, scores, expected, None)
+
+    def report(self, made: Export) -> None:
+        if not made.int8:
+            within = made.verified_on, made.difference
+            log.info("On %s, its outputs are within %.1g of the checkpoint's", *within)
+        if made.scores and made.checkpoint_scores:
+            both = made.scores[self.indicator], made.checkpoint_scores[self.indicator]
+            log.info("The export's %s is %.4f, and the checkpoint's %.4f", self.indicator, *both)
+
+    def _write(self) -> tuple[list[Input], list[Call]]:
+        """Write the graph. Return its inputs, and calls at the other sizes that it must take."""
+        reference = self.reference
+
+        def write(free: set[Axis]) -> list[Input]:
+            inputs, outputs = reference.specs(free), list(reference.calls[0].outputs)
+            convert.write_graph(self.folded(), inputs, outputs, self.graph, self.folder)
+            return inputs
+
+        if self.fixed_shape:
+            if len(reference.sizes) > 1:
+                sizes = [" and ".join(str(list(s)) for s in at) for at in sorted(reference.sizes)]
+                raise UserError(
+                    "--fixed-shape: the transforms give inputs of several shapes: "
+                    f"{listing(sizes, 4)}. Make them give one, with "
+                    "-o Eval.dataset.transforms.NAME.KEY=VALUE."
+                )
+            return write(set()), []
+        needed = reference.varying()
+        others = list(verify.resized(reference.network, reference.one_sample()))
+        free = needed.union(*(axes for axes, _ in others))
         try:
-            log.info("Converting to %s", graph)
-            mark = quantizer.writer.mark if quantizer else None
-            inputs, further = _convert(stored, reference, graph, fixed_shape, folder, mark)
-            header = _header(stored, graph, inputs, list(reference.calls[0].outputs))
-            trained = section(section(stored.header or {}, "config"), "Eval")
-            if trained and _of_data(trial.overrides):  # like --data, these only verify
-                header["config"] = with_source(header["config"], "Eval", trained["dataset"])
-            reopen, calls = partial(_reopen, folder, header, trial), [*reference.calls, *further]
-            log.info("Verifying the conversion")
-            difference, scores = _compare(*reopen(), trial, reference, calls)
-            if expected and scores:
-                indicator = stored.job.build("Metric").main_indicator
-                verify.require_same_score(indicator, expected[indicator], scores[indicator])
-            tolerance = {"outputs": verify.OUTPUT_TOLERANCE, "score": verify.SCORE_TOLERANCE}
-            if quantizer:
-                scores, record = quantizer.apply(folder, reopen, calls[0].batch)
-                expected, tolerance = quantizer.expected, {"score": quantizer.TOLERANCE}
-                found = list(map(reopen()[1], (call.batch for call in calls)))
-                difference = verify.largest_difference(calls, found, math.inf)
-        except (convert.Unconvertible, Differs, Unfit) as error:
-            can_switch = graph == "onnx" and not quantizer
-            others = ["--fixed-shape"] * (not fixed_shape) + ["--format paddle"] * can_switch
-            remedy = f"Try {' or '.join(others)}, or rewrite" if others else "Rewrite"
-            raise UserError(
-                f"{str(error).rstrip('.')}.\nNothing was kept. {remedy} the layer at fault."
-            ) from None
-        shapes = [call.shapes() for call in calls]
-        verified = {
-            "on": trial.name,
-            "shapes": list({str(shape): shape for shape in shapes}.values()),
-            "difference": difference,
-            "tolerance": tolerance,
-            "scores": scores and json_ready(scores),
-            "checkpoint_scores": expected and json_ready(expected),
-        }
-        write_manifest(folder, {"verified": verified, "int8": record} | header)
-    log.info("Exported to %s. It takes %s", out, "; ".join(map(str, inputs)))
-    if not quantizer:
-        log.info("On %s, its outputs are within %.1g of the checkpoint's", trial.name, difference)
-    if expected and scores:
-        both = indicator, scores[indicator], expected[indicator]
-        log.info("The export's %s is %.4f, and the checkpoint's %.4f", *both)
-    if quantizer and record and scores:
-        quantizer.report(record, scores, calls[0].batch, trial.name)
-    return Export(out, inputs, trial.name, difference, scores, expected, record)
-
-
-def _quantizer(
-    stored: Stored, graph: str, int8: bool, given: Mapping[str, Any]
-) -> "Quantizer | None":
-    if "Quantization.ranges" in given:
-        raise UserError("-o Quantization.ranges is for `taskkit train`. Leave it out here.")
-    if not int8 and not edit_in(stored.job.edits):
-        if any(key.split(".")[0] == "Quantization" and given[key] for key in given):
-            raise UserError("-o Quantization does nothing to a float export. Add --int8.")
-        return None
-    if graph != "onnx":
-        cause = "--int8" if int8 else f"{stored.path} is quantisation-aware"
-        raise UserError(f"{cause}: int8 is written only as ONNX. Leave out --format {graph}.")
-    from taskkit.compress.int8.export import Quantizer
-
-    return Quantizer(stored)
-
-
-def _convert(
-    stored: Stored,
-    reference: Watched,
-    graph: str,
-    fixed_shape: bool,
-    folder: Path,
-    mark: Callable[[Any], None] | None,
-) -> tuple[list[Input], list[Call]]:
-    """Write the graph. Gives its inputs, and calls at the other sizes that it must then take."""
-    outputs = list(reference.calls[0].outputs)
-
-    def write(free: set[Axis]) -> list[Input]:
-        inputs, model = reference.specs(free), _folded(stored, reference)
-        if mark:
-            mark(model)
-        convert.write_graph(model, inputs, outputs, graph, folder)
-        return inputs
-
-    if fixed_shape:
-        if len(reference.sizes) > 1:
-            sizes = [" and ".join(str(list(s)) for s in size) for size in sorted(reference.sizes)]
-            raise UserError(
-                f"--fixed-shape: the transforms give inputs of several shapes: {listing(sizes, 4)}."
-                " Make them give one, with -o Eval.dataset.transforms.NAME.KEY=VALUE."
-            )
-        return write(set()), []
-    needed = reference.varying()
-    others = list(verify.resized(reference.network, reference.one_sample()))
-    free = needed.union(*(axes for axes, _ in others))
-    try:
-        return write(free), [call for _, call in others]
-    except convert.Unconvertible as error:
-        if free == needed:
-            raise
-        inputs = write(needed)
-        log.warning("With every size left free, %s", error)
+            return write(free), [call for _, call in others]
+        except convert.Unconvertible as error:
+            if free == needed:
+                raise
+            inputs = write(needed)
+            log.warning("With every size left free, %s", error)
         log.warning("Sizes that do not vary in the data are fixed. The export will refuse others")
         return inputs, [call for axes, call in others if axes <= needed]
 
+    def folded(self) -> Any:
+        """Copy the layers, simplified and without BatchNorm if that changes nothing."""
+        model, sample = self.stored.network().model, self.reference.one_sample()
+        convert.simplify_layers(model)
+        convert.fold_batch_norms(model, sample)
+        expected = Call(sample, self.reference.network(sample))
+        with suppress(Differs), runtime.plain_layers():
+            verify.largest_difference([expected], [Layers(model)(sample)])
+            return model
+        log.info(
+            "BatchNorm stays in the graph and no layer is simplified, as the outputs would change"
+        )
+        return self.stored.network().model
 
-def _folded(stored: Stored, reference: Watched) -> Any:
-    """A new copy of the layers, simplified and without BatchNorm if that changes nothing."""
-    model, sample = stored.network().model, reference.one_sample()
-    convert.simplify_layers(model)
-    convert.fold_batch_norms(model, sample)
-    expected = Call(sample, reference.network(sample))
-    with suppress(Differs), runtime.plain_layers():
-        verify.largest_difference([expected], [Layers(model)(sample)])
-        return model
-    log.info("BatchNorm stays in the graph and no layer is simplified, as the outputs would change")
-    return stored.network().model
+    def reopen(self) -> Stored:
+        """Open the export as a user would: with nothing but its own folder."""
+        write_manifest(self.folder, self.card)
+        overrides = self._of_data() | {"Global.device": "cpu"}
+        return open_export(self.folder, None, overrides, allow_imports=True)
 
+    def _of_data(self) -> dict[str, Any]:
+        """Pick the overrides that choose the evaluation samples, and not their transforms."""
+        return {
+            key: value
+            for key, value in self.used.overrides.items()
+            if key.startswith("Eval.dataset.") and key.split(".")[2] != "transforms"
+        }
 
-def _reopen(folder: Path, header: dict[str, Any], trial: Trial) -> tuple[Stored, Network]:
-    """The export reads the inputs as a user's would: with nothing but its own folder."""
-    write_manifest(folder, header)
-    overrides = _of_data(trial.overrides) | {"Global.device": "cpu"}
-    exported = open_export(folder, None, overrides, allow_imports=True)
-    return exported, exported.network()
-
-
-def _compare(
-    exported: Stored, network: Network, trial: Trial, reference: Watched, calls: list[Call]
-) -> tuple[float, Scores | None]:
-    difference = verify.largest_difference(calls, [network(call.batch) for call in calls])
-    watched, scores = trial.run(exported, network)
-    if [str(call) for call in watched.calls] != [str(call) for call in reference.calls]:
-        raise Differs("The export reads other inputs than the checkpoint from the same data")
-    from_files = verify.largest_difference(reference.calls, [c.outputs for c in watched.calls])
-    return max(difference, from_files), scores
-
-
-def _of_data(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that choose the evaluation samples, and not how they are transformed."""
-    return {
-        key: value
-        for key, value in overrides.items()
-        if key.startswith("Eval.dataset.") and key.split(".")[2] != "transforms"
-    }
-
-
-def _header(stored: Stored, graph: str, inputs: list[Input], outputs: list[str]) -> dict[str, Any]:
-    job, trained = stored.job, stored.header or {}
-    libraries = ["taskkit", *(["paddle2onnx"] if graph == "onnx" else [])]
-    return {
-        "graph": graph,
-        "inputs": [asdict(spec) for spec in inputs],
-        "outputs": outputs,
-        "versions": {name: version(name) for name in libraries} | {"paddle": paddle.__version__},
-        "package": job.registry.package,
-        "borrowed": job.registry.borrowed,
-        "config": job.config,
-        "derived": job.derived,
-        "origin": trained.get("origin", {}),
-        "data": trained.get("data", {}),
-    }
+    def _card(self, inputs: list[Input]) -> Manifest:
+        config, trained = self.stored.job.config, self.stored.card
+        if trained.config.get("Eval") and self._of_data():  # like --data, these only verify
+            config = with_source(config, "Eval", section(trained.config, "Eval.dataset"))
+        libraries = ["taskkit", *(["paddle2onnx"] if self.graph == "onnx" else [])]
+        return Manifest.of(
+            self.stored.job,
+            config=config,
+            origin=trained.origin,
+            data=trained.data,
+            graph=self.graph,
+            inputs=inputs,
+            outputs=list(self.reference.calls[0].outputs),
+            versions={name: version(name) for name in libraries} | {"paddle": paddle.__version__},
+            files={},
+            verified={},
+        )

@@ -10,7 +10,8 @@ import numpy as np
 
 from taskkit.components import Batch
 from taskkit.errors import UserError
-from taskkit.inference.engines import Input, Network
+from taskkit.inference.engines import Network
+from taskkit.model.manifest import Input
 from taskkit.signals import Stopped, StopRequest
 
 OUTPUT_TOLERANCE = 1e-3

@@ -1,6 +1,5 @@
 """Everything that depends on the device. Importing this module imports Paddle."""
 
-import logging
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -12,8 +11,7 @@ from taskkit import distributed
 from taskkit.components import Batch, optional
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
-
-log = logging.getLogger("taskkit")
+from taskkit.logs import log
 
 
 def select(settings: Settings) -> None:

@@ -1,24 +1,20 @@
 """The ways to run a network, behind one interface. Each imports its library when it is built."""
 
-import logging
-import statistics
-import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from taskkit import runtime
 from taskkit.components import Batch
 from taskkit.config.sections import Settings
-from taskkit.errors import UserError
+from taskkit.errors import UserError, gist
+from taskkit.logs import log
+from taskkit.model.manifest import GRAPH_FILES, Input, Manifest
 from taskkit.model.weights import Arrays
 from taskkit.requirements import require_for_onnx, require_paddle
-
-log = logging.getLogger("taskkit")
 
 _Sizes = tuple[tuple[str, int], ...]
 """The length of each free axis, by its name."""
@@ -55,64 +51,50 @@ class Unfit(UserError):
         self.cause = cause
 
 
-@dataclass
-class Input:
-    name: str
-    dtype: str
-    shape: list[int | None]
-    """None stands for any length."""
-
-    def __str__(self) -> str:
-        sizes = ", ".join("any" if size is None else str(size) for size in self.shape)
-        return f"{self.name} {self.dtype} [{sizes}]"
-
-    def of(self, batch: Batch) -> np.ndarray:
-        value = batch.get(self.name)
-        if not isinstance(value, np.ndarray):
-            raise UserError(
-                f"The export reads {self}, which the batch lacks. Check the transforms and "
-                "KeepKeys."
-            )
-        sizes = zip(self.shape, value.shape, strict=False)
-        fits = value.ndim == len(self.shape) and all(ours in (None, got) for ours, got in sizes)
-        if not fits or value.dtype != self.dtype:
-            raise Unfit(
-                batch,
-                f"the export takes {self}, and the transforms give {value.dtype} "
-                f"{list(value.shape)}. Resize the input, or export again for this size.",
-            )
-        return np.ascontiguousarray(value)
+def _array_for(spec: Input, batch: Batch) -> np.ndarray:
+    value = batch.get(spec.name)
+    if not isinstance(value, np.ndarray):
+        raise UserError(
+            f"The export reads {spec}, which the batch lacks. Check the transforms and KeepKeys."
+        )
+    sizes = zip(spec.shape, value.shape, strict=False)
+    fits = value.ndim == len(spec.shape) and all(ours in (None, got) for ours, got in sizes)
+    if not fits or value.dtype != spec.dtype:
+        raise Unfit(
+            batch,
+            f"the export takes {spec}, and the transforms give {value.dtype} "
+            f"{list(value.shape)}. Resize the input, or export again for this size.",
+        )
+    return np.ascontiguousarray(value)
 
 
 class Graph:
     """An exported network."""
 
-    files: ClassVar[tuple[str, ...]]
     model: Any
     on_cpu: bool
 
-    def __init__(self, folder: Path, header: Mapping[str, Any], settings: Settings) -> None:
-        self._specs = [Input(**spec) for spec in header["inputs"]]
-        self._outputs: list[str] = header["outputs"]
-        self.inputs: Sequence[str] = [spec.name for spec in self._specs]
+    def __init__(self, folder: Path, card: Manifest, settings: Settings) -> None:
+        self._card, paths = card, [str(folder / name) for name in GRAPH_FILES[card.graph]]
+        self.inputs: Sequence[str] = [spec.name for spec in card.inputs]
         try:
-            self._open([str(folder / name) for name in self.files], settings)
+            self._open(paths, settings)
         except UserError:
             raise
         except Exception as error:  # each library has classes of its own
             raise UserError(
-                f"{folder / self.files[0]} does not load ({gist(error)}). If it was copied, copy "
+                f"{paths[0]} does not load ({gist(error)}). If it was copied, copy "
                 "it again; otherwise export it again."
             ) from None
 
     def __call__(self, batch: Batch) -> dict[str, Any]:
-        feed = {spec.name: spec.of(batch) for spec in self._specs}
+        feed = {spec.name: _array_for(spec, batch) for spec in self._card.inputs}
         try:
             outputs = self._run(feed)
         except Exception as error:
             shapes = ", ".join(f"{name} {list(value.shape)}" for name, value in feed.items())
             raise Unfit(batch, f"the export fails on {shapes} ({gist(error)}).") from None
-        return dict(zip(self._outputs, outputs, strict=True))
+        return dict(zip(self._card.outputs, outputs, strict=True))
 
     def _open(self, paths: list[str], settings: Settings) -> None:
         raise NotImplementedError
@@ -122,10 +104,9 @@ class Graph:
 
 
 class OnnxGraph(Graph):
-    """The size of input that comes most often gets a session of its own. Knowing every size,
-    onnxruntime keeps its blocked layout through resizing, and fuses additions."""
+    """Runs on onnxruntime. The commonest size of input gets a session of its own: knowing every
+    size, onnxruntime keeps its blocked layout through resizing, and fuses additions."""
 
-    files = ("model.onnx",)
     REPEATS = 3
     _LARGEST_TO_COPY = 32 * 2**20
 
@@ -175,8 +156,6 @@ def _session(graph: Path | bytes, providers: list[str], sizes: _Sizes = ()) -> A
 
 
 class PaddleGraph(Graph):
-    files = ("model.json", "model.pdiparams")
-
     def _open(self, paths: list[str], settings: Settings) -> None:
         require_paddle()
         from paddle import inference
@@ -210,20 +189,3 @@ def _providers(available: list[str], settings: Settings) -> list[str]:
     if settings.device == "cpu" or (settings.device == "auto" and settings.use_gpu is False):
         return [_CPU]
     return [name for name in available if name != "AzureExecutionProvider"]  # a remote service
-
-
-def latencies(networks: Sequence[Network], batch: Batch, rounds: int = 7) -> list[float]:
-    """Each one's median milliseconds for the batch. They take turns, to share any noise."""
-    times: list[list[float]] = [[] for _ in networks]
-    for _ in range(OnnxGraph.REPEATS + 1 + rounds):  # the first compile kernels, or open a session
-        for network, taken in zip(networks, times, strict=True):
-            started = time.perf_counter()
-            network(batch)
-            taken.append(1000 * (time.perf_counter() - started))
-    return [statistics.median(taken[-rounds:]) for taken in times]
-
-
-def gist(error: object) -> str:
-    """The end of a library's message, where the cause is, on one line."""
-    text = " ".join(str(error).split())
-    return text if len(text) <= 400 else f"...{text[-400:]}"

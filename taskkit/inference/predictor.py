@@ -1,27 +1,25 @@
 """Predict with a stored model."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from taskkit.components import Context, Sample
-from taskkit.config.job import section
+from taskkit.components import Context, Sample, optional
+from taskkit.config.layers import section
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample
 from taskkit.inference.engines import Network, Unfit
-from taskkit.inference.scoring import outputs_for
 from taskkit.inference.stored import Stored
-
-log = logging.getLogger("taskkit")
+from taskkit.logs import log
 
 Result = dict[str, Any]
 
 
 class Predictor:
-    """`model` is the network, and `derived` holds its dictionary or class names."""
+    """Predicts with a stored model. `model` is its network, and
+    `derived` holds its dictionary or class names."""
 
     def __init__(self, stored: Stored, network: Network | None = None) -> None:
         job = stored.job
@@ -33,7 +31,7 @@ class Predictor:
         split = job.split(name, node)
         job.schema.raise_errors()
         self._network = network or stored.network()
-        self.task, self.model, self.derived = job.task, self._network.model, job.derived
+        self.task, self.model, self.derived = job.task, self._network.model, dict(job.derived)
         self._pipeline = split.pipeline("predict")
         self._postprocess = job.build("PostProcess")
         self._batch_size = split.loader.batch_size_per_card
@@ -75,7 +73,7 @@ class Predictor:
         if ready:
             for batch in by_shape(self._pipeline.finish(ready, ctx), self._network.inputs):
                 try:
-                    outputs = outputs_for(self._postprocess, self._network, batch)
+                    outputs = optional(self._postprocess, "infer")(self._network, batch)
                 except Unfit as error:
                     for meta in batch["meta"]:
                         results[meta["slot"]]["error"] = error.cause

@@ -1,48 +1,34 @@
 """`predict --labels`: predictions as a data set, in a folder that held nothing before."""
 
-import logging
 import re
 import unicodedata
-from collections.abc import Mapping
-from itertools import count
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from taskkit.components import Sample
-from taskkit.files import staging, writing
-from taskkit.task import Task
-
-log = logging.getLogger("taskkit")
+from taskkit.files import staging, unused_name, writing
+from taskkit.inference.predictor import Predictor, Result
+from taskkit.logs import log
 
 _UNSAFE = re.compile(r"[^\w ().+-]|^[ .]|[ .]$")
 
 
-class Labels:
-    """Files wait in a hidden folder until all are written, so that no half set is trained on."""
+@contextmanager
+def labelling(folder: Path) -> Iterator[Callable[[Predictor, Sample, Result], None]]:
+    """Give a function that adds a sample. Files stay hidden until all are written."""
+    taken: set[str] = set()
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self._whole = folder, staging(folder, "--labels")
-        self._taken: set[str] = set()
-
-    def __enter__(self) -> "Labels":
-        self._staging = self._whole.__enter__()
-        return self
-
-    def add(
-        self, task: Task, derived: Mapping[str, Any], sample: Sample, prediction: Mapping[str, Any]
-    ) -> None:
+    def add(predictor: Predictor, sample: Sample, prediction: Result) -> None:
         stem = unicodedata.normalize("NFC", Path(sample["meta"]["source"]).stem[:60])
-        stem = _UNSAFE.sub("_", stem) or "_"
-        names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-        name = next(name for name in names if name.casefold() not in self._taken)
-        self._taken.add(name.casefold())
-        with writing(self.folder, "--labels"):
-            task.write_label(sample, prediction, self._staging, name, derived)
+        name = unused_name(_UNSAFE.sub("_", stem) or "_", taken)
+        with writing(folder, "--labels"):
+            predictor.task.write_label(sample, prediction, hidden, name, predictor.derived)
 
-    def __exit__(self, *failure: Any) -> None:
-        self._whole.__exit__(*failure)
-        if self._taken and not failure[0]:
-            log.info(
-                "Labelled %d inputs in %s. Correct the model's mistakes, then train with --data %s",
-                *(len(self._taken), self.folder, self.folder),
-            )
+    with staging(folder, "--labels") as hidden:
+        yield add
+    if taken:
+        log.info(
+            "Labelled %d inputs in %s. Correct the model's mistakes, then train with --data %s",
+            *(len(taken), folder, folder),
+        )

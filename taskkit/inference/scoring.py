@@ -1,8 +1,7 @@
 """Score a network on batches. A metric is a sum, so batching never changes it."""
 
-import logging
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -11,31 +10,22 @@ from rich.progress import track
 
 from taskkit import distributed, runtime
 from taskkit.components import Batch, optional
-from taskkit.config.job import Job
+from taskkit.config.job import Job, Split
 from taskkit.data.batches import EvalBatches
 from taskkit.data.workers import Workers
 from taskkit.errors import UserError
+from taskkit.inference.engines import Network
+from taskkit.logs import log
 from taskkit.problems import Problems, enforce
-
-log = logging.getLogger("taskkit")
 
 Scores = dict[str, float]
 Sums = dict[str, Any]
 
 
-def outputs_for(
-    postprocess: Any, network: Callable[[Batch], dict[str, Any]], batch: Batch
-) -> dict[str, Any]:
-    """Run the network on a batch, in the post-processor's way if it has one."""
-    return optional(postprocess, "infer")(network, batch)
-
-
 class Scorer:
-    """The post-processor and the metric."""
+    """Scores a network, with a job's post-processor and metric."""
 
-    def __init__(
-        self, job: Job, announced: Iterable[str] = (), show_progress: bool = False
-    ) -> None:
+    def __init__(self, job: Job, announced: Iterable[str] = (), show_progress: bool = True) -> None:
         self._show_progress = show_progress
         self.postprocess, self.metric = job.build("PostProcess"), job.build("Metric")
         self.indicator: str = self.metric.main_indicator
@@ -58,14 +48,12 @@ class Scorer:
         return scores
 
     def score(
-        self,
-        infer: Callable[[Batch], dict[str, Any]],
-        batches: EvalBatches,
-        workers: Workers,
-        report: bool = True,
+        self, network: Network, batches: EvalBatches, workers: Workers, report: bool = True
     ) -> Scores:
-        """The metrics, `samples`, and `skipped` if some could not be scored. Each rank scores its
-        share, and all get the same result."""
+        """Return the metrics, `samples`, and `skipped` if some could not be scored.
+
+        Each rank scores its share, and all get the same result.
+        """
         loaded = workers.map("eval", distributed.share(len(batches)))
         console = Console(stderr=True)
         if self._show_progress and console.is_terminal and runtime.rank() == 0:
@@ -73,7 +61,7 @@ class Scorer:
             loaded = iter(track(loaded, "Scoring", total, console=console, transient=True))
         sums: Sums = {}
         problems, scored, listed = Problems(), 0, len(batches.samples)
-        for their_sums, their_problems, count in distributed.gather(self._sum(infer, loaded)):
+        for their_sums, their_problems, count in distributed.gather(self._sum(network, loaded)):
             add(sums, their_sums)
             problems.merge(their_problems)
             scored += count
@@ -90,10 +78,15 @@ class Scorer:
         skipped = {"skipped": listed - scored} if scored < listed else {}
         return self.summarize(sums) | {"samples": scored} | skipped
 
+    def score_split(self, network: Network, split: Split, report: bool = True) -> Scores:
+        """Like `score`, with workers of its own."""
+        batches = split.eval_batches(network.inputs)
+        count = runtime.workers(split.loader.num_workers, network.on_cpu)
+        with Workers({"eval": batches}, count) as workers:
+            return self.score(network, batches, workers, report)
+
     def _sum(
-        self,
-        infer: Callable[[Batch], dict[str, Any]],
-        loaded: Iterable[tuple[list[Batch], Problems]],
+        self, network: Network, loaded: Iterable[tuple[list[Batch], Problems]]
     ) -> tuple[Sums, Problems, int]:
         sums: Sums = {}
         problems, count = Problems(), 0
@@ -103,13 +96,18 @@ class Scorer:
                 problems.merge(found)
                 for batch in batches:
                     count += len(batch["meta"])
-                    outputs = outputs_for(self.postprocess, infer, batch)
+                    outputs = optional(self.postprocess, "infer")(network, batch)
                     pending.append(beside_the_network.submit(self.measure, outputs, batch))
                     if len(pending) > 2:
                         add(sums, pending.popleft().result())
         for result in pending:
             add(sums, result.result())
         return sums, problems, count
+
+
+def scores_of(network: Network, split: Split, job: Job) -> Scores:
+    """Score a split, without the metric's own report."""
+    return Scorer(job).score_split(network, split, report=False)
 
 
 def add(sums: Sums, more: Sums) -> None:

@@ -1,87 +1,61 @@
 """The checkpoint file: safetensors, with a JSON header that makes it stand alone.
 
-Tensor names start with their group: `model/`, `averaged/`, `averaging/`, `optimizer/` or
-`precision/`.
+A tensor's name starts with its group, as in `model/head.weight`.
 """
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from taskkit.errors import UserError
+from taskkit.files import write_atomically
+from taskkit.model.card import CheckpointCard, RunCard
 from taskkit.model.weights import Arrays
 
-FORMAT = 1
 SUFFIX = ".safetensors"
-TEMPORARY = ".partial"
 GROUPS = ("model", "averaged", "averaging", "optimizer", "precision")
+_OTHER = "Name a run folder, or a file that `taskkit train` wrote."
 
 
-def cannot_write(path: Path, error: OSError) -> UserError:
-    return UserError(
-        f"Cannot write {path} ({error.strerror}). What was saved before is intact. "
-        "Make room or fix the folder, then continue with --resume."
-    )
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """Whatever happens, `path` holds either its old content or all of the new."""
-    temporary = path.with_name(path.name + TEMPORARY)
-    try:
-        with temporary.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        temporary.unlink(missing_ok=True)
-        raise cannot_write(path, error) from None
-
-
-def save(path: Path, header: Mapping[str, Any], groups: Mapping[str, Arrays]) -> None:
+def save(path: Path, card: CheckpointCard, groups: Mapping[str, Arrays]) -> None:
     arrays = {
         f"{group}/{name}": np.require(array, requirements="C")
         for group, members in groups.items()
         for name, array in members.items()
     }
-    metadata = {"taskkit": json.dumps({"format": FORMAT, **header})}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    metadata = {"taskkit": json.dumps(card.model_dump())}
+    write_atomically(path, [safetensors.numpy.save(arrays, metadata)])
 
 
 class Checkpoint:
-    """Reads the header at once, and tensors on request."""
+    """Reads the card at once, and tensors on request."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
             self._file = safetensors.safe_open(str(path), "np")
-            self.header: dict[str, Any] = json.loads(self._file.metadata()["taskkit"])
-            version = int(self.header["format"])
+            header = dict(json.loads(self._file.metadata()["taskkit"]))
         except (safetensors.SafetensorError, OSError) as error:
             if path.suffix != SUFFIX:
                 raise UserError(
-                    f"{path}: not a checkpoint. Name a run folder, or a {SUFFIX} or .pdparams "
-                    "file; a config goes after -c."
+                    f"{path}: {'an export, ' * path.is_dir()}not a checkpoint. Name a run folder, "
+                    f"or a {SUFFIX} or .pdparams file."
                 ) from None
             raise UserError(
                 f"{path}: not a readable checkpoint ({error}). If it was copied, copy it again."
             ) from None
         except (KeyError, TypeError, ValueError):
             raise UserError(
-                f"{path}: a safetensors file, but not a taskkit checkpoint. Name a run folder, "
-                "or a file that `taskkit train` wrote."
+                f"{path}: a safetensors file, but not a taskkit checkpoint. {_OTHER}"
             ) from None
-        if version > FORMAT:
-            raise UserError(
-                f"{path} has checkpoint format {version}, and this taskkit reads up to {FORMAT}. "
-                "Upgrade taskkit."
-            )
+        remedy = f"If it was edited or copied, copy it again. {_OTHER}"
+        card = self.card = CheckpointCard.read(header, path, "checkpoint", remedy)
+        if card.resumable or "progress" in header or not card.edits_of("prune"):
+            self.card = RunCard.read(header, path, "checkpoint", remedy)
+        self.progress = self.card.progress if isinstance(self.card, RunCard) else None
 
     def group(self, group: str) -> Arrays:
         prefix, names = f"{group}/", self._file.keys()
@@ -92,5 +66,10 @@ class Checkpoint:
         }
 
     def weights(self) -> Arrays:
-        """The set that evaluation scores: the averaged one, where there is one."""
+        """Read the weights that evaluation scores: the averaged ones, where there are any."""
         return self.group("model") | self.group("averaged")
+
+
+def open_checkpoint(path: Path) -> Checkpoint | None:
+    """Open a file of weights, or return None for a `.pdparams` file, which has no card."""
+    return None if path.suffix == ".pdparams" else Checkpoint(path)

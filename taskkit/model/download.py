@@ -1,7 +1,6 @@
 """The one downloader. A file is fetched once, and kept only if it is whole."""
 
 import hashlib
-import logging
 import os
 import re
 import sys
@@ -18,10 +17,10 @@ from safetensors import SafetensorError, safe_open
 
 from taskkit import runtime
 from taskkit.errors import UserError
-from taskkit.model.checkpoint import SUFFIX, TEMPORARY
+from taskkit.files import TEMPORARY
+from taskkit.logs import log
+from taskkit.model.checkpoint import SUFFIX
 from taskkit.model.pdparams import read_pdparams
-
-log = logging.getLogger("taskkit")
 
 TIMEOUT = 30  # seconds of silence
 _HUB_TIMEOUT = 10
@@ -30,10 +29,6 @@ _HUB = re.compile(r"hf://(?P<model>[^/@]+/[^/@]+)(@(?P<revision>[^/]+))?(/(?P<fi
 
 class _Failed(Exception):
     """The fault is the server's or the connection's, where an OSError is the cache's."""
-
-
-def is_address(name: object) -> bool:
-    return isinstance(name, str) and name.lower().startswith(("http://", "https://", "hf://"))
 
 
 def fetch(address: str, sha256: str | None = None) -> Path:
@@ -58,7 +53,7 @@ def _fetch(address: str, sha256: str | None, suffix_of: Callable[[Path], str]) -
     address, _, written = address.partition("#sha256=")
     hashes = {text.lower() for text in (sha256, written) if text}
     try:
-        if not is_address(address):
+        if not address.lower().startswith(("http://", "https://", "hf://")):
             raise _Failed("it starts with none of https://, http:// and hf://")
         if address.startswith("hf://"):
             return _from_hub(address, hashes)

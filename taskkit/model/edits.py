@@ -1,35 +1,34 @@
-"""Changes to a network's structure. A checkpoint lists them, to replay before its weights load."""
+"""Changes to a network's structure. A card lists them, to replay before the weights load."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
-from taskkit.components import Node
+from taskkit.components import Node, optional
+from taskkit.config.registry import EDITS, Registry
 from taskkit.errors import UserError
 
-# An edit is JSON with a `kind`. Its module has `replay(model, edit)`, which changes the model.
-_MODULES = {"prune": "taskkit.compress.prune.surgery", "quantize": "taskkit.compress.int8.simulate"}
+
+class Misfit(UserError):
+    """An edit was made to another architecture."""
+
+    def __init__(self, difference: str) -> None:
+        super().__init__(
+            f"it fits only the architecture that it was made from: {difference}. "
+            "Use the Architecture of the config that it was trained with."
+        )
 
 
-class Misfit(Exception):
-    """An edit was made to another architecture. The message says how they differ."""
-
-
-def replay(model: Any, edits: Sequence[Node], source: object) -> None:
+def replay(model: Any, edits: Sequence[Node], source: object, registry: Registry) -> None:
     for edit in edits:
-        if edit["kind"] not in _MODULES:
+        if "method" not in edit and edit["kind"] not in EDITS:
             raise UserError(
                 f"{source} holds a network changed by '{edit['kind']}', which this taskkit does "
                 "not know. Upgrade taskkit."
             )
         try:
-            import_module(_MODULES[edit["kind"]]).replay(model, edit)
-        except Misfit as error:
-            raise other_architecture(source, error) from None
-
-
-def other_architecture(source: object, difference: object) -> UserError:
-    return UserError(
-        f"{source} fits only the architecture that it was made from: {difference}. "
-        "Use the Architecture of the config that it was trained with."
-    )
+            if "method" in edit:
+                optional(registry.resolve("method", edit["method"]), "replay_edit")(model, edit)
+            else:
+                EDITS[edit["kind"]].load()(model, edit)
+        except UserError as error:
+            raise UserError(f"{source}: {error}") from None

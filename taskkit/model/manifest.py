@@ -1,54 +1,65 @@
 """The export folder: a graph, and a manifest that makes it stand alone."""
 
 import json
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from taskkit.config.sections import Settings
+from pydantic import Field
+
+from taskkit.components import Node
 from taskkit.errors import UserError
-from taskkit.inference.engines import GRAPHS, Graph
+from taskkit.model.card import ModelCard
 
-FORMAT = 1
 MANIFEST = "export.json"
-_NEEDED = {"graph", "files", "inputs", "outputs", "package", "config", "derived", "origin", "data"}
+GRAPH_FILES = {"onnx": ("model.onnx",), "paddle": ("model.json", "model.pdiparams")}
+_AGAIN = "If it was copied, copy the whole folder again."
 
 
-def is_export(path: Path) -> bool:
-    return (path / MANIFEST).is_file()
+@dataclass
+class Input:
+    name: str
+    dtype: str
+    shape: list[int | None]
+    """None stands for any length."""
+
+    def __str__(self) -> str:
+        sizes = ", ".join("any" if size is None else str(size) for size in self.shape)
+        return f"{self.name} {self.dtype} [{sizes}]"
 
 
-def write_manifest(folder: Path, header: Mapping[str, Any]) -> None:
-    sizes = {name: (folder / name).stat().st_size for name in GRAPHS[header["graph"]].files}
-    manifest = {"format": FORMAT, "files": sizes, **header}
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1, default=str) + "\n")
+class Manifest(ModelCard, frozen=True):
+    """The card of an export. Its graph has any edits built in."""
+
+    edits: list[Node] = Field([], exclude=True)
+    files: dict[str, int]
+    verified: Node
+    int8: Node | None = None
+    graph: str
+    inputs: list[Input]
+    outputs: list[str]
+    versions: dict[str, str]
 
 
-class Exported:
-    """Reads the manifest at once, and the graph on request."""
+def write_manifest(folder: Path, card: Manifest) -> None:
+    """Write the card with the graph's present sizes, and with the long config last."""
+    sizes = {name: (folder / name).stat().st_size for name in GRAPH_FILES[card.graph]}
+    fields = card.model_dump() | {"files": sizes}
+    first = {key: fields[key] for key in ["format", *Manifest.__annotations__] if key in fields}
+    (folder / MANIFEST).write_text(json.dumps(first | fields, indent=1, default=str) + "\n")
 
-    def __init__(self, path: Path) -> None:
-        self.path, manifest = path, path / MANIFEST
-        again = "If it was copied, copy the whole folder again."
-        try:
-            self.header: dict[str, Any] = json.loads(manifest.read_bytes())
-            version = int(self.header["format"])
-        except (OSError, KeyError, TypeError, ValueError) as error:
-            raise UserError(f"{manifest}: not a readable manifest ({error}). {again}") from None
-        if version > FORMAT:
-            raise UserError(
-                f"{path} has export format {version}, and this taskkit reads up to {FORMAT}. "
-                "Upgrade taskkit."
-            )
-        if missing := _NEEDED - self.header.keys():
-            raise UserError(f"{manifest} lacks {', '.join(sorted(missing))}. Export it again.")
-        if self.header["graph"] not in GRAPHS:
-            raise UserError(f"{manifest}: the graph is not {' or '.join(GRAPHS)}. Upgrade taskkit.")
-        self._graph = GRAPHS[self.header["graph"]]
-        for name in self._graph.files:
-            file = path / name
-            if not file.is_file() or file.stat().st_size != self.header["files"].get(name):
-                raise UserError(f"{file} is missing, or is not the file exported. {again}")
 
-    def network(self, settings: Settings) -> Graph:
-        return self._graph(self.path, self.header, settings)
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        header = dict(json.loads((folder / MANIFEST).read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise UserError(
+            f"{folder / MANIFEST}: not a readable manifest ({error}). {_AGAIN}"
+        ) from None
+    card = Manifest.read(header, folder, "export", f"Restore its {MANIFEST}, or export it again.")
+    if card.graph not in GRAPH_FILES:
+        known = " or ".join(GRAPH_FILES)
+        raise UserError(f"{folder / MANIFEST}: the graph is not {known}. Upgrade taskkit.")
+    for file in map(folder.joinpath, GRAPH_FILES[card.graph]):
+        if not file.is_file() or file.stat().st_size != card.files.get(file.name):
+            raise UserError(f"{file} is missing, or is not the file exported. {_AGAIN}")
+    return card

@@ -1,7 +1,6 @@
 """Run folders: naming, locking, finding, and never overwriting one."""
 
 import json
-import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,9 +11,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from taskkit.errors import UserError
-from taskkit.model.checkpoint import SUFFIX, TEMPORARY
-
-log = logging.getLogger("taskkit")
+from taskkit.files import TEMPORARY
+from taskkit.model.checkpoint import SUFFIX
 
 OUTPUT = Path("output")
 BEST, LATEST = f"best_accuracy{SUFFIX}", f"latest{SUFFIX}"
@@ -32,7 +30,7 @@ def newest(folders: Iterable[Path]) -> Path | None:
 
 
 def runs_of(name: str, explicit: str | None) -> list[Path]:
-    """The folders that a config's runs may be in."""
+    """List the folders that a config's runs may be in."""
     if explicit:
         return [Path(explicit).expanduser()]
     pattern = re.compile(rf"{re.escape(name)}(-\d+)?")
@@ -41,25 +39,6 @@ def runs_of(name: str, explicit: str | None) -> list[Path]:
 
 def has_weights(folder: Path) -> bool:
     return (folder / BEST).is_file() or (folder / LATEST).is_file()
-
-
-def find_weights(name: str | Path, key: str, in_folder: Iterable[str] = (BEST, LATEST)) -> Path:
-    """The file that a run folder, a path with or without its suffix, or a URL stands for."""
-    if key == "Global.pretrained_model" and "://" in str(name):
-        from taskkit.model.download import fetch_weights
-
-        return fetch_weights(str(name), key)
-    path = Path(name).expanduser()
-    candidates = [path, *(path / file for file in in_folder)]
-    candidates += [Path(f"{path}{suffix}") for suffix in (SUFFIX, ".pdparams")]
-    for candidate in candidates:
-        if candidate.is_file():
-            return candidate
-    reason = "this folder holds no saved weights" if path.is_dir() else "no such file or folder"
-    remedy = ", or set the key to null" if key.startswith("Global") else ""
-    raise UserError(
-        f"{key}: {name}: {reason}. Name a run folder, a checkpoint or a .pdparams file{remedy}."
-    )
 
 
 @contextmanager
@@ -105,7 +84,7 @@ def claim(name: str, folder: Path | None, continuing: bool) -> Iterator[Path]:
 
 
 def history(folder: Path, last_step: int) -> list[dict[str, Any]]:
-    """The records up to a step. A kill may have cut the file's last line short."""
+    """Read the records up to a step. A kill may have cut the file's last line short."""
     records = []
     with suppress(FileNotFoundError, json.JSONDecodeError), (folder / METRICS).open() as file:
         for line in file:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from taskkit.errors import UserError, near
+from taskkit.logs import log
 
 Arrays = dict[str, np.ndarray]
 
@@ -65,3 +66,25 @@ def require_parts(key: str, parts: Iterable[str], names: Iterable[str]) -> None:
             depth = part.count(".") + 1
             known = {".".join(name.split(".")[:depth]) for name in names}
             raise UserError(f"{key}: the network has no part named {part}; {near(part, known)}")
+
+
+def part_of(name: str) -> str:
+    return name.split(".")[0]
+
+
+def align(found: Arrays, live: dict[str, Any]) -> Arrays:
+    """Drop a prefix such as `Student.`, or add one such as `backbone.`, where more then fits."""
+    drops = {"".join(f"{p}." for p in name.split(".")[:-1][:n]) for name in found for n in (1, 2)}
+    adds = ["", *dict.fromkeys(f"{part_of(name)}." for name in live)]
+
+    def renamed(prefixes: tuple[str, str]) -> Arrays:
+        drop, add = prefixes
+        return {add + n.removeprefix(drop): a for n, a in found.items() if n.startswith(drop)}
+
+    def fitting(prefixes: tuple[str, str]) -> int:
+        return sum(n in live and fits(a, live[n]) for n, a in renamed(prefixes).items())
+
+    best = max(((drop, add) for drop in ["", *sorted(drops)] for add in adds), key=fitting)
+    if any(best):
+        log.info("Reading the weights named '%s*' as '%s*'", *best)
+    return renamed(best)

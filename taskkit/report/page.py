@@ -20,6 +20,7 @@ from taskkit.data.samples import Samples
 from taskkit.errors import SkipSample
 from taskkit.inference.stored import Stored
 from taskkit.model import runs
+from taskkit.model.card import RunCard
 from taskkit.report import charts, classes
 from taskkit.report.reviewing import Findings, Kept, mistakes
 from taskkit.review import Picture, Reviewer, Sweep, Table, Text
@@ -44,7 +45,7 @@ class Subject:
 def render(subject: Subject, reviewer: Reviewer, findings: Findings) -> str:
     stored, order = subject.stored, reviewer.classes()
     indicator = reviewer.metric.main_indicator
-    step = stored.checkpoint.header.get("progress", {}).get("step") if stored.checkpoint else None
+    step = stored.card.progress.step if isinstance(stored.card, RunCard) else None
     curves = []
     with suppress(OSError, LookupError, TypeError, UnicodeError):  # another program's file
         if step is not None:

@@ -1,7 +1,6 @@
 """Review each sample as it is scored, and keep only sums and the worst few."""
 
 import json
-import logging
 import math
 from bisect import insort
 from collections import Counter
@@ -14,9 +13,8 @@ from taskkit.components import Batch
 from taskkit.config.job import Job
 from taskkit.data.batches import INDEX
 from taskkit.inference.scoring import Scorer
+from taskkit.logs import json_ready
 from taskkit.review import Case, Pair, Verdict
-
-_MAX_WARNINGS = 20
 
 
 class Kept(NamedTuple):
@@ -50,7 +48,7 @@ class ReviewingScorer(Scorer):
     def __init__(
         self, job: Job, inputs: Sequence[str], page: bool, details: IO[bytes] | None
     ) -> None:
-        super().__init__(job, show_progress=True)
+        super().__init__(job)
         parts = job.build("PostProcess"), job.build("Metric")
         self.reviewer = job.task.reviewer(job.task, *parts, job.shared)
         self.findings = Findings()
@@ -68,7 +66,7 @@ class ReviewingScorer(Scorer):
         verdict, meta = self.reviewer.judge(case), case["meta"]
         if self._details:
             place = {"source": meta["source"], "index": meta[INDEX]}
-            record = _plain({**place, **verdict.facts, **verdict.details} | place)
+            record = json_ready({**place, **verdict.facts, **verdict.details} | place)
             line = json.dumps(record, ensure_ascii=False)
             self._details.write(f"{line}\n".encode(errors="backslashreplace"))
         if not self._page:
@@ -86,20 +84,6 @@ class ReviewingScorer(Scorer):
             del worst[self.reviewer.kept :]
 
 
-class Warnings(logging.Handler):
-    """Collects what the console warns of, since the page travels without it."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.lines: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if len(self.lines) < _MAX_WARNINGS:
-            self.lines.append(record.getMessage())
-        else:
-            self.lines[_MAX_WARNINGS:] = ["There were more warnings; the console has them all."]
-
-
 def mistakes(confusions: Mapping[Pair, int]) -> list[tuple[Pair, int]]:
     """The commonest first."""
     wrong = [(pair, count) for pair, count in confusions.items() if count and pair[0] != pair[1]]
@@ -111,16 +95,3 @@ def _row(fields: Mapping[str, Any], at: int, size: int) -> dict[str, Any]:
         return bool(isinstance(value, list) or getattr(value, "ndim", 0)) and len(value) == size
 
     return {key: value[at : at + 1] if has_rows(value) else value for key, value in fields.items()}
-
-
-def _plain(value: Any) -> Any:
-    """Strict JSON, which has no NaN."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)

@@ -7,7 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from taskkit import runtime
-from taskkit.config.layers import ConfigLike, Overrides, parse_overrides
+from taskkit.config.layers import ConfigLike, Overrides, configs_of, parse_overrides
+from taskkit.config.registry import Registry
 from taskkit.errors import UserError
 from taskkit.testing import declared
 from taskkit.testing.compare import Violation
@@ -58,13 +59,13 @@ def check_task(
         attempt("configs", partial(declared.configs, task, needed=configs is None))
     if not failures.keys() & {"names", "configs"}:  # or else all that follows would repeat them
         from taskkit.testing import behaviour
-        from taskkit.testing.short_run import Trial
+        from taskkit.testing.short_run import ShortRun
 
         changes = parse_overrides(overrides)
-        for config in declared.demos(task) if configs is None else configs:
+        for config in configs_of(Registry(task)) if configs is None else configs:
             with TemporaryDirectory() as folder:
-                trial = Trial(task, config, changes, Path(folder))
+                run = ShortRun(task, config, changes, Path(folder))
                 for check in behaviour.CHECKS:
-                    attempt(check.__name__, partial(check, trial), f"{trial.name}: ")
+                    attempt(check.__name__, partial(check, run), f"{run.name}: ")
     if failures:
         raise ConformanceError(task, failures)

@@ -2,10 +2,10 @@
 
 import os
 import pickle
+from collections import UserList
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,24 +13,25 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from taskkit import api
-from taskkit.components import Batch, Context, Sample
-from taskkit.data.batches import EvalBatches
+from taskkit.components import Batch, Context, Sample, optional
+from taskkit.config.layers import without
 from taskkit.data.pipeline import collate
 from taskkit.errors import SkipSample
 from taskkit.inference import device
-from taskkit.inference.scoring import Scorer, add, outputs_for
+from taskkit.inference.engines import Layers
+from taskkit.inference.scoring import Scorer, add
 from taskkit.model import checkpoint as checkpoints
 from taskkit.model import runs, weights
 from taskkit.testing.compare import Violation, difference
-from taskkit.testing.short_run import OVERFIT_SHARE, Trial
+from taskkit.testing.short_run import OVERFIT_SHARE, ShortRun
 
 Shard = tuple[list[Any], Batch]
 """Predictions, and the batch that they are for."""
 
 
-def overfit(trial: Trial) -> None:
-    if not trial.fit.reached:
-        losses = trial.fit.losses
+def overfit(run: ShortRun) -> None:
+    if not run.fit.reached:
+        losses = run.fit.losses
         raise Violation(
             f"In {len(losses)} steps on one batch the loss went from {losses[0]:.4g} to "
             f"{losses[-1]:.4g}, not to {OVERFIT_SHARE:.0%} of its start. Check that gradients "
@@ -38,21 +39,21 @@ def overfit(trial: Trial) -> None:
         )
 
 
-def sharding(trial: Trial) -> None:
-    whole, alone = _predicted(trial, len(trial.eval.samples)), _predicted(trial, 1)
+def sharding(run: ShortRun) -> None:
+    whole, alone = _predicted(run, len(run.eval.samples)), _predicted(run, 1)
     if all(len(predictions) == 1 for predictions, _ in whole):  # no two samples share a shape
         whole, alone = [_rows(shard, [0, 0]) for shard in whole], alone * 2
     singles = [_rows(shard, [row]) for shard in whole for row in range(len(shard[0]))]
-    expected = _measured(trial, whole)
+    expected = _measured(run, whole)
     for shards, how in ((singles, "one by one"), (singles[::-1], "in reverse order")):
-        if found := difference(expected, _measured(trial, shards), 1e-5):
+        if found := difference(expected, _measured(run, shards), 1e-5):
             raise Violation(
                 f"The same predictions measure differently together and {how}: {found}. "
                 "Return counts and totals from `measure`, and divide only in `summarize`."
             )
     # Looser, since a network's rounding depends on the batch size.
-    found = difference(expected["scores"], _measured(trial, alone)["scores"], 1e-3)
-    ours, theirs = _outputs(trial, whole), _outputs(trial, alone)
+    found = difference(expected["scores"], _measured(run, alone)["scores"], 1e-3)
+    ours, theirs = _outputs(run, whole), _outputs(run, alone)
     for key in ours:  # a few samples' scores are too coarse to show a small effect
         if key in theirs and ours[key].shape == theirs[key].shape:
             found = found or difference(ours[key], theirs[key], 1e-3, key)
@@ -63,29 +64,28 @@ def sharding(trial: Trial) -> None:
         )
 
 
-def _outputs(trial: Trial, shards: list[Shard]) -> dict[str, np.ndarray]:
+def _outputs(run: ShortRun, shards: list[Shard]) -> dict[str, np.ndarray]:
     """Each sample's row of each output, unless another sample has the same source."""
     rows: dict[str, list[np.ndarray]] = {}
     for _, batch in shards:
-        for name, output in device.infer(trial.fit.model, batch).items():
+        for name, output in device.infer(run.fit.model, batch).items():
             if isinstance(output, np.ndarray) and output.shape[:1] == (len(batch["meta"]),):
                 for meta, row in zip(batch["meta"], output, strict=True):
                     rows.setdefault(f"{name} of {meta['source']}", []).append(row)
     return {key: found[0] for key, found in rows.items() if len(found) == 1}
 
 
-def _predicted(trial: Trial, batch_size: int) -> list[Shard]:
-    inputs = trial.fit.model.inputs
-    load = EvalBatches(trial.eval.samples, trial.eval.pipeline("eval"), batch_size, inputs)
+def _predicted(run: ShortRun, batch_size: int) -> list[Shard]:
+    load = run.eval.eval_batches(run.fit.model.inputs, batch_size)
     batches = [batch for number in range(len(load)) for batch in load(number)[0]]
     if not batches:
         raise Violation("None of the evaluation samples that were tried is usable.")
-    return [(_predictions(trial, batch), batch) for batch in batches]
+    return [(_predictions(run, batch), batch) for batch in batches]
 
 
-def _predictions(trial: Trial, batch: Batch) -> list[Any]:
-    postprocess, network = trial.job.build("PostProcess"), partial(device.infer, trial.fit.model)
-    return postprocess(outputs_for(postprocess, network, batch), batch)
+def _predictions(run: ShortRun, batch: Batch) -> list[Any]:
+    postprocess, network = run.job.build("PostProcess"), Layers(run.fit.model)
+    return postprocess(optional(postprocess, "infer")(network, batch), batch)
 
 
 def _rows(shard: Shard, rows: list[int]) -> Shard:
@@ -95,19 +95,19 @@ def _rows(shard: Shard, rows: list[int]) -> Shard:
     return take(shard[0]), {key: take(values) for key, values in shard[1].items()}
 
 
-def _measured(trial: Trial, shards: Iterable[Shard]) -> dict[str, Any]:
+def _measured(run: ShortRun, shards: Iterable[Shard]) -> dict[str, Any]:
     """As if each shard were measured in a process of its own, and summarised in yet another."""
     sums: dict[str, Any] = {}
     for shard in shards:
-        measured = trial.job.build("Metric").measure(*deepcopy(shard))
+        measured = run.job.build("Metric").measure(*deepcopy(shard))
         add(sums, pickle.loads(pickle.dumps(measured)))
     # The order of a list is free; what it holds shows in the scores.
     numbers = {key: value for key, value in sums.items() if not isinstance(value, list)}
-    return {"sums": deepcopy(numbers), "scores": Scorer(trial.job).summarize(sums)}
+    return {"sums": deepcopy(numbers), "scores": Scorer(run.job).summarize(sums)}
 
 
-def resume(trial: Trial) -> None:
-    if found := difference(load_file(trial.unbroken), load_file(trial.resumed)):
+def resume(run: ShortRun) -> None:
+    if found := difference(load_file(run.unbroken), load_file(run.resumed)):
         raise Violation(
             f"A run that was resumed, with a data worker, ends unlike an unbroken one: {found}. "
             "Take randomness from ctx.rng or Paddle, and keep state only in the network's "
@@ -115,31 +115,31 @@ def resume(trial: Trial) -> None:
         )
 
 
-def checkpoint(trial: Trial) -> None:
-    model = trial.fit.model
-    header = checkpoints.Checkpoint(trial.unbroken).header
-    elsewhere = trial.folder / "elsewhere"
+def checkpoint(run: ShortRun) -> None:
+    model = run.fit.model
+    card = checkpoints.Checkpoint(run.unbroken).card
+    elsewhere = run.folder / "elsewhere"
     elsewhere.mkdir()
     path = elsewhere / runs.BEST
-    header |= {"config": _moved(header["config"], elsewhere), "resumable": False}
-    checkpoints.save(path, header, {"model": weights.read(model)})
+    changes = {"config": _moved(card.config, elsewhere), "resumable": False, "edits": []}
+    checkpoints.save(path, card.model_copy(update=changes), {"model": weights.read(model)})
 
     batches, samples = [], []
-    for index in trial.eval.samples.indices():
+    for index in run.eval.samples.indices():
         with suppress(SkipSample):
-            sample = trial.eval.samples.get(index)
-            batches.append(_batch_of(trial, sample))
+            sample = run.eval.samples.get(index)
+            batches.append(_batch_of(run, sample))
             samples.append(sample)
     if not samples:
         raise Violation("None of the evaluation samples that were tried is usable.")
-    labels = _labels(trial, samples)
+    labels = _labels(run, samples)
     with _working_in(elsewhere):
         predictor = api.load(path, allow_imports=True)
         for sample, batch in zip(samples, batches, strict=True):
-            (expected,) = _predictions(trial, batch)
+            (expected,) = _predictions(run, batch)
             try:
                 # In a dataset, samples do not pass through `read_inputs`.
-                (result,) = predictor.predict(_Lone(sample, labels))
+                (result,) = predictor.predict(UserList([without(sample, labels)]))
             except Exception as error:
                 raise Violation(
                     f"predict fails on a sample without its labels ({', '.join(labels)}): "
@@ -159,31 +159,18 @@ def checkpoint(trial: Trial) -> None:
             predictor.task.to_json(result)
 
 
-class _Lone:
-    """A dataset of one sample, less its labels."""
-
-    def __init__(self, sample: Sample, labels: list[str]) -> None:
-        self._sample = {key: value for key, value in sample.items() if key not in labels}
-
-    def __len__(self) -> int:
-        return 1
-
-    def __getitem__(self, index: int) -> Sample:
-        return self._sample
-
-
-def _batch_of(trial: Trial, sample: Sample) -> Batch:
-    pipeline, ctx = trial.eval.pipeline("predict"), Context(np.random.default_rng(0), "predict")
+def _batch_of(run: ShortRun, sample: Sample) -> Batch:
+    pipeline, ctx = run.eval.pipeline("predict"), Context(np.random.default_rng(0), "predict")
     copy = sample | {"meta": dict(sample["meta"])}
     return collate(pipeline.finish([pipeline.run(copy, ctx)], ctx))
 
 
-def _labels(trial: Trial, samples: list[Sample]) -> list[str]:
+def _labels(run: ShortRun, samples: list[Sample]) -> list[str]:
     """The fields that differ between samples, and yet leave the network's inputs as they are."""
 
     def inputs(sample: Sample) -> list[Any]:
-        batch = _batch_of(trial, sample)
-        return [batch.get(name) for name in trial.fit.model.inputs]
+        batch = _batch_of(run, sample)
+        return [batch.get(name) for name in run.fit.model.inputs]
 
     first, labels = samples[0], []
     for key in sorted(first.keys() - {"meta"}):

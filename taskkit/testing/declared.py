@@ -3,10 +3,8 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
-from taskkit.config.job import section
-from taskkit.config.layers import read_config
+from taskkit.config.layers import configs_of, read_config
 from taskkit.config.registry import Registry
 from taskkit.config.resolve import resolve
 from taskkit.config.schema import parameters
@@ -52,7 +50,7 @@ def imports(task: str) -> None:
 
 def configs(task: str, needed: bool) -> None:
     faults = []
-    for path in _bundled(task, "**/*.yml"):
+    for path in configs_of(Registry(task), "**/*.yml"):
         for data, case in ((None, ""), ({"train": [], "val": []}, " with --data")):
             try:
                 resolve(read_config(path)[0], data, {}).validate()
@@ -61,22 +59,8 @@ def configs(task: str, needed: bool) -> None:
                 break
     if faults:
         raise Violation("\n".join(faults))
-    if needed and not demos(task):
+    if needed and not any(configs_of(Registry(task))):
         raise Violation(
             f"No bundled config has the model_type {task}. Set Task.configs to a folder that the "
             "package ships, or pass `configs`."
         )
-
-
-def demos(task: str) -> list[Path]:
-    return _bundled(task, "*.yml")
-
-
-def _bundled(task: str, pattern: str) -> list[Path]:
-    """Tasks may share a folder of configs."""
-    folder = Registry(task).task.configs
-    return [
-        path
-        for path in (sorted(Path(folder).glob(pattern)) if folder else ())
-        if section(read_config(path)[0], "Architecture").get("model_type") == task
-    ]

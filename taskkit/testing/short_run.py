@@ -9,8 +9,8 @@ from typing import Any
 
 from taskkit import api
 from taskkit.components import Node
-from taskkit.config.job import Job, Split, section
-from taskkit.config.layers import ConfigLike, override, read_config
+from taskkit.config.job import Job, Split
+from taskkit.config.layers import ConfigLike, override, read_config, section
 from taskkit.config.resolve import resolve
 from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
@@ -60,7 +60,7 @@ class _Copier:
             shutil.copy(self.source / runs.LATEST, self.target)
 
 
-class Trial:
+class ShortRun:
     def __init__(
         self, task: str, config: ConfigLike, overrides: Mapping[str, Any], folder: Path
     ) -> None:
@@ -82,8 +82,7 @@ class Trial:
         job = resolve(self.config, None, {})
         job.validate()
         device.select(job.settings)
-        job.derive()
-        return job
+        return job.with_derived()
 
     @property
     def eval(self) -> Split:

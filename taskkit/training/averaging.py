@@ -1,6 +1,5 @@
 """Averages of the weights. BatchNorm statistics are averaged like any other float tensor."""
 
-import logging
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -9,9 +8,8 @@ import paddle
 from pydantic import Field, PositiveInt
 
 from taskkit.errors import UserError
+from taskkit.logs import log
 from taskkit.model.weights import Arrays, tensors
-
-log = logging.getLogger("taskkit")
 
 
 class Average:

@@ -1,37 +1,7 @@
-"""How far a run has come, and what is due when."""
-
-import math
-from dataclasses import dataclass, field
+"""How long a run is, and what is due when."""
 
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
-
-
-@dataclass
-class Progress:
-    """All that a resume needs besides tensors. `step` counts completed updates."""
-
-    step: int = 0
-    best: float | None = None
-    best_step: int | None = None
-    reference: float | None = None
-    """The score that last reset the patience."""
-    stale: int = 0
-    scores: dict[str, float] = field(default_factory=dict)
-    window: dict[str, list[float]] = field(default_factory=dict)
-    """The recent losses that the log smooths over."""
-
-    def record(self, score: float, sign: int, threshold: float) -> bool:
-        """Take in a score, and tell whether its weights are now the best. A tie counts."""
-        valid = not math.isnan(score)
-        if valid and (self.reference is None or sign * (score - self.reference) > threshold):
-            self.reference, self.stale = score, 0
-        else:
-            self.stale += 1
-        if valid and (self.best is None or sign * (score - self.best) >= 0):
-            self.best, self.best_step = score, self.step
-            return True
-        return False
 
 
 class Calendar:

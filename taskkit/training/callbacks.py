@@ -1,7 +1,6 @@
 """The observers of a run: the console, `metrics.jsonl` and VisualDL."""
 
 import json
-import logging
 import shutil
 import sys
 from collections.abc import Iterable
@@ -14,12 +13,10 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Column
 
 from taskkit.components import Node, optional
-from taskkit.logs import json_ready
-from taskkit.model.checkpoint import write_atomically
+from taskkit.files import write_atomically
+from taskkit.logs import json_ready, log
 from taskkit.model.runs import METRICS
 from taskkit.training.calendar import Calendar
-
-log = logging.getLogger("taskkit")
 
 Record = dict[str, Any]
 _POSITION = ("step", "split", "epoch")
@@ -96,7 +93,7 @@ class MetricsFile:
 
     def on_start(self, folder: Path, config: Node) -> None:
         self._path = folder / METRICS
-        write_atomically(self._path, "".join(map(self._line, self._earlier)).encode())
+        write_atomically(self._path, (self._line(each).encode() for each in self._earlier))
 
     def on_log(self, record: Record) -> None:
         with self._path.open("a") as file:

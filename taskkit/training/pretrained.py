@@ -1,37 +1,43 @@
 """Start from other weights: load what fits, and say what did."""
 
-import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from taskkit.components import Node
 from taskkit.config.job import Job
-from taskkit.errors import UserError
+from taskkit.errors import UserError, listing
+from taskkit.logs import log
 from taskkit.model import edits, weights
-from taskkit.model.checkpoint import Checkpoint
+from taskkit.model.checkpoint import open_checkpoint
 from taskkit.model.pdparams import read_pdparams
-from taskkit.model.weights import Arrays, fits, in_parts
-
-log = logging.getLogger("taskkit")
+from taskkit.model.weights import fits, in_parts, part_of
 
 MIN_SHARE = 0.25
 
 
-def load_pretrained(job: Job, model: Any, path: Path) -> None:
-    if path.suffix == ".pdparams":
-        found, theirs = read_pdparams(path), {}
+def load_pretrained(job: Job, model: Any, path: Path) -> list[Node]:
+    """Load what fits. A pruned file's widths come with its weights, so return those edits."""
+    if checkpoint := open_checkpoint(path):
+        card = checkpoint.card
+        found, theirs, cuts = checkpoint.weights(), card.derived, card.edits_of("prune")
     else:
-        checkpoint = Checkpoint(path)
-        found, theirs = checkpoint.weights(), checkpoint.header["derived"]
-        _prune_alike(job, model, checkpoint, found)
+        found, theirs, cuts = read_pdparams(path), {}, []
+    source = f"Global.pretrained_model: the pruned {path}"
+    edits.replay(model, cuts, source, job.registry)
     live = weights.tensors(model)
-    found = job.task.adapt_weights(align(found, live), theirs, model, job.derived)
+    if cuts:
+        if extra := [name for name in live if name not in found]:  # it might read what is gone
+            misfit = edits.Misfit(f"it lacks this network's {extra[0]}")
+            raise UserError(f"{source}: {misfit}")
+        log.info("%s is pruned, so this network is narrowed to match", path)
+    found = job.task.adapt_weights(weights.align(found, live), theirs, model, job.derived)
 
     parts = job.settings.pretrained_parts
     weights.require_parts("Global.pretrained_parts", parts or [], live)
     wanted = [name for name in live if not parts or in_parts(name, parts)]
     loaded = {name: found[name] for name in wanted if fits(found.get(name), live[name])}
-    totals, counts = Counter(map(_part, live)), Counter(map(_part, loaded))
+    totals, counts = Counter(map(part_of, live)), Counter(map(part_of, loaded))
     shares = ", ".join(
         f"{part} {counts[part] / total:.0%} ({counts[part]}/{total} tensors)"
         for part, total in totals.items()
@@ -45,41 +51,5 @@ def load_pretrained(job: Job, model: Any, path: Path) -> None:
     weights.write(model, weights.read(model) | loaded)
     log.info("Loaded from %s: %s", path, shares)
     if reshaped := [name for name in wanted if name in found and name not in loaded]:
-        more = f" and {len(reshaped) - 4} more" if len(reshaped) > 4 else ""
-        log.warning("Other shapes there, so not loaded: %s%s", ", ".join(reshaped[:4]), more)
-
-
-def _prune_alike(job: Job, model: Any, checkpoint: Checkpoint, found: Arrays) -> None:
-    """A pruned file's widths come with its weights, and this run's checkpoints keep them."""
-    cuts = [edit for edit in checkpoint.header.get("edits", []) if edit["kind"] == "prune"]
-    if not cuts:
-        return
-    source = f"Global.pretrained_model: the pruned {checkpoint.path}"
-    edits.replay(model, cuts, source)
-    # A further layer might read channels that are gone.
-    if extra := [name for name in weights.tensors(model) if name not in found]:
-        raise edits.other_architecture(source, f"it lacks this network's {extra[0]}")
-    job.edits += cuts
-    log.info("%s is pruned, so this network is narrowed to match", checkpoint.path)
-
-
-def _part(name: str) -> str:
-    return name.split(".")[0]
-
-
-def align(found: Arrays, live: dict[str, Any]) -> Arrays:
-    """Drop a prefix such as `Student.`, or add one such as `backbone.`, where more then fits."""
-    drops = {"".join(f"{p}." for p in name.split(".")[:-1][:n]) for name in found for n in (1, 2)}
-    adds = ["", *dict.fromkeys(f"{_part(name)}." for name in live)]
-
-    def renamed(prefixes: tuple[str, str]) -> Arrays:
-        drop, add = prefixes
-        return {add + n.removeprefix(drop): a for n, a in found.items() if n.startswith(drop)}
-
-    def fitting(prefixes: tuple[str, str]) -> int:
-        return sum(n in live and fits(a, live[n]) for n, a in renamed(prefixes).items())
-
-    best = max(((drop, add) for drop in ["", *sorted(drops)] for add in adds), key=fitting)
-    if any(best):
-        log.info("Reading the weights named '%s*' as '%s*'", *best)
-    return renamed(best)
+        log.warning("Other shapes there, so not loaded: %s", listing(reshaped, 4))
+    return cuts

@@ -1,8 +1,7 @@
 """Decide where a run starts and is kept, and refuse a resume that could not be honoured."""
 
-import logging
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,13 @@ from taskkit.components import Node
 from taskkit.config.layers import flatten
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
+from taskkit.files import write_atomically
+from taskkit.logs import log
 from taskkit.model import runs
-from taskkit.model.checkpoint import GROUPS, Checkpoint, write_atomically
+from taskkit.model.card import RunCard
+from taskkit.model.checkpoint import GROUPS, Checkpoint, open_checkpoint
+from taskkit.model.locate import CHECKPOINTS, locate
 from taskkit.model.weights import Arrays, in_parts
-
-log = logging.getLogger("taskkit")
 
 # What may change in mid-run without making the saved state, position or best score meaningless.
 _FREE = [
@@ -44,7 +45,7 @@ class Saved:
     """A checkpoint in memory, so that rank 0 can pass it to the others."""
 
     path: Path
-    header: dict[str, Any]
+    card: RunCard
     groups: dict[str, Arrays]
 
 
@@ -69,7 +70,7 @@ def find_start(settings: Settings, name: str, resume: bool) -> Start:
             return Start(folder, True)
     if not settings.checkpoints:
         return Start(explicit)
-    saved = runs.find_weights(settings.checkpoints, "Global.checkpoints", [runs.LATEST])
+    saved = locate(settings.checkpoints, CHECKPOINTS, [runs.LATEST])
     if explicit:
         return Start(explicit, resume or explicit.resolve() == saved.parent.resolve(), saved)
     if saved.name == runs.LATEST and (saved.parent / runs.METRICS).is_file():
@@ -84,14 +85,14 @@ def _lost_latest(folder: Path) -> bool:
 
 
 def open_saved(path: Path, config: Node, folder: Path) -> Saved:
-    """The checkpoint's content, if a run with `config` can continue from it in `folder`."""
-    saved = Checkpoint(path) if path.suffix != ".pdparams" else None
-    if saved is None or not saved.header["resumable"]:
+    """Read a checkpoint, if a run with `config` can continue from it in `folder`."""
+    saved = open_checkpoint(path)
+    if not (saved and isinstance(saved.card, RunCard) and saved.card.resumable):
         raise UserError(
             f"Global.checkpoints: {path} holds only weights. Resume from {runs.LATEST}, or start "
             "a new run from these weights with Global.pretrained_model."
         )
-    then, now = flatten(saved.header["config"]), flatten(config)
+    then, now = flatten(saved.card.config), flatten(config)
     changes = {
         key: f"{key}: was {then.get(key)!r:.70}, is {now.get(key)!r:.70}"
         for key in then | now
@@ -102,8 +103,11 @@ def open_saved(path: Path, config: Node, folder: Path) -> Saved:
         raise _refusal(path, [changes[key] for key in unsound[:8]])
     for change in changes.values():
         log.warning("Changed since the save: %s", change)
-    _bring_best(saved, folder)
-    return Saved(path, saved.header, {group: saved.group(group) for group in GROUPS})
+    return Saved(
+        path,
+        _with_best(saved.card, path.parent, folder),
+        {group: saved.group(group) for group in GROUPS},
+    )
 
 
 def _locates_data(key: str, *values: Any) -> bool:
@@ -115,33 +119,33 @@ def _locates_data(key: str, *values: Any) -> bool:
 
 
 def restore_threads(saved: Saved) -> None:
-    """Float sums depend on how the work is divided."""
-    if saved.header["ranks"] != runtime.ranks():
+    """Use the run's thread count, since float sums depend on how the work is divided."""
+    if saved.card.ranks != runtime.ranks():
         log.warning(
             "The run had %d ranks and now has %d, so it will not repeat bit for bit",
-            *(saved.header["ranks"], runtime.ranks()),
+            *(saved.card.ranks, runtime.ranks()),
         )
-    elif saved.header["threads"] != runtime.threads():
+    elif saved.card.threads != runtime.threads():
         log.info("Using the run's own thread count, which an exact resume needs")
-        runtime.set_threads(saved.header["threads"])
+        runtime.set_threads(saved.card.threads)
 
 
-def require_same_data(saved: Saved, header: dict[str, Any]) -> None:
+def require_same_data(saved: Saved, card: RunCard) -> None:
     changes = [
         f"{split} data: it has changed ({_count(then)} samples then, {_count(now)} now)"
-        for split, now in header["data"].items()
-        if (then := saved.header["data"].get(split, "0")) != now
+        for split, now in card.data.items()
+        if (then := saved.card.data.get(split, "0")) != now
     ]
     changes += [
         f"{key}: not the same as then"
-        for key, value in header["derived"].items()
-        if saved.header["derived"].get(key) != value
+        for key, value in card.derived.items()
+        if saved.card.derived.get(key) != value
     ]
-    if saved.header["batch_size"] != header["batch_size"]:
+    if saved.card.batch_size != card.batch_size:
         changes.append(
             "samples per step (batch_size_per_card x accumulate_steps x ranks): "
-            f"was {saved.header['batch_size']} with --nproc {saved.header['ranks']}, "
-            f"is {header['batch_size']}"
+            f"was {saved.card.batch_size} with --nproc {saved.card.ranks}, "
+            f"is {card.batch_size}"
         )
     if changes:
         raise _refusal(saved.path, changes)
@@ -160,16 +164,13 @@ def _refusal(path: Path, changes: list[str]) -> UserError:
     )
 
 
-def _bring_best(saved: Checkpoint, folder: Path) -> None:
-    """A run that continues in another folder needs its best file there, or else a new best."""
-    source, target = saved.path.parent / runs.BEST, folder / runs.BEST
-    progress = saved.header["progress"]
-    if progress["best"] is None or target.is_file():
-        return
-    if source.is_file() and Checkpoint(source).header["progress"]["step"] == progress["best_step"]:
-        write_atomically(target, source.read_bytes())
-    else:
-        log.warning(
-            "The best weights of step %s are gone: best starts afresh", progress["best_step"]
-        )
-        progress["best"] = progress["best_step"] = None
+def _with_best(card: RunCard, old: Path, new: Path) -> RunCard:
+    """Bring the best file to a run that continues in a new folder, or else forget its score."""
+    source, target, progress = old / runs.BEST, new / runs.BEST, card.progress
+    if progress.best is None or target.is_file():
+        return card
+    if source.is_file() and (at := Checkpoint(source).progress) and at.step == progress.best_step:
+        write_atomically(target, [source.read_bytes()])
+        return card
+    log.warning("The best weights of step %s are gone: best starts afresh", progress.best_step)
+    return card.model_copy(update={"progress": replace(progress, best=None, best_step=None)})

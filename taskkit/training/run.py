@@ -1,12 +1,11 @@
 """A run from start to end: claim its folder, fit, and tell the outcome."""
 
 import errno
-import logging
 import shlex
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -15,18 +14,17 @@ from taskkit import distributed, logs, runtime
 from taskkit.config import yaml_io
 from taskkit.config.job import Job
 from taskkit.config.layers import override
-from taskkit.errors import counted
+from taskkit.errors import UserError, counted
+from taskkit.files import RESUME, write_atomically
 from taskkit.inference import device
 from taskkit.inference.scoring import Scores
+from taskkit.logs import log
 from taskkit.model import runs
-from taskkit.model.checkpoint import cannot_write, write_atomically
 from taskkit.signals import Stopped, StopRequest
 from taskkit.training import resume
 from taskkit.training.assembly import assemble
 from taskkit.training.callbacks import notify
 from taskkit.training.trainer import Trainer
-
-log = logging.getLogger("taskkit")
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Run:
 def run_training(
     job: Job, name: str, origin: dict[str, Any], resuming: bool, observers: Sequence[Any]
 ) -> Run:
-    """`origin` tells later commands which sections of the config file have changed since."""
+    """Train a job. `origin` tells later commands which sections of its config have changed."""
     started = time.monotonic()
     device.select(job.settings)
     with ExitStack() as stack:
@@ -57,9 +55,8 @@ def run_training(
             folder = stack.enter_context(runs.claim(name, start.folder, start.continuing))
             saved = resume.open_saved(start.saved, job.config, folder) if start.saved else None
         folder, saved = distributed.from_first((folder, saved))
-        job.config = override(
-            job.config, {"Global.save_model_dir": str(folder), "Global.checkpoints": None}
-        )
+        placed = {"Global.save_model_dir": str(folder), "Global.checkpoints": None}
+        job = replace(job, config=override(job.config, placed))
         if job.settings.to_static:
             stack.enter_context(runtime.plain_layers())
         trainer = assemble(job, folder, origin, saved, observers)
@@ -77,7 +74,7 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
         return
     if runtime.rank() == 0:
         new = not runs.holds_run(folder)
-        write_atomically(folder / runs.CONFIG, yaml_io.dump(job.config).encode())
+        write_atomically(folder / runs.CONFIG, [yaml_io.dump(job.config).encode()])
         logs.record_to(folder / runs.LOG)
     try:
         with StopRequest() as stop:
@@ -89,7 +86,7 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
             (folder / runs.CONFIG).unlink()
             (folder / runs.METRICS).unlink(missing_ok=True)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise cannot_write(folder, error) from None
+            raise UserError(f"Cannot write {folder} ({error.strerror}). {RESUME}") from None
         raise
     finally:
         notify(trainer.callbacks, "on_end")

@@ -1,6 +1,5 @@
 """Find faulty samples before the first step, and keep count of those found later."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -12,10 +11,9 @@ from taskkit.data.batches import Faults
 from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
 from taskkit.errors import SkipSample
+from taskkit.logs import log
 from taskkit.problems import Problems, enforce
 from taskkit.task import Inspection
-
-log = logging.getLogger("taskkit")
 
 MAX_CHECKED = 50_000
 MAX_CHECKED_GENERATED = 32

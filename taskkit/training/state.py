@@ -1,19 +1,22 @@
 """What training changes, and when and where it is saved."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from taskkit import runtime
+from taskkit.components import Node
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
 from taskkit.model import checkpoint, runs, weights
+from taskkit.model.card import Progress, RunCard
 from taskkit.model.checkpoint import SUFFIX, Checkpoint
 from taskkit.model.weights import Arrays
-from taskkit.training.calendar import Calendar, Progress
+from taskkit.training.calendar import Calendar
 from taskkit.training.resume import Saved
 
 MIN_SECONDS_BETWEEN_EPOCH_SAVES = 20
@@ -26,7 +29,9 @@ class State:
     optimizer: Any
     average: Any | None
     precision: Any
-    progress: Progress = field(default_factory=Progress)
+    methods: list[Any]
+    edits: list[Node]
+    progress: Progress
 
     def groups(self) -> dict[str, Arrays]:
         groups = {"model": weights.read(self.model), "optimizer": self.optimizer.state()}
@@ -40,26 +45,20 @@ class State:
         if self.average:
             self.average.restore(saved.groups["averaged"], saved.groups["averaging"])
         self.precision.restore(saved.groups["precision"])
-        self.progress = Progress(**saved.header["progress"])
 
 
 class Saver:
-    """Writes a run's checkpoints, on rank 0. `header` is what all of them have in common."""
+    """Writes a run's checkpoints, on rank 0. `card` is what all of them have in common."""
 
     def __init__(
-        self,
-        folder: Path,
-        header: dict[str, Any],
-        state: State,
-        settings: Settings,
-        calendar: Calendar,
+        self, folder: Path, card: RunCard, state: State, settings: Settings, calendar: Calendar
     ) -> None:
-        self._folder, self._header, self._state = folder, header, state
+        self._folder, self._card, self._state = folder, card, state
         self._settings, self._calendar = settings, calendar
         self._saved_at = time.monotonic() - MIN_SECONDS_BETWEEN_EPOCH_SAVES
         self.best_on_disk: Progress | None = None
         if runtime.rank() == 0 and (folder / runs.BEST).is_file():
-            self.best_on_disk = Progress(**Checkpoint(folder / runs.BEST).header["progress"])
+            self.best_on_disk = Checkpoint(folder / runs.BEST).progress
 
     def scheduled(self, step: int) -> bool:
         every = self._settings.save_batch_step
@@ -93,7 +92,7 @@ class Saver:
         if runtime.rank() or (rival and sign * ((rival.best or 0) - (progress.best or 0)) > 0):
             return
         self._save(runs.BEST, {"model": weights.read(self._state.model)})
-        self.best_on_disk = Progress(**asdict(progress))
+        self.best_on_disk = deepcopy(progress)
 
     def _save(self, name: str, groups: dict[str, Arrays]) -> None:
         progress = self._state.progress
@@ -104,5 +103,5 @@ class Saver:
                     "checkpoints are untouched. Lower the learning rate, or set "
                     "Optimizer.clip_norm_global."
                 )
-        header = self._header | {"progress": asdict(progress), "resumable": "optimizer" in groups}
-        checkpoint.save(self._folder / name, header, groups)
+        now = {"edits": self._state.edits, "progress": progress, "resumable": "optimizer" in groups}
+        checkpoint.save(self._folder / name, self._card.model_copy(update=now), groups)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from taskkit import distributed, runtime
@@ -10,6 +9,7 @@ from taskkit.config.sections import Settings
 from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.workers import Workers
 from taskkit.inference import device
+from taskkit.inference.engines import Layers
 from taskkit.inference.scoring import Scorer, Scores
 from taskkit.model import weights
 from taskkit.signals import StopRequest
@@ -49,7 +49,7 @@ class Trainer:
             logging = last or step % self.settings.print_batch_step == 0
             evaluating = self.evaluation is not None and calendar.evaluation_due(step)
             saving = last or evaluating or self.saver.scheduled(step)
-            # Comparing notes makes a GPU wait, so there it is done only when something is due.
+            # Reading losses and syncing ranks stalls a GPU, so do it only when something is due.
             if logging or saving or calendar.ends_epoch(step) or device.on_cpu():
                 meter.settle()
                 self.faults.settle(distributed.gather)
@@ -73,10 +73,10 @@ class Trainer:
         assert self.evaluation
         model, average, progress = self.state.model, self.state.average, self.state.progress
         batches, scorer = self.evaluation
-        infer = partial(device.infer, model)
+        network = Layers(model)
 
         def ours(values: weights.Arrays) -> weights.Arrays:
-            """Ranks differ in BatchNorm statistics. All score rank 0's, which are saved."""
+            """Take rank 0's BatchNorm statistics, which are the ones saved: ranks differ."""
             if runtime.ranks() == 1:
                 return values
             live = weights.tensors(model)
@@ -89,9 +89,9 @@ class Trainer:
         raw: Scores = {}
         if average and average.log_raw:
             with weights.swapped_in(model, ours({})):
-                raw = scorer.score(infer, batches, self.workers, report=False)
+                raw = scorer.score(network, batches, self.workers, report=False)
         with weights.swapped_in(model, ours(average.weights() if average else {})):
-            progress.scores = scorer.score(infer, batches, self.workers)
+            progress.scores = scorer.score(network, batches, self.workers)
             score = progress.scores[scorer.indicator]
             if progress.record(score, scorer.sign, self.settings.early_stop_threshold):
                 self.saver.save_best(scorer.sign)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from taskkit import distributed, runtime
-from taskkit.components import Batch
+from taskkit.components import Batch, optional
 from taskkit.config.sections import Settings
 from taskkit.inference import device
 from taskkit.inference.scoring import Scorer
@@ -28,8 +28,10 @@ class Updater:
         self._parallel = distributed.parallel(network, settings.find_unused_parameters)
 
     def __call__(self, parts: Sequence[tuple[Batch, float]], rate: float) -> dict[str, Any]:
-        """Each part comes with its share of the whole batch. Returns this rank's share of the
-        values to log."""
+        """Update the weights, and return this rank's share of the values to log.
+
+        Each part comes with its share of the whole batch.
+        """
         state = self.state
         totals: dict[str, Any] = {}
         for number, (batch, share) in enumerate(parts):
@@ -38,7 +40,7 @@ class Updater:
             with distributed.syncing(self._parallel, number == len(parts) - 1):
                 inputs = device.inputs_of(state.model, tensors)
                 outputs = state.precision.forward(self._parallel, inputs)
-                losses = self.loss(outputs, tensors)
+                losses = self._losses(outputs, tensors)
                 state.precision.backward(losses["loss"] * (share * runtime.ranks()))
             values = {name: value.detach() for name, value in losses.items()}
             for name, value in (self._scores(outputs, batch) | values).items():
@@ -47,7 +49,16 @@ class Updater:
         state.progress.step += 1
         if state.average:
             state.average.update(state.progress.step)
+        for method in state.methods:
+            optional(method, "after_step")(state.model)
         return totals
+
+    def _losses(self, outputs: dict[str, Any], batch: Batch) -> dict[str, Any]:
+        losses = self.loss(outputs, batch)
+        for method in self.state.methods:
+            extra = optional(method, "extra_losses")(self.state.model, outputs, batch)
+            losses = losses | extra | {"loss": sum(extra.values(), losses["loss"])}
+        return losses
 
     def _scores(self, outputs: dict[str, Any], batch: Batch) -> dict[str, float]:
         if not self.scorer:

@@ -212,6 +212,34 @@ for address in sys.argv[1:]:
 """
 
 
+def test_every_command_takes_an_address_as_its_model(server, train, tensors):
+    run = train("Architecture.name=toy_channels:Chain")
+    body = (run.folder / "best_accuracy.safetensors").read_bytes()
+    url = server.offer("/best", body)
+    pinned, trusted = f"{url}#sha256={hashlib.sha256(body).hexdigest()}", {"allow_imports": True}
+    with pytest.raises(UserError, match="MODEL: cannot download.*its SHA-256 is"):
+        taskkit.evaluate(f"{url}#sha256={'0' * 64}")
+    assert taskkit.evaluate(pinned, **trusted) == run.scores
+    assert taskkit.evaluate(overrides={"Global.checkpoints": url}, **trusted) == run.scores
+    point = {"x": np.ones(4, "float32")}
+    assert taskkit.load(url, **trusted).predict(point) == taskkit.load(run, **trusted).predict(
+        point
+    )
+    exported = taskkit.export(url, out="out", format="paddle", **trusted)
+    assert exported.scores == pytest.approx(run.scores, abs=1e-5)
+    pruned = taskkit.prune(url, flops=0.3, out="small.safetensors", **trusted)
+    assert pruned.after.flops < pruned.before.flops and len(server.asked) == 2
+
+
+def test_a_run_resumes_from_the_hub(hub, train, tensors, command):
+    whole = train("Global.save_epoch_step=2")
+    hub("v1", "half.safetensors", (whole.folder / "iter_epoch_2.safetensors").read_bytes())
+    keys = ["Global.checkpoints=hf://me/net@v1/half.safetensors", "Global.save_model_dir=again"]
+    done = command("train", "-c", "toy.yml", "-o", *keys, **hub.environment)
+    assert done.returncode == 0 and "at step 10" in done.stderr
+    np.testing.assert_equal(tensors("again"), tensors(whole))
+
+
 def test_the_hub_serves_revisions_and_files_once_each(server, hub):
     def fetched(*addresses):
         command = [sys.executable, "-c", FETCH_EACH, *addresses]

@@ -102,10 +102,10 @@ def test_a_model_that_loses_too_much_is_refused(train):
 
 @pytest.mark.parametrize("case", ["own", "held out", "given", "all scored", "overlapping"])
 def test_calibration_never_reads_what_is_scored(train, monkeypatch, case):
-    def stop(job, model, batches, section):
+    def stop(self, job, model, batches):
         raise StopIteration({row.tobytes() for batch in batches for row in batch["x"]})
 
-    monkeypatch.setattr("taskkit.compress.int8.export.calibrate", stop)
+    monkeypatch.setattr("taskkit.compress.int8.calibrate.Quantization.calibrate", stop)
     own, other = points(40, seed=0), points(30)
     run = train(data=other) if case == "held out" else train("Eval.dataset.count=40")
     arguments, expected, count = {

@@ -14,7 +14,7 @@ def scripted(*scores, higher=True):
 
 
 def best_step(run):
-    return Checkpoint(run.folder / "best_accuracy.safetensors").header["progress"]["step"]
+    return Checkpoint(run.folder / "best_accuracy.safetensors").progress.step
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ def test_evaluation_steps(train, records, setting, steps):
 def test_the_best_is_saved_whatever_the_save_epoch(train):
     run = train(scripted(0.1, 0.9, 0.5, 0.2), "Global.save_epoch_step=3")
     assert (run.best, best_step(run)) == (0.9, 10)
-    assert Checkpoint(run.folder / "latest.safetensors").header["progress"]["step"] == 20
+    assert Checkpoint(run.folder / "latest.safetensors").progress.step == 20
 
 
 def test_the_metric_gives_the_direction_and_zero_is_no_floor(train):
@@ -195,7 +195,7 @@ def test_a_failed_write_keeps_the_previous_checkpoint(train):
         pytest.skip("no /dev/full")
     with pytest.raises(UserError, match="No space left.*intact"):
         train(callbacks=[FillDisk()])
-    assert Checkpoint(Path("output/toy/latest.safetensors")).header["progress"]["step"] == 5
+    assert Checkpoint(Path("output/toy/latest.safetensors")).progress.step == 5
 
 
 def test_evaluation_input_that_the_network_cannot_take_is_refused_before_training(train, caplog):

@@ -39,7 +39,11 @@ def shapes(path):
 
 def rewritten(run, path, header=(), **arrays):
     source = Checkpoint(run.folder / "best_accuracy.safetensors")
-    checkpoint.save(Path(path), source.header | dict(header), {"model": source.weights() | arrays})
+    checkpoint.save(
+        Path(path),
+        source.card.model_copy(update=dict(header)),
+        {"model": source.weights() | arrays},
+    )
     return path
 
 
@@ -78,7 +82,7 @@ def test_the_printed_command_fine_tunes_and_the_run_resumes_and_prunes_again(cha
     assert shapes(tuned / "best_accuracy.safetensors") == shapes(OUT)
 
     again = prune(resumed, 0.2, "smaller.safetensors")
-    assert len(Checkpoint(again.path).header["edits"]) == 2
+    assert len(Checkpoint(again.path).card.edits) == 2
     assert again.after.flops <= 0.8 * again.before.flops <= 0.8 * 0.7 * 2 * (4 + 32 + 1) * 32
     assert taskkit.evaluate(again, allow_imports=True) == pytest.approx(again.after.scores)
 
@@ -88,7 +92,7 @@ def test_the_command_for_a_pdparams_file_repeats_what_described_it(chain, caplog
     given = ["Architecture.name=toy_channels:Chain", "Global.offset=3", "Eval.dataset.limit=4"]
     prune(None, config="toy.yml", overrides=[*given, "Global.checkpoints=theirs.pdparams"])
     assert main(shlex.split(caplog.messages[-1].split("taskkit ", 1)[1])) == 0
-    config = Checkpoint(Path("output/small/latest.safetensors")).header["config"]
+    config = Checkpoint(Path("output/small/latest.safetensors")).card.config
     assert config["Global"]["offset"] == 3 and "limit" not in config["Eval"]["dataset"]
     assert shapes("output/small/best_accuracy.safetensors") == shapes(OUT)
 
@@ -181,14 +185,15 @@ def test_frozen_weights_stay_frozen_and_are_named(chain, caplog, tensors):
 def test_what_cannot_be_done_is_refused_by_name(chain, train, capsys):
     run = chain()
     export = taskkit.export(run, out="export", format="paddle", allow_imports=True).folder
-    quantised = rewritten(run, "int8.safetensors", {"edits": [{"kind": "quantize"}]})
+    edit = {"kind": "quantize", "ranges": "pact", "points": [], "layers": {}, "float": []}
+    quantised = rewritten(run, "int8.safetensors", {"edits": [edit]})
     narrow = train("Architecture.hidden=8").folder
     Path("taken.safetensors").write_text("mine")
     for model, flops, out, message in [
         (run.folder, 0.95, OUT, "Up to 91% of the FLOPs"),
         (run.folder, 30, OUT, "as in 0.3 for 30%"),
         (run.folder, 0.3, "taken.safetensors", "nothing is overwritten"),
-        (run.folder, 0.3, "taken.safetensors/x.safetensors", "Name another place"),
+        (run.folder, 0.3, "taken.safetensors/x.safetensors", "Choose another place"),
         (run.folder, 0.3, "small.pdparams", "ends in .safetensors"),
         (export, 0.3, OUT, "is an export"),
         (quantised, 0.3, OUT, "is quantised"),

@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import taskkit
@@ -90,8 +91,24 @@ def test_weights_named_by_an_override_are_never_ignored(train, caplog):
         taskkit.evaluate(overrides={"Global.pretrained_model": first})
     taskkit.evaluate(config="toy.yml", overrides={"Global.pretrained_model": first})
     assert "Global.pretrained_model is not used" in caplog.text
-    with pytest.raises(UserError, match="config.yml: not a checkpoint.*-c"):
-        taskkit.evaluate(first.folder / "config.yml")
+    with pytest.raises(UserError, match="train.log: not a checkpoint"):
+        taskkit.evaluate(first.folder / "train.log")
+
+
+def test_a_config_names_a_model_wherever_a_run_can(train, tensors):
+    first = train()
+    assert taskkit.evaluate("toy.yml") == first.scores
+    by_config = train("Global.pretrained_model=toy.yml", "Global.max_steps=1")
+    by_folder = train(f"Global.pretrained_model={first.folder}", "Global.max_steps=1")
+    np.testing.assert_equal(tensors(by_config), tensors(by_folder))
+    assert taskkit.evaluate(first.folder / "config.yml") == first.scores
+
+
+def test_training_from_an_export_is_refused(train):
+    taskkit.export(train("Global.max_steps=1"), out="out", format="paddle")
+    for key in ("pretrained_model", "checkpoints"):
+        with pytest.raises(UserError, match="out: an export, not a checkpoint"):
+            train(f"Global.{key}=out")
 
 
 def test_resume_never_restarts_a_run_whose_latest_was_deleted(train):

@@ -3,7 +3,7 @@
 import io
 import json
 import logging
-from copy import copy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -148,15 +148,13 @@ class Data:
     def read(self, **settings):
         """What `train` does before step 1. Gives each usable sample's pixels and transformed
         arrays, the derived values, and the problems."""
-        job = copy(_job(self.config, tuple(settings.items())))
+        job = _job(self.config, tuple(settings.items()))
         source = job.task.find_data(Path("data").resolve())
         for phrase in source.unused:
             logging.getLogger("taskkit").warning("Not used: %s", phrase)
-        job.train = job.split(
-            "Train", with_source(job.config, "Train", source.splits["train"])["Train"]
-        )
-        job.derived.clear()
-        job.derive()
+        config = with_source(job.config, "Train", source.splits["train"])
+        opened = {"registry": job.registry}  # and no dataset, as the files change between reads
+        job = replace(job, config=config, _opened=opened).with_derived()
         samples, pipeline = job.train.samples, job.train.pipeline("train")
         problems = check_samples(job, samples, pipeline, SimpleNamespace(eval=lambda: None))
         found = SimpleNamespace(images=[], arrays=[], derived=dict(job.derived), problems=problems)

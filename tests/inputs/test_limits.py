@@ -28,7 +28,7 @@ for folder, config, overrides in json.loads(sys.argv[1]):
     os.chdir(folder)
     try:
         job = resolve(read_config(config)[0], "data", overrides | {"Eval": None})
-        job.derive()
+        job = job.with_derived()
         model = SimpleNamespace(eval=lambda: None)
         check_samples(job, job.train.samples, job.train.pipeline("train"), model)
         print("accepted")

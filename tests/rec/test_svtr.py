@@ -63,7 +63,7 @@ def test_the_stock_network_matches_its_record(shared, monkeypatch, matches_recor
     monkeypatch.chdir(shared / "paddleocr")
     changes = {"Global.character_dict_path": "ppocr/utils/en_dict.txt"}
     job = Job(override(read_config(STOCK)[0], changes))
-    job.derive()
+    job = job.with_derived()
     model = job.build("Architecture")
     model.register_forward_post_hook(
         lambda _, inputs, found: found | {"out": paddle.nn.functional.softmax(found["logits"])}
@@ -89,8 +89,7 @@ def test_it_learns_reads_long_lines_and_exports_without_the_guide(guided, write_
 
 
 def test_only_the_guide_trains_the_backbone(guided):
-    job = Job(guided())
-    job.derived["characters"] = ["a"]
+    job = Job(guided(), derived={"characters": ["a"]})
     model = job.build("Architecture")
     inputs = paddle.randn([2, 3, 16, 48]), paddle.to_tensor([[2, 4, 3]] * 2), paddle.ones([2], int)
     for output, reaches in ("logits", False), ("gtc", True):

@@ -55,7 +55,7 @@ def read(caplog):
     def read(**settings):
         overrides = {f"Global.{key}": value for key, value in settings.items()}
         job = resolve(read_config("seg_unet.yml")[0], "data", overrides)
-        job.derive()
+        job = job.with_derived()
         for split, mode in (job.eval, "eval"), (job.train, "train"):
             check_samples(job, split.samples, split.pipeline(mode), NoNetwork())
         ctx = Context(np.random.default_rng(0), "eval")

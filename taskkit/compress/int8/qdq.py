@@ -33,7 +33,7 @@ class Writer:
     def __init__(self, plan: Node, ranges: Sequence[Sequence[float]]) -> None:
         self._plan, self._grids = plan, [grid(*limits) for limits in ranges]
 
-    def mark(self, model: Any) -> None:
+    def marked(self, model: Any) -> Any:
         """Prepare a float model for tracing. It computes the same."""
         convert.simplify_layers(model)
         model.marks = nn.LayerList(_Mark() for _ in self._grids)
@@ -41,6 +41,7 @@ class Writer:
         named = dict(model.named_sublayers())
         self._points = {mark.one.name: index for index, mark in enumerate(model.marks)}
         self._weights = {name: named[name].weight.name for name in self._plan["layers"]}
+        return model
 
     def write(self, marked: bytes, layers: Collection[str], path: Path) -> None:
         """The graph of the marked model, with these layers in int8."""

@@ -1,7 +1,7 @@
 """Layers that compute in float what their int8 export will, and can still learn."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -12,12 +12,11 @@ from paddle import Tensor, nn
 from paddle.autograd import PyLayer
 
 from taskkit import distributed
-from taskkit.components import Batch, Node
+from taskkit.components import Node
 from taskkit.compress.int8.grid import LARGEST_ACTIVATION, LARGEST_WEIGHT, SMALLEST_STEP, grid
 from taskkit.compress.int8.plan import insert
-from taskkit.errors import UserError
 from taskkit.exporting import convert
-from taskkit.training.update import Updater
+from taskkit.model.edits import Misfit
 
 KIND = "quantize"
 MOMENTUM = 0.99
@@ -25,25 +24,18 @@ _WHOLE = 1.5 * 2**23  # float32 has no fractions here, so adding it rounds, and 
 
 
 def replay(model: Any, edit: Node) -> None:
-    """The edit is a plan, with the layers kept in `float`, and how the `ranges` are learned."""
+    """Add the simulation. The edit is a plan, the layers kept in `float`, and how `ranges` move."""
     convert.simplify_layers(model)
     named = dict(model.named_sublayers())
     for name in [*edit["layers"], *(name for name, _ in edit["points"])]:
         if name not in named:
-            raise UserError(
-                f"The quantised weights are of a network with the layer {name}, which this one "
-                "lacks. Use the Architecture of the config that they were trained with."
-            )
+            raise Misfit(f"it has the quantised layer {name}, which this network lacks")
     simulation = Simulation(edit)
     insert(model, edit["points"], list(simulation.points))
     for name in edit["layers"]:
         named[name].register_forward_pre_hook(partial(simulation.lend_rounded_weight, name))
         named[name].register_forward_post_hook(_take_back_weight)
     model.quantization = simulation
-
-
-def edit_in(edits: Iterable[Node]) -> Node | None:
-    return next((edit for edit in edits if edit["kind"] == KIND), None)
 
 
 class Simulation(nn.Layer):
@@ -155,12 +147,3 @@ class _Point(nn.Layer):
 def _covering(values: list[float]) -> np.ndarray:
     finite = [0.0, *filter(math.isfinite, values)]
     return np.array([min(finite), max(finite)], "float32")
-
-
-class TuningUpdater(Updater):
-    """An update of the weights, and then of the ranges."""
-
-    def __call__(self, parts: Sequence[tuple[Batch, float]], rate: float) -> dict[str, Any]:
-        totals = super().__call__(parts, rate)
-        self.state.model.quantization.follow()
-        return totals

@@ -13,9 +13,8 @@ import numpy as np
 import paddle
 
 from taskkit.compress.prune.surgery import cuttable
-from taskkit.errors import UserError
+from taskkit.errors import UserError, gist
 from taskkit.exporting.convert import traced
-from taskkit.inference.engines import gist
 
 WHOLE = 0
 Axis = tuple[str, int]

@@ -1,13 +1,11 @@
 """`taskkit prune`: analyse, cut, verify, compare and save."""
 
 import json
-import logging
 import math
 import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -18,25 +16,26 @@ from taskkit.compress import summary
 from taskkit.compress.prune import refit, sensitivity, surgery
 from taskkit.compress.prune.choice import LEAST_KEPT, MULTIPLE, Choices
 from taskkit.compress.prune.graph import Flow
-from taskkit.compress.sampling import also_scored
-from taskkit.config.job import Job, Split, section
-from taskkit.config.layers import ConfigLike
+from taskkit.compress.sampling import also_scored, training_split
+from taskkit.compress.summary import latencies
+from taskkit.config.job import Job, Split
+from taskkit.config.layers import ConfigLike, of_sections, section
 from taskkit.config.resolve import Data
 from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
-from taskkit.errors import UserError, listing
+from taskkit.errors import UserError, gist, listing
 from taskkit.exporting import verify
-from taskkit.exporting.reference import Trial
 from taskkit.exporting.verify import Call
+from taskkit.files import require_writable
 from taskkit.inference import device
-from taskkit.inference.engines import Network, gist, latencies
-from taskkit.inference.evaluation import choose_split, scores_of
-from taskkit.inference.scoring import Scores
+from taskkit.inference.engines import Network
+from taskkit.inference.scoring import Scores, scores_of
+from taskkit.inference.splits import choose_split
 from taskkit.inference.stored import Stored
+from taskkit.logs import log, without_repeats
 from taskkit.model import checkpoint, runs, weights
+from taskkit.model.card import CheckpointCard
 from taskkit.model.weights import Arrays, in_parts
-
-log = logging.getLogger("taskkit")
 
 _ANALYSED, _REFITTED = 64, 256
 
@@ -62,7 +61,7 @@ class Pruned:
         return str(self.path)
 
 
-@summary.without_repeats()
+@without_repeats()
 def prune_stored(
     stored: Stored,
     share: float,
@@ -84,7 +83,7 @@ def prune_stored(
 
     choices = _choices(stored, sample, training, criterion, share)
     scores = [scores_of(original, split, job)]
-    moments = _moments(stored, Trial(data, overrides, split=split), split, original, choices)
+    moments = _moments(job, data, split, original, choices)
     settings = [criterion, job.config["Architecture"]]
     curves = sensitivity.measure(original, calls, choices, moments, settings)
     plan = choices.plan(curves, (1 - share) * choices.flops())
@@ -94,7 +93,7 @@ def prune_stored(
     _verify(original, silenced, pruned, calls[0].batch, training)
     scores.append(scores_of(pruned, split, job))
     _require_new(out)
-    checkpoint.save(out, _header(stored, edit), {"model": weights.read(pruned.model)})
+    checkpoint.save(out, _card(stored, edit), {"model": weights.read(pruned.model)})
 
     flops, networks = (choices.flops(), choices.flops(plan)), (original, pruned)
     sizes = [sum(math.prod(p.shape) for p in network.model.parameters()) for network in networks]
@@ -122,12 +121,7 @@ def _require_new(out: Path) -> None:
         raise UserError(f"--out {out} exists, and nothing is overwritten. Name a new file.")
     if out.suffix != checkpoint.SUFFIX:
         raise UserError(f"--out {out}: a checkpoint's name ends in {checkpoint.SUFFIX}.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.touch()
-        out.unlink()
-    except OSError as error:
-        raise UserError(f"--out {out}: {error.strerror}. Name another place.") from None
+    require_writable(out, "--out")
 
 
 def _training_batch(job: Job, split: Split) -> Batch:
@@ -165,11 +159,11 @@ def _choices(
 
 
 def _moments(
-    stored: Stored, trial: Trial, split: Split, network: Network, choices: Choices
+    job: Job, data: Data | None, split: Split, network: Network, choices: Choices
 ) -> Arrays:
-    """Of training samples: fitting to those that are scored would flatter the result."""
+    """Measure training samples: fitting to those that are scored would flatter the result."""
     try:
-        samples = trial.training(stored).samples
+        samples = training_split(job, data, split).samples
     except UserError:
         log.warning(
             "Without training data the remaining weights are not refitted, so the score will drop "
@@ -182,7 +176,7 @@ def _moments(
             "flatter the pruned score",
             count,
         )
-    running = sensitivity.calls_on(stored.job, split, samples, network, _REFITTED)
+    running = sensitivity.calls_on(job, split, samples, network, _REFITTED)
     return refit.second_moments(network.model, choices.readers, running)
 
 
@@ -223,20 +217,14 @@ def _in_training(model: Any, batch: Batch) -> Arrays:
     }
 
 
-def _header(stored: Stored, edit: Node) -> dict[str, Any]:
-    """The config stays the one trained with: `-o` and `--data` served only this command."""
-    job = stored.job
-    trained = stored.header or {"config": job.config, "origin": {}, "data": {}}
-    return {key: value for key, value in trained.items() if key != "progress"} | {
-        "format": checkpoint.FORMAT,
-        "taskkit": version("taskkit"),
-        "package": job.registry.package,
-        "borrowed": job.registry.borrowed,
-        "config": trained["config"] | {"Architecture": job.config["Architecture"]},
-        "derived": job.derived,
-        "edits": [*job.edits, edit],
-        "resumable": False,
-    }
+def _card(stored: Stored, edit: Node) -> CheckpointCard:
+    """Keep the config that was trained with: `-o` and `--data` served only this command."""
+    job, old = stored.job, stored.card
+    config = old.config | {"Architecture": job.config["Architecture"]}
+    edits = [*old.edits, edit]
+    return CheckpointCard.of(
+        job, config=config, edits=edits, origin=old.origin, data=old.data, resumable=False
+    )
 
 
 def _warn_of_frozen(job: Job, model: Any, edit: Node) -> None:
@@ -256,23 +244,23 @@ def _command(
     config: ConfigLike | None,
     overrides: Mapping[str, Any],
 ) -> str:
-    """The model's own recipe, in a new folder, for a third of the steps that trained it."""
-    header, own = stored.header or {}, stored.path.with_name(runs.CONFIG)
-    if header and own.is_file():
+    """Write the command for the model's own recipe: a new folder, and a third of the steps."""
+    saved, own = stored.checkpoint, stored.path.with_name(runs.CONFIG)
+    if saved and own.is_file():
         config = own
-    elif header.get("origin", {}).get("with_data"):
+    elif stored.card.origin.get("with_data"):
         data = data or "YOUR_DATA"
     words = ["taskkit", "train", "-c", _path_or(config, "YOUR_CONFIG")]
     words += ["--data", _path_or(data, "YOUR_DATA")] * (data is not None)
     # A `.pdparams` file knows nothing of itself, so it needs the rest of `-o` again too.
-    again = {k: v for k, v in overrides.items() if k.startswith("Architecture") or not header}
+    again = of_sections(overrides, "Architecture") if saved else dict(overrides)
     settings = section(stored.job.config, "Global")
     again |= {f"Global.{k}": None for k in ("checkpoints", "pretrained_parts") if settings.get(k)}
     ours = {"Global.pretrained_model": out, "Global.save_model_dir": runs.OUTPUT / out.stem}
     dropped = {*ours, "Eval.dataset.limit"}
     words += ["-o", *(f"{k}={v}" for k, v in ours.items())]
     words += [f"{k}={json.dumps(v, default=str)}" for k, v in again.items() if k not in dropped]
-    if steps := section(header, "progress").get("step"):
+    if saved and saved.progress and (steps := saved.progress.step):
         words.append(f"Global.max_steps={math.ceil(steps / 3)}")
     return shlex.join(words)
 

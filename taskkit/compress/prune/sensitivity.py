@@ -5,27 +5,24 @@ Unlike a metric, that change is smooth, so a few samples are enough to measure i
 
 import hashlib
 import json
-import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from taskkit import runtime
-from taskkit.components import Batch
+from taskkit.components import Batch, optional
 from taskkit.compress.prune.choice import Choices
 from taskkit.compress.sampling import draw
 from taskkit.config.job import Job, Split
 from taskkit.data.samples import Samples
 from taskkit.errors import UserError, counted
 from taskkit.exporting.verify import Call
+from taskkit.files import write_atomically
 from taskkit.inference.engines import Network
-from taskkit.inference.scoring import outputs_for
+from taskkit.logs import log
 from taskkit.model import weights
-from taskkit.model.checkpoint import write_atomically
 from taskkit.model.weights import Arrays
-
-log = logging.getLogger("taskkit")
 
 _SHARES = (0.125, 0.25, 0.5, 0.75)
 _VALUES_PER_SAMPLE, _BATCH = 100_000, 16
@@ -46,7 +43,7 @@ def calls_on(
 
     for batches in draw(split, samples, samples.indices(), size, network.inputs, most):
         for batch in batches:
-            outputs_for(postprocess, noting, batch)
+            optional(postprocess, "infer")(noting, batch)
         values += sum(call.batch[name].size for call in calls for name in network.inputs)
         yield from calls
         calls.clear()
@@ -119,6 +116,6 @@ class _Cache:
         self.found[key] = value
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.path, json.dumps(self.found).encode())
+            write_atomically(self.path, [json.dumps(self.found).encode()])
         except (OSError, UserError):
             log.warning("Cannot write %s. To keep the analysis, set XDG_CACHE_HOME", self.path)

@@ -1,0 +1,117 @@
+"""Find what a model's name stands for. No other code knows the forms that a name can take."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from taskkit.components import Node
+from taskkit.config.layers import ConfigLike, of_sections, override, read_config, section
+from taskkit.errors import UserError
+from taskkit.logs import log
+from taskkit.model import runs
+from taskkit.model.checkpoint import SUFFIX, Checkpoint
+from taskkit.model.manifest import GRAPH_FILES, MANIFEST
+
+ModelLike = str | os.PathLike[str]
+CHECKPOINTS, PRETRAINED = "Global.checkpoints", "Global.pretrained_model"
+_WEIGHTS, _CONFIGS = (SUFFIX, ".pdparams"), (".yml", ".yaml")
+_IN_RUN = runs.BEST, runs.LATEST
+
+
+def locate(model: ModelLike, key: str = "MODEL", in_run: Iterable[str] = _IN_RUN) -> Path:
+    """Find the file of weights, or the export folder, that `model` names.
+
+    It may be a run folder, a file with or without its suffix, an export or a file of one, a
+    config, a URL or `hf://owner/model@revision`. `key` is where the name was given.
+    """
+    if Path(model).suffix in _CONFIGS:
+        model, key = _named_by(*read_run_config(model))
+    if "://" in (name := os.fspath(model)):
+        from taskkit.model.download import fetch_weights  # its libraries load slowly
+
+        return fetch_weights(name, key)
+    path = Path(name).expanduser()
+    if found := _on_disk(path, in_run):
+        return found
+    reason = "this folder holds no saved weights" if path.is_dir() else "no such file or folder"
+    remedy = ", or set the key to null" if key.startswith("Global") else ""
+    raise UserError(
+        f"{key}: {name}: {reason}. Name a run folder, a checkpoint or a .pdparams file{remedy}."
+    )
+
+
+def _on_disk(path: Path, in_run: Iterable[str] = _IN_RUN) -> Path | None:
+    of_export = any(path.name in files for files in ([MANIFEST], *GRAPH_FILES.values()))
+    if ((folder := path.parent if of_export else path) / MANIFEST).is_file():
+        return folder
+    files = [path, *(path / file for file in in_run), *(Path(f"{path}{end}") for end in _WEIGHTS)]
+    return next(filter(Path.is_file, files), None)
+
+
+def is_model(word: str) -> bool:
+    """Tell a model from an input of `predict`."""
+    path = Path(word).expanduser()
+    named = word.startswith("hf://") or word.partition("#sha256=")[0].endswith(_WEIGHTS)
+    found = _on_disk(path)
+    return named or bool(found and (found.is_dir() or found.parent == path or not path.exists()))
+
+
+def choose_model(
+    model: ModelLike | None, config: ConfigLike | None, overrides: Mapping[str, Any]
+) -> tuple[Path, Node | None]:
+    """Locate the model that a command's MODEL, `-c` and `-o` name, and read the given config."""
+    if model is not None and config is None and Path(model).suffix in _CONFIGS:
+        model, config = None, model
+    given, name = read_run_config(config) if config is not None else (None, "")
+    if model is not None:
+        if overrides.get(CHECKPOINTS) or overrides.get(PRETRAINED):
+            raise UserError(f"Both MODEL ({model}) and -o name weights. Name the weights once.")
+        return locate(model), given
+    if given is not None:
+        chosen, key = _named_by(override(given, of_sections(overrides, "Global")), name)
+        if overrides.get(PRETRAINED) and key != PRETRAINED:
+            log.warning(
+                "Global.pretrained_model is not used, as Global.checkpoints and the config's own "
+                "run come first. To use it, name it as MODEL"
+            )
+        return locate(chosen, key), given
+    if overrides.get(CHECKPOINTS):
+        return locate(str(overrides[CHECKPOINTS]), CHECKPOINTS), None
+    if overrides.get(PRETRAINED):
+        raise UserError("-o Global.pretrained_model needs -c CONFIG. Or name the weights as MODEL.")
+    folders = (path.parent for path in runs.OUTPUT.rglob(runs.METRICS))
+    if not (run := runs.newest(filter(runs.has_weights, folders))):
+        raise UserError(
+            f"No run with saved weights under {runs.OUTPUT.resolve()}. Train first, or name a run "
+            "folder or checkpoint."
+        )
+    log.info("The most recent run is %s", run)
+    return locate(run), None
+
+
+def _named_by(config: Node, name: str) -> tuple[ModelLike, str]:
+    """Give the model that a config stands for, and the key that names it."""
+    settings = section(config, "Global")
+    if settings.get("checkpoints"):
+        return str(settings["checkpoints"]), CHECKPOINTS
+    folders = runs.runs_of(name, settings.get("save_model_dir"))
+    if run := runs.newest(filter(runs.has_weights, folders)):
+        return run, "MODEL"
+    if settings.get("pretrained_model"):
+        return str(settings["pretrained_model"]), PRETRAINED
+    raise UserError(
+        f"The config {name} has no run with saved weights. Train it first, or name weights with "
+        "-o Global.checkpoints=FILE."
+    )
+
+
+def read_run_config(config: ConfigLike) -> tuple[Node, str]:
+    """Like `read_config`. A run's own config means the folder it is in, wherever that is now."""
+    given, name = read_config(config)
+    path = Path() if isinstance(config, Mapping) else Path(config).expanduser()
+    if path.name == runs.CONFIG and (latest := path.with_name(runs.LATEST)).is_file():
+        written = section(Checkpoint(latest).card.config, "Global").get("save_model_dir")
+        if section(given, "Global").get("save_model_dir") == written:
+            given = override(given, {"Global.save_model_dir": str(path.parent)})
+    return given, name
