@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from taskkit import BadSample, SkipSample, UserError, listing
-from taskkit_plugins.vision.discover.paths import is_image
+from taskkit_plugins.vision import files_under, head, is_image
 from taskkit_plugins.vision.images import MAX_PIXELS, decode, opened
 from taskkit_plugins.vision.labels import Regions
-from taskkit_plugins.vision.paths import files_under, head
 
 log = logging.getLogger("taskkit")
 

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from taskkit_plugins.vision import fast
-    from taskkit_plugins.vision.discover.folder import images_under
+    from taskkit_plugins.vision.discover.folder import files_under, head, images_under
+    from taskkit_plugins.vision.discover.paths import is_image
     from taskkit_plugins.vision.draw import save_picture
     from taskkit_plugins.vision.formats.prelabels import add_to_list
     from taskkit_plugins.vision.images import decode
@@ -24,6 +25,9 @@ _LAZY = {
     "add_to_list": "formats.prelabels:add_to_list",
     "decode": "images:decode",
     "fast": "fast:",
+    "files_under": "discover.folder:files_under",
+    "head": "discover.folder:head",
+    "is_image": "discover.paths:is_image",
     "images_under": "discover.folder:images_under",
     "only": "task:only",
     "save_picture": "draw:save_picture",

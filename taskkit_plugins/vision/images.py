@@ -13,7 +13,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from taskkit import BadSample, Sample, UserError
 
-__all__ = ["ImageSource", "decode", "image_of", "probe"]
+__all__ = ["MAX_PIXELS", "ImageSource", "decode", "image_of", "opened", "probe"]
 
 ImageSource = Path | str | bytes | np.ndarray
 

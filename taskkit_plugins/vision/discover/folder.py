@@ -77,6 +77,11 @@ class Folder:
         return listing([path.relative_to(self.root) for path in paths], 5)
 
 
+def files_under(folder: Path) -> list[Path]:
+    """The files at any depth, from `folder` on, sorted, without hidden files and the like."""
+    return list(Folder(folder).files())
+
+
 def images_under(folder: Path) -> list[Path]:
     """The image files at any depth, sorted, without hidden files and the like."""
     return list(Folder(folder).images())
