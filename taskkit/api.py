@@ -13,13 +13,14 @@ from taskkit.compress.prune.choice import CRITERIA
 from taskkit.config.layers import ConfigLike, Overrides, of_sections, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
 from taskkit.errors import UserError, near
+from taskkit.files import PathLike
 from taskkit.inference.predictor import Predictor
 from taskkit.inference.scoring import Scorer
 from taskkit.inference.splits import choose_split
 from taskkit.inference.stored import open_stored, origin_of
-from taskkit.model.locate import ModelLike, read_run_config
+from taskkit.model.locate import read_run_config
 from taskkit.model.manifest import GRAPH_FILES
-from taskkit.report.files import Files, PathLike
+from taskkit.report.run import checked_file, score_and_report
 from taskkit.requirements import require_for_onnx, require_paddle
 from taskkit.training.launch import launch, remove_environment_logs
 
@@ -77,7 +78,7 @@ def check(config: ConfigLike, data: Data | None = None, overrides: Overrides = N
 
 
 def evaluate(
-    model: ModelLike | None = None,
+    model: PathLike | None = None,
     config: ConfigLike | None = None,
     *,
     data: Data | None = None,
@@ -93,7 +94,7 @@ def evaluate(
     `report` names an HTML page to write, and `details` a JSON Lines file with a line per sample.
     """
     _start(needs_paddle=False)
-    files = Files.checked(report, details)
+    files = checked_file("--report", report), checked_file("--details", details)
     if nproc != 1:
         alone = partial(evaluate, model, config, data=data, split=split, overrides=overrides)
         return launch(
@@ -102,16 +103,13 @@ def evaluate(
     parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
     chosen, name = choose_split(stored, data, split, parsed)
-    if files is None:
-        return Scorer(stored.job).score_split(stored.network(), chosen)
-
-    from taskkit.report.run import score_and_report
-
-    return score_and_report(stored, chosen, name, split, files)
+    if any(files):
+        return score_and_report(stored, chosen, name, split, files)
+    return Scorer(stored.job).score_split(stored.network(), chosen)
 
 
 def load(
-    model: ModelLike | None = None,
+    model: PathLike | None = None,
     config: ConfigLike | None = None,
     *,
     overrides: Overrides = None,
@@ -130,7 +128,7 @@ def load(
 
 
 def export(
-    model: ModelLike | None = None,
+    model: PathLike | None = None,
     config: ConfigLike | None = None,
     *,
     out: PathLike,
@@ -176,7 +174,7 @@ def export(
 
 
 def prune(
-    model: ModelLike | None = None,
+    model: PathLike | None = None,
     config: ConfigLike | None = None,
     *,
     flops: float,

@@ -26,7 +26,7 @@ def join(on_cpu: bool) -> None:
 
 
 def gather(value: T) -> list[T]:
-    """Every rank's value, in rank order."""
+    """Collect every rank's value, in rank order."""
     if ranks() == 1:
         return [value]
     values: list[T] = []
@@ -35,7 +35,7 @@ def gather(value: T) -> list[T]:
 
 
 def from_first(value: T) -> T:
-    """Rank 0's value, which may be large."""
+    """Send rank 0's value, which may be large, to every rank."""
     if ranks() == 1:
         return value
     import paddle
@@ -53,7 +53,7 @@ def share(count: int) -> range:
 
 
 def parallel(model: Any, find_unused_parameters: bool) -> Any:
-    """The model, averaging its gradients over the ranks."""
+    """Wrap the model, so that its gradients are averaged over the ranks."""
     if ranks() == 1:
         return model
     import paddle

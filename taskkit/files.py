@@ -10,6 +10,7 @@ from pathlib import Path
 
 from taskkit.errors import UserError
 
+PathLike = str | os.PathLike[str]
 TEMPORARY = ".partial"
 RESUME = (
     "What was saved before is intact. Make room or fix the folder, then continue with --resume."

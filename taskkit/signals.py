@@ -16,7 +16,7 @@ class Stopped(KeyboardInterrupt):
 
 
 class StopRequest:
-    """`signal` is what this process received, and `agreed` what any rank did; 0 means none."""
+    """Notes a signal. `signal` is this process's, and `agreed` any rank's; 0 means none."""
 
     def __init__(self, pass_on: Callable[[int], None] | None = None) -> None:
         self.signal = self.agreed = 0

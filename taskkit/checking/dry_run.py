@@ -13,35 +13,33 @@ from taskkit.inference import device
 from taskkit.inference.engines import Layers
 from taskkit.inference.scoring import Scorer
 from taskkit.logs import filtered
-from taskkit.training.assembly import initial_state
 from taskkit.training.calendar import Calendar
+from taskkit.training.learner import Learner
 from taskkit.training.meter import Meter
-from taskkit.training.update import Updater
 
 _MOST_STEPS, _ENOUGH_SECONDS = 8, 2.0
 
 
 def try_training(job: Job, batches: TrainBatches, calendar: Calendar) -> dict[str, float]:
     """Time a few steps and an evaluation. The first of each compiles kernels, so is left out."""
-    state = initial_state(job, calendar)
-    update, meter = Updater(job.settings, state, job.build("Loss"), None), Meter({}, 1)
+    learner, meter = Learner(job, calendar), Meter({}, 1)
     workers = runtime.workers(job.train.loader.num_workers, device.on_cpu())
-    state.optimizer.start_training()
+    learner.start_training()
     losses, seconds = [], []
     for request in islice(batches.requests(0), _MOST_STEPS):
         started = time.perf_counter()
         parts, _ = batches(request)
         loaded = time.perf_counter()
-        rate = state.optimizer.schedule.rate(request[0], calendar.steps, calendar.epochs)
-        meter.add(request[0] + 1, update(parts, rate), parts)
+        meter.add(request[0] + 1, learner.update(parts), parts)
         meter.settle()
         losses.append(meter.report()["loss"])
-        seconds.append(_overlapped(loaded - started, time.perf_counter() - loaded, workers))
+        loading, computing = loaded - started, time.perf_counter() - loaded
+        seconds.append(max(loading / workers, computing) if workers else loading + computing)
         if sum(seconds[1:]) > _ENOUGH_SECONDS:
             break
-    step, evaluation = statistics.median(seconds[1:] or seconds), _evaluation(job, state.model)
+    step, evaluation = statistics.median(seconds[1:] or seconds), _evaluation(job, learner.model)
     evaluations = calendar.evaluations if evaluation else 0
-    passes = 2 if state.average and state.average.log_raw else 1
+    passes = 2 if learner.average and learner.average.log_raw else 1
     return {
         "loss": losses[0],
         "steps": calendar.steps,
@@ -50,10 +48,6 @@ def try_training(job: Job, batches: TrainBatches, calendar: Calendar) -> dict[st
         "evaluation_seconds": passes * evaluation,
         "run_seconds": calendar.steps * step + evaluations * passes * evaluation,
     }
-
-
-def _overlapped(loading: float, computing: float, workers: int) -> float:
-    return max(loading / workers, computing) if workers else loading + computing
 
 
 def _evaluation(job: Job, model: Any) -> float:

@@ -23,7 +23,7 @@ from taskkit.inference import device
 from taskkit.logs import log
 from taskkit.problems import Problems
 from taskkit.task import Inspection
-from taskkit.training.assembly import plan_run, training_batches
+from taskkit.training.assembly import plan_run
 from taskkit.training.sample_checks import indices_to_check
 
 _DRAWN, _DRAWN_BATCH = 24, 8
@@ -57,8 +57,7 @@ def run_check(job: Job, stem: Path, findings: Findings) -> None:
     if any(problem.split != "test" for problem in findings.errors):
         return
 
-    plan, calendar = plan_run(job)
-    batches = training_batches(job, plan, calendar)
+    batches, calendar = plan_run(job)
     _draw(job, batches, model, stem, findings)
     with runtime.plain_layers() if job.settings.to_static else nullcontext():
         findings.trial = try_training(job, batches, calendar)
@@ -110,12 +109,10 @@ def _duplicates(sources: dict[str, Sources]) -> Problems:
 def _draw(job: Job, batches: TrainBatches, model: Any, stem: Path, findings: Findings) -> None:
     """Samples from all over the training data, with the fields that `KeepKeys` would drop."""
     transforms = [step for step in batches.pipeline.transforms if not isinstance(step, KeepKeys)]
+    pipeline = Pipeline("train", transforms, batches.pipeline.batch_transforms)
     samples, sizes = batches.samples, [_DRAWN_BATCH] * len(batches.plan.sizes)
-    drawn = replace(
-        batches,
-        pipeline=Pipeline("train", transforms, batches.pipeline.batch_transforms),
-        plan=Plan(samples.parts, samples.ratios, sizes, True, False, job.settings.seed),
-    )
+    plan = Plan(samples.parts, samples.ratios, sizes, True, False, job.settings.seed)
+    drawn = replace(batches, pipeline=pipeline, plan=plan)
     shown: list[Sample] = []
     for request in islice(drawn.requests(0), _DRAWN // _DRAWN_BATCH):
         for batch, _ in drawn(request)[0]:

@@ -26,7 +26,6 @@ _SINGLE = ("Architecture", "Loss", "Optimizer", "PostProcess", "Metric", "Averag
 class Split:
     """`Train` or `Eval`: where samples come from, and how they become batches."""
 
-    name: str
     source: Callable[[], Callable[[], Samples]]
     """Validates the dataset's node when called, since prediction has no need of it."""
     dataset: DatasetSection
@@ -134,6 +133,9 @@ class Job:
             for index, node in enumerate(nodes if isinstance(nodes, list) else [nodes])
         ]
 
+    def methods(self) -> list[Component]:
+        return self.listed("Methods") + self.listed("Quantization")
+
     @cached_property
     def train(self) -> Split:
         return self.split("Train", section(self.config, "Train"))
@@ -166,7 +168,6 @@ class Job:
 
         sampler = node.get("sampler")
         return Split(
-            name,
             source,
             common,
             schema.bind(LoaderSection, loader, f"{name}.loader", INERT["Train.loader"])(),

@@ -52,7 +52,7 @@ EDITS = {
 
 
 def installed(group: str) -> dict[str, list[Entry]]:
-    """Who claims each name in the entry-point group `taskkit.<group>`."""
+    """List who claims each name in the entry-point group `taskkit.<group>`."""
     claims: dict[str, list[Entry]] = {}
     for point in entry_points(group=f"taskkit.{group}"):
         package = point.dist.name if point.dist else "an unknown package"

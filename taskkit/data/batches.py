@@ -86,6 +86,14 @@ class TrainBatches:
         )
 
 
+def first_batch(
+    samples: Samples, pipeline: Pipeline, sizes: list[int], seed: int | None, epochs: float = 1
+) -> Batch:
+    """Make one training batch, outside a run. Without a `seed`, it has the first samples."""
+    plan = Plan(samples.parts, samples.ratios, sizes, seed is not None, False, seed or 0)
+    return TrainBatches(samples, pipeline, plan, 1, epochs)((0, *plan.batch(0)))[0][0][0]
+
+
 @dataclass
 class EvalBatches:
     """Every listed sample once, in order. One that is rejected is counted, never replaced."""

@@ -65,7 +65,7 @@ def fold_batch_norms(model: Any, batch: Batch) -> None:
 
 
 def skip_normalising(norm: Any) -> None:
-    """Under `plain_layers`, it then does only what a subclass adds, such as an activation."""
+    """Make a BatchNorm do only what a subclass adds, such as an activation, in `plain_layers`."""
     bases = (_Folded,) if type(norm) is nn.BatchNorm2D else (type(norm), _Folded)
     if not isinstance(norm, _Folded):
         norm.__class__ = type(type(norm).__name__, bases, {})
@@ -106,7 +106,7 @@ def convolutions_and_norms(calls: Sequence[LayerCall]) -> list[tuple[Any, Any]]:
 
 
 class _Flat(nn.Layer):
-    """A graph has a list of outputs, where a network has a dict."""
+    """Gives a network's dict of outputs as the list that a graph has."""
 
     def __init__(self, model: Any, outputs: Sequence[str]) -> None:
         super().__init__()
@@ -121,9 +121,14 @@ def write_graph(
     model: Any, inputs: Sequence[Input], outputs: Sequence[str], graph: str, folder: Path
 ) -> None:
     """Write the graph's files. Tracing rewrites the model, so it is of no use afterwards."""
+    # InputSpec changes the list that it is given.
+    specs = [paddle.static.InputSpec([*spec.shape], spec.dtype, spec.name) for spec in inputs]
+    flat = _Flat(model, outputs)
+    flat.eval()
     with TemporaryDirectory(dir=folder) as name:
         scratch = Path(name).resolve()
-        _trace(_Flat(model, outputs), inputs, scratch / Path(GRAPH_FILES["paddle"][0]).stem)
+        with traced(flat, specs) as static:
+            paddle.jit.save(static, str(scratch / Path(GRAPH_FILES["paddle"][0]).stem))
         if graph == "onnx":
             from taskkit.exporting.rewrite import rewrite
 
@@ -135,20 +140,12 @@ def write_graph(
 
 @contextmanager
 def traced(function: Any, specs: list[Any]) -> Iterator[Any]:
-    """A function of a list of tensors, as a static graph of Paddle's own operators."""
+    """Trace a function of a list of tensors into a static graph of Paddle's own operators."""
     quiet = redirect_stdout(io.StringIO())
-    with interruptible(), runtime.plain_layers(), warnings.catch_warnings(), quiet:
-        warnings.simplefilter("ignore")
-        yield paddle.jit.to_static(function, input_spec=[specs], full_graph=True, backend=None)
-
-
-def _trace(flat: Any, inputs: Sequence[Input], stem: Path) -> None:
-    # InputSpec changes the list that it is given.
-    specs = [paddle.static.InputSpec([*spec.shape], spec.dtype, spec.name) for spec in inputs]
-    flat.eval()
     try:
-        with traced(flat, specs) as static:
-            paddle.jit.save(static, str(stem))
+        with interruptible(), runtime.plain_layers(), warnings.catch_warnings(), quiet:
+            warnings.simplefilter("ignore")
+            yield paddle.jit.to_static(function, input_spec=[specs], full_graph=True, backend=None)
     except OSError:
         raise
     except Exception as error:

@@ -100,7 +100,7 @@ def _gather_constants(draft: Draft) -> None:
 
 
 def _fold_biases(draft: Draft) -> None:
-    """Paddle adds a convolution's bias in a step of its own, after reshaping it."""
+    """Move each bias into its convolution. Paddle reshapes and adds it in steps of their own."""
     makers, readers, folded = {node.output[0]: node for node in draft.nodes}, draft.readers(), []
     for add in (node for node in draft.nodes if node.op_type == "Add"):
         conv, reshape = (makers.get(name) for name in add.input)
@@ -120,8 +120,8 @@ def _fold_biases(draft: Draft) -> None:
 
 
 def _unfold_tiles(draft: Draft) -> None:
-    """A transposed convolution whose windows tile its output is a 1x1 convolution that gives each
-    tile as channels. Those are laid out as pixels as late as possible, since onnxruntime has fast
+    """Turn transposed convolutions whose windows tile the output into 1x1 convolutions. These give
+    each tile as channels, which are laid out as pixels as late as possible: onnxruntime has fast
     kernels and fused activations only for the ordinary convolution."""
     packed: dict[str, tuple[str, int]] = {}
     nodes = []
@@ -150,7 +150,7 @@ def _unfold_tiles(draft: Draft) -> None:
 
 
 def _tile_size(draft: Draft, node: Any) -> int:
-    """0 unless this is such a transposed convolution."""
+    """Give the window size of a transposed convolution that tiles its output, or else 0."""
     if node.op_type != "ConvTranspose" or not all(n in draft.constants for n in node.input[1:]):
         return 0
     given, window = attributes_of(node), list(draft.constants[node.input[1]].shape[2:])

@@ -85,7 +85,7 @@ class Watched:
 
 
 def resized(network: Network, sample: Batch) -> Iterator[tuple[set[Axis], Call]]:
-    """A real sample at other sizes: repeated or else halved, along each axis where the network
+    """Run a real sample at other sizes: repeated or else halved, along each axis where the network
     allows it. Data of one size could not show that a graph has that size built in."""
     names = list(network.inputs)
     for axis in range(max(sample[name].ndim for name in names)):
@@ -109,7 +109,7 @@ def _at_other_length(network: Network, sample: Batch, names: list[str], axis: in
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """Paddle may turn a Ctrl-C into another error, which would pass for the network's fault."""
+    """Make Ctrl-C stop the block. Paddle may turn it into an error that blames the network."""
 
     def stop(number: int) -> None:
         raise Stopped(number)
@@ -127,7 +127,7 @@ def largest_difference(
     found: Sequence[Mapping[str, Any]],
     tolerance: float = OUTPUT_TOLERANCE,
 ) -> float:
-    """Relative to each output's largest value, or to 1 if that is more. Raises beyond tolerance."""
+    """Compare outputs, relative to each one's largest value or to 1. Raise beyond tolerance."""
     largest = 0.0
     for call, outputs in zip(expected, found, strict=True):
         for name, ours in call.outputs.items():

@@ -55,7 +55,7 @@ def to_arrays(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def inputs_of(model: Any, batch: Batch) -> list[Any]:
-    """The fields that the network names, in its order."""
+    """Pick the fields that the network names, in its order."""
     names = [*model.inputs, *(optional(model, "train_inputs") if model.training else ())]
     for name in names:
         if name not in batch:
@@ -72,14 +72,14 @@ def inputs_of(model: Any, batch: Batch) -> list[Any]:
 
 
 def infer(model: Any, batch: Batch) -> dict[str, Any]:
-    """Outputs as arrays, for a network in evaluation mode."""
+    """Run a network that is in evaluation mode, and return its outputs as arrays."""
     inputs = {name: batch[name] for name in model.inputs if name in batch}
     with paddle.no_grad():
         return to_arrays(model(*inputs_of(model, batch | to_tensors(inputs))))
 
 
 def compiled(model: Any) -> Any:
-    """A static graph for training. Evaluation, whose shapes vary, stays with `model`."""
+    """Wrap the model as a static graph for training. Evaluation, whose shapes vary, avoids it."""
 
     def run(inputs: list[Any]) -> Any:
         return model(*inputs)
@@ -100,7 +100,7 @@ def compiled(model: Any) -> Any:
 
 
 def synchronize_batch_norm(model: Any) -> None:
-    """Paddle's own converter builds new layers, which would drop what a subclass adds."""
+    """Make BatchNorm span the ranks. Paddle's own converter would drop what a subclass adds."""
     if on_cpu():
         log.warning("Global.use_sync_bn has no effect on a CPU: each rank normalises its own part")
         return

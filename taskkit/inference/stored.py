@@ -16,12 +16,13 @@ from taskkit.config.registry import installed
 from taskkit.config.resolve import resolve, source_in, with_source
 from taskkit.config.schema import parameters
 from taskkit.errors import UserError
+from taskkit.files import PathLike
 from taskkit.inference.engines import GRAPHS, Layers, Network
 from taskkit.logs import log
 from taskkit.model import edits, weights
 from taskkit.model.card import ModelCard
 from taskkit.model.checkpoint import Checkpoint, open_checkpoint
-from taskkit.model.locate import ModelLike, choose_model
+from taskkit.model.locate import choose_model
 from taskkit.model.manifest import Manifest, read_manifest
 from taskkit.model.pdparams import read_pdparams
 from taskkit.requirements import require_paddle
@@ -57,7 +58,7 @@ class Stored:
 
 
 def open_stored(
-    model: ModelLike | None,
+    model: PathLike | None,
     config: ConfigLike | None,
     overrides: Mapping[str, Any],
     allow_imports: bool,

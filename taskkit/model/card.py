@@ -93,6 +93,11 @@ class Progress:
     window: dict[str, list[float]]
     """The recent losses that the log smooths over."""
 
+    @classmethod
+    def at_start(cls) -> "Progress":
+        """Make that of a new run. The fields have no defaults, so that a header needs them all."""
+        return cls(0, best=None, best_step=None, reference=None, stale=0, scores={}, window={})
+
     def record(self, score: float, sign: int, threshold: float) -> bool:
         """Take in a score, and tell whether its weights are now the best. A tie counts."""
         valid = not math.isnan(score)

@@ -77,7 +77,7 @@ def _require_hashes(path: Path, hashes: set[str]) -> Path:
 
 
 def _from_url(url: str, hashes: set[str], suffix_of: Callable[[Path], str]) -> Path:
-    """Processes that ask together wait for one download."""
+    """Download into taskkit's cache. Processes that ask together wait for one download."""
     stem = runtime.cache_folder("weights") / hashlib.sha256(url.encode()).hexdigest()[:32]
     partial, lock = stem.with_suffix(TEMPORARY), stem.with_suffix(".lock")
 
@@ -119,13 +119,13 @@ def _download(url: str, path: Path) -> None:
 
 
 def _first_cause(error: BaseException) -> BaseException:
-    """The layers that wrap it only add the names of their objects."""
+    """Unwrap an error, since the layers around it only add the names of their objects."""
     inner = error.__cause__ or error.__context__
     return _first_cause(inner) if inner else error
 
 
 def _from_hub(address: str, hashes: set[str]) -> Path:
-    """Keeps the file in the hub's own cache, which other programs share."""
+    """Download into the hub's own cache, which other programs share."""
     import huggingface_hub as hub
 
     if not (parts := _HUB.fullmatch(address)):
@@ -145,7 +145,7 @@ def _from_hub(address: str, hashes: set[str]) -> Path:
 
 
 def _weights_suffix(path: Path) -> str:
-    """By content, since a URL need not end in a file name and may serve anything."""
+    """Tell the kind of weights by content, since a URL need not end in a file name."""
     with suppress(SafetensorError), safe_open(path, "numpy"):
         return SUFFIX
     with suppress(UserError):

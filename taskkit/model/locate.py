@@ -8,18 +8,18 @@ from typing import Any
 from taskkit.components import Node
 from taskkit.config.layers import ConfigLike, of_sections, override, read_config, section
 from taskkit.errors import UserError
+from taskkit.files import PathLike
 from taskkit.logs import log
 from taskkit.model import runs
 from taskkit.model.checkpoint import SUFFIX, Checkpoint
 from taskkit.model.manifest import GRAPH_FILES, MANIFEST
 
-ModelLike = str | os.PathLike[str]
 CHECKPOINTS, PRETRAINED = "Global.checkpoints", "Global.pretrained_model"
 _WEIGHTS, _CONFIGS = (SUFFIX, ".pdparams"), (".yml", ".yaml")
 _IN_RUN = runs.BEST, runs.LATEST
 
 
-def locate(model: ModelLike, key: str = "MODEL", in_run: Iterable[str] = _IN_RUN) -> Path:
+def locate(model: PathLike, key: str = "MODEL", in_run: Iterable[str] = _IN_RUN) -> Path:
     """Find the file of weights, or the export folder, that `model` names.
 
     It may be a run folder, a file with or without its suffix, an export or a file of one, a
@@ -58,7 +58,7 @@ def is_model(word: str) -> bool:
 
 
 def choose_model(
-    model: ModelLike | None, config: ConfigLike | None, overrides: Mapping[str, Any]
+    model: PathLike | None, config: ConfigLike | None, overrides: Mapping[str, Any]
 ) -> tuple[Path, Node | None]:
     """Locate the model that a command's MODEL, `-c` and `-o` name, and read the given config."""
     if model is not None and config is None and Path(model).suffix in _CONFIGS:
@@ -90,7 +90,7 @@ def choose_model(
     return locate(run), None
 
 
-def _named_by(config: Node, name: str) -> tuple[ModelLike, str]:
+def _named_by(config: Node, name: str) -> tuple[PathLike, str]:
     """Give the model that a config stands for, and the key that names it."""
     settings = section(config, "Global")
     if settings.get("checkpoints"):

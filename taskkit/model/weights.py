@@ -13,7 +13,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def tensors(model: Any) -> dict[str, Any]:
-    """The live parameters and buffers, each once: Paddle lists an LSTM's under two names."""
+    """List the live parameters and buffers, each once: Paddle gives an LSTM's two names."""
     first: dict[int, tuple[str, Any]] = {}
     for name, tensor in model.state_dict().items():
         first.setdefault(id(tensor), (name, tensor))

@@ -5,7 +5,6 @@ import io
 import math
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from numbers import Integral, Real
@@ -30,20 +29,11 @@ _LOSSLESS_PIXELS = 20_000
 _MANY, _MAIN_SHARE = 1000, 0.02
 
 
-@dataclass(frozen=True)
-class Subject:
-    """What was scored, and how it did."""
-
-    stored: Stored
-    samples: Samples
-    data: str
-    split: str | None
-    scores: dict[str, float]
-    warnings: list[str]
-
-
-def render(subject: Subject, reviewer: Reviewer, findings: Findings) -> str:
-    stored, order = subject.stored, reviewer.classes()
+def render(
+    stored: Stored, samples: Samples, reviewer: Reviewer, findings: Findings, **subject: Any
+) -> str:
+    """Write the page. `subject` has the `data` and `split` scored, the `scores` and `warnings`."""
+    order = reviewer.classes()
     indicator = reviewer.metric.main_indicator
     step = stored.card.progress.step if isinstance(stored.card, RunCard) else None
     curves = []
@@ -51,12 +41,12 @@ def render(subject: Subject, reviewer: Reviewer, findings: Findings) -> str:
         if step is not None:
             curves = charts.curves(runs.history(stored.path.parent, sys.maxsize), indicator, step)
     sections = reviewer.sections(findings.counts)
-    table = classes.class_table(subject.scores, findings.confusions, order, reviewer.unit)
-    cards = [_card(entry, subject.samples, reviewer) for entry in findings.worst]
+    table = classes.class_table(subject["scores"], findings.confusions, order, reviewer.unit)
+    cards = [_card(entry, samples, reviewer) for entry in findings.worst]
     pairs = {pair for card in cards for pair in card["pairs"]}
     marks = {mark.kind for card in cards for shown in card["pictures"] for mark in shown["marks"]}
     return _template().render(
-        subject=subject,
+        subject=subject | {"stored": stored},
         name=stored.path.resolve().parent.name if curves else stored.path.stem,
         architecture=stored.job.config["Architecture"],
         step=step,

@@ -43,7 +43,7 @@ class Findings:
 
 
 class ReviewingScorer(Scorer):
-    """The reviewer has components of its own, and comes second, so it cannot change a score."""
+    """Also reviews each sample: afterwards, and with other components, so no score changes."""
 
     def __init__(
         self, job: Job, inputs: Sequence[str], page: bool, details: IO[bytes] | None
@@ -85,7 +85,7 @@ class ReviewingScorer(Scorer):
 
 
 def mistakes(confusions: Mapping[Pair, int]) -> list[tuple[Pair, int]]:
-    """The commonest first."""
+    """List the wrong pairs with their counts, the commonest first."""
     wrong = [(pair, count) for pair, count in confusions.items() if count and pair[0] != pair[1]]
     return sorted(wrong, key=lambda entry: (-entry[1], str(entry[0])))
 

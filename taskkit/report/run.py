@@ -2,30 +2,53 @@
 
 import logging
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
 from taskkit import distributed, runtime
 from taskkit.config.job import Split
-from taskkit.files import write_atomically
+from taskkit.errors import UserError
+from taskkit.files import PathLike, require_writable, write_atomically
 from taskkit.inference.scoring import Scores
 from taskkit.inference.stored import Stored
 from taskkit.logs import filtered, log
-from taskkit.report.files import Files
-from taskkit.report.page import Subject, render
 from taskkit.report.reviewing import Findings, ReviewingScorer
 
 _CHUNK = 1 << 22
 _MAX_WARNINGS = 20
+_SUFFIXES = {"--report": (".html", ".htm"), "--details": (".jsonl",)}
 _REMEDY = "Choose another place."
 
 
+def checked_file(flag: str, name: PathLike | None) -> Path | None:
+    """Refuse a `--report` or `--details` file that cannot be written, before any scoring."""
+    if name is None:
+        return None
+    path, suffixes = Path(name).expanduser(), _SUFFIXES[flag]
+    wrong = UserError(f"{flag} {name}: name a file that ends in {suffixes[0]}.")
+    if path.suffix.lower() not in suffixes:
+        raise wrong
+    require_writable(path, flag)
+    if path.is_dir():
+        raise wrong
+    if flag == "--details" and path.is_file():  # it may be a run's metrics, or labels
+        with path.open("rb") as file:
+            if not b'{"source": '.startswith(file.read(11)):
+                raise UserError(
+                    f"{flag} {name}: this file exists and holds something else. "
+                    "Choose another name."
+                )
+    return path
+
+
 def score_and_report(
-    stored: Stored, chosen: Split, data: str, split: str | None, files: Files
+    stored: Stored, chosen: Split, data: str, split: str | None, files: Sequence[Path | None]
 ) -> Scores:
     """Score `chosen`, which `data` names and `--split` asked for. Rank 0 writes for all."""
+    report, details = files
     network, warnings = stored.network(), list[str]()
 
     def collect(record: logging.LogRecord) -> bool:  # the page travels without the console
@@ -36,22 +59,24 @@ def score_and_report(
         return True
 
     with filtered(collect), ExitStack() as stack:
-        lines = files.details and stack.enter_context(TemporaryFile(dir=files.details.parent))
-        scorer = ReviewingScorer(stored.job, network.inputs, bool(files.report), lines or None)
+        lines = details and stack.enter_context(TemporaryFile(dir=details.parent))
+        scorer = ReviewingScorer(stored.job, network.inputs, bool(report), lines or None)
         scores = scorer.score_split(network, chosen)
-        if files.details and lines:
+        if details and lines:
             if runtime.rank():
                 deque(_of_all_ranks(lines), maxlen=0)
             else:
-                write_atomically(files.details, _of_all_ranks(lines), _REMEDY)
-                log.info("Wrote a line for each sample to %s", files.details)
-    if files.report:
+                write_atomically(details, _of_all_ranks(lines), _REMEDY)
+                log.info("Wrote a line for each sample to %s", details)
+    if report:
         findings = Findings.merged(distributed.gather(scorer.findings), scorer.reviewer.kept)
         if not runtime.rank():
-            subject = Subject(stored, chosen.samples, data, split, scores, warnings)
-            page = render(subject, scorer.reviewer, findings)
-            write_atomically(files.report, [page.encode(errors="backslashreplace")], _REMEDY)
-            log.info("Wrote the report to %s", files.report)
+            from taskkit.report.page import render  # Jinja loads slowly
+
+            subject = {"data": data, "split": split, "scores": scores, "warnings": warnings}
+            page = render(stored, chosen.samples, scorer.reviewer, findings, **subject)
+            write_atomically(report, [page.encode(errors="backslashreplace")], _REMEDY)
+            log.info("Wrote the report to %s", report)
     return scores
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from taskkit import api
@@ -12,8 +13,7 @@ from taskkit.components import Node
 from taskkit.config.job import Job, Split
 from taskkit.config.layers import ConfigLike, override, read_config, section
 from taskkit.config.resolve import resolve
-from taskkit.data.batches import TrainBatches
-from taskkit.data.plan import Plan
+from taskkit.data.batches import first_batch
 from taskkit.inference import device
 from taskkit.model import runs
 from taskkit.testing.compare import Violation
@@ -45,19 +45,6 @@ class Fit:
     def reached(self) -> bool:
         first, last = self.losses[0], self.losses[-1]
         return first - last > (1 - OVERFIT_SHARE) * abs(first)
-
-
-@dataclass
-class _Copier:
-    """Keeps what a kill in the step after a save would leave."""
-
-    source: Path
-    target: Path
-
-    def on_log(self, record: dict[str, Any]) -> None:
-        if record["step"] == 3:
-            self.target.mkdir(exist_ok=True)
-            shutil.copy(self.source / runs.LATEST, self.target)
 
 
 class ShortRun:
@@ -92,8 +79,14 @@ class ShortRun:
     @cached_property
     def unbroken(self) -> Path:
         """The last checkpoint of a short run, made through the public interface."""
-        changes = {"Global.save_model_dir": self.folder / "unbroken"}
-        copier = _Copier(self.folder / "unbroken", self.folder / "resumed")
+        source, target = self.folder / "unbroken", self.folder / "resumed"
+
+        def on_log(record: dict[str, Any]) -> None:
+            if record["step"] == 3:  # keep what a kill in the step after a save would leave
+                target.mkdir(exist_ok=True)
+                shutil.copy(source / runs.LATEST, target)
+
+        changes, copier = {"Global.save_model_dir": source}, SimpleNamespace(on_log=on_log)
         return api.train(self.config, None, changes, callbacks=[copier]).folder / runs.LATEST
 
     @cached_property
@@ -107,11 +100,9 @@ class ShortRun:
     def fit(self) -> Fit:
         """The network after the config's optimizer has worked on one batch for long enough."""
         job, seed = self.job, self.job.settings.seed
-        samples, sizes = job.train.samples, job.train.batch_sizes()
-        plan = Plan(samples.parts, samples.ratios, sizes, shuffle=True, drop_last=False, seed=seed)
-        epochs = job.settings.epoch_num or OVERFIT_STEPS
-        batches = TrainBatches(samples, job.train.pipeline("train"), plan, OVERFIT_STEPS, epochs)
-        [(batch, _)], _ = batches(next(batches.requests(0)))
+        epochs, train = job.settings.epoch_num or OVERFIT_STEPS, job.train
+        pipeline = train.pipeline("train")
+        batch = first_batch(train.samples, pipeline, train.batch_sizes(), seed, epochs)
         device.reseed(seed, 0)
         fit = Fit(job.build("Architecture"), [])
         loss, optimizer = job.build("Loss"), job.build("Optimizer")

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import distributed, runtime
-from taskkit.components import OPTIONAL, Node, optional
+from taskkit.components import OPTIONAL, optional
 from taskkit.config.job import Job
-from taskkit.config.schema import Component
 from taskkit.config.spelling import refuse_misspellings
 from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.plan import Plan
@@ -18,18 +17,15 @@ from taskkit.inference import device
 from taskkit.inference.engines import Layers
 from taskkit.inference.scoring import Scorer
 from taskkit.logs import log
-from taskkit.model import edits, runs
+from taskkit.model import runs
 from taskkit.model.card import Progress, RunCard
-from taskkit.model.locate import PRETRAINED, locate
-from taskkit.model.weights import require_parts
 from taskkit.training import callbacks, resume
 from taskkit.training.calendar import Calendar
-from taskkit.training.pretrained import load_pretrained
+from taskkit.training.learner import Learner
 from taskkit.training.resume import Saved
 from taskkit.training.sample_checks import FaultLog, check_samples
-from taskkit.training.state import Saver, State
+from taskkit.training.saver import Saver
 from taskkit.training.trainer import Trainer
-from taskkit.training.update import Updater
 
 
 def assemble(
@@ -41,15 +37,19 @@ def assemble(
     job.log_inert_keys()
 
     job = job.with_derived()  # first, as a dataset may take derived values
-    settings, samples, (plan, calendar) = job.settings, job.train.samples, plan_run(job)
+    settings, samples, (batches, calendar) = job.settings, job.train.samples, plan_run(job)
+    plan = batches.plan
     card = _card(job, saved.card.origin if saved else origin, plan.sizes)
     if saved:
         resume.require_same_data(saved, card)
-    state = initial_state(job, calendar, saved)
+    learner = Learner(job, calendar, saved)
+    if settings.cal_metric_during_train and job.task.scores_training_batches:
+        learner.scorer = Scorer(job)
+    elif settings.cal_metric_during_train:
+        log.warning("Global.cal_metric_during_train has no effect on this task")
 
-    batches = training_batches(job, plan, calendar)
-    found = check_samples(job, samples, batches.pipeline, state.model)
-    evaluation = _evaluation(job, state.model)
+    found = check_samples(job, samples, batches.pipeline, learner.model)
+    evaluation = _evaluation(job, learner.model)
     functions: dict[str, Any] = {"train": batches} | ({"eval": evaluation[0]} if evaluation else {})
     log.info(
         "Training in %s: %s, batches of %s%s, %s (%s)",
@@ -58,20 +58,17 @@ def assemble(
         *(counted(calendar.steps, "step"), counted(calendar.steps / plan.steps_per_epoch, "epoch")),
     )
     return Trainer(
-        settings,
-        calendar,
-        state,
+        learner,
         batches,
-        Updater(settings, state, job.build("Loss"), _training_scorer(job)),
         evaluation,
-        Saver(folder, card, state, settings, calendar),
+        Saver(folder, card.model_copy(update={"edits": learner.edits}), learner),
         faults=FaultLog(len(samples), settings.max_bad_ratio, found),
         callbacks=_observers(job, calendar, saved, observers) if runtime.rank() == 0 else [],
         workers=Workers(functions, runtime.workers(job.train.loader.num_workers, device.on_cpu())),
     )
 
 
-def plan_run(job: Job) -> tuple[Plan, Calendar]:
+def plan_run(job: Job) -> tuple[TrainBatches, Calendar]:
     settings, loader, samples = job.settings, job.train.loader, job.train.samples
     sizes = [size * settings.accumulate_steps * runtime.ranks() for size in job.train.batch_sizes()]
     plan = Plan(
@@ -83,22 +80,14 @@ def plan_run(job: Job) -> tuple[Plan, Calendar]:
             "those of %s. Lower Train.loader.batch_size_per_card",
             *(plan.epoch_size, "/".join(map(str, unused))),
         )
-    return plan, Calendar(settings, plan.steps_per_epoch)
-
-
-def training_batches(job: Job, plan: Plan, calendar: Calendar) -> TrainBatches:
-    return TrainBatches(
-        job.train.samples,
-        job.train.pipeline("train"),
-        plan,
-        calendar.steps,
-        calendar.epochs,
-        (runtime.rank(), runtime.ranks(), job.settings.accumulate_steps),
-    )
+    calendar = Calendar(settings, plan.steps_per_epoch)
+    pipeline = job.train.pipeline("train")
+    shard = runtime.rank(), runtime.ranks(), settings.accumulate_steps
+    return TrainBatches(samples, pipeline, plan, calendar.steps, calendar.epochs, shard), calendar
 
 
 def _card(job: Job, origin: dict[str, Any], sizes: list[int]) -> RunCard:
-    data = {split.name: split.samples.fingerprint for split in (job.train, job.eval) if split}
+    data = {n: s.samples.fingerprint for n, s in [("Train", job.train), ("Eval", job.eval)] if s}
     if any(other != data for other in distributed.gather(data)):
         raise UserError("The ranks read different data. Give every machine the same files.")
     return RunCard.of(
@@ -108,48 +97,9 @@ def _card(job: Job, origin: dict[str, Any], sizes: list[int]) -> RunCard:
         batch_size=sizes if len(sizes) > 1 else sizes[0],
         ranks=runtime.ranks(),
         threads=runtime.threads(),
-        progress=_at_start(),
+        progress=Progress.at_start(),
         resumable=False,
     )
-
-
-def _at_start() -> Progress:
-    return Progress(0, best=None, best_step=None, reference=None, stale=0, scores={}, window={})
-
-
-def initial_state(job: Job, calendar: Calendar, saved: Saved | None = None) -> State:
-    device.reseed(job.settings.seed, 0)
-    model, optimizer = job.build("Architecture"), job.build("Optimizer")
-    methods = [(build, build()) for build in job.listed("Methods") + job.listed("Quantization")]
-    if saved:
-        edits.replay(model, saved.card.edits, saved.path, job.registry)
-    changes = saved.card.edits if saved else _start_network(job, model, methods)
-    for build, method in methods:
-        if frozen := optional(method, "frozen"):
-            require_parts(f"{build.path}: frozen", frozen, dict(model.named_parameters()))
-            optimizer.freeze = [*optimizer.freeze, *frozen]
-    optimizer.attach(model)
-    average = job.build("Averaging", model, calendar.steps) if job.config.get("Averaging") else None
-    precision, progress = device.Precision(job.settings), saved.card.progress if saved else None
-    built = [method for _, method in methods]
-    state = State(model, optimizer, average, precision, built, changes, progress or _at_start())
-    if saved:
-        state.restore(saved)
-        log.info("Resuming from %s at step %d", saved.path, state.progress.step)
-    return state
-
-
-def _start_network(job: Job, model: Any, methods: list[tuple[Component, Any]]) -> list[Node]:
-    """Give a new run's network its first weights, let the methods edit it, and list the edits."""
-    changes = []
-    if name := job.settings.pretrained_model:
-        changes += load_pretrained(job, model, locate(name, PRETRAINED))
-    else:
-        optional(model, "load_pretrained")()
-    for build, method in methods:
-        if (edit := optional(method, "edit_network")(model, job)) is not None:
-            changes.append({"kind": "method"} | edit | {"method": build.name})
-    return changes
 
 
 def _evaluation(job: Job, model: Any) -> tuple[EvalBatches, Scorer] | None:
@@ -169,15 +119,6 @@ def _evaluation(job: Job, model: Any) -> tuple[EvalBatches, Scorer] | None:
     scored = counted(len(samples), "sample") + origin
     log.info("The best %s on %s picks the weights", scorer.indicator, scored)
     return batches, scorer
-
-
-def _training_scorer(job: Job) -> Scorer | None:
-    if not job.settings.cal_metric_during_train:
-        return None
-    if not job.task.scores_training_batches:
-        log.warning("Global.cal_metric_during_train has no effect on this task")
-        return None
-    return Scorer(job)
 
 
 def _observers(

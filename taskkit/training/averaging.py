@@ -13,7 +13,7 @@ from taskkit.model.weights import Arrays, tensors
 
 
 class Average:
-    """Keeps all tensors in one flat vector, so that an update is a few operations."""
+    """An average of the weights, in one flat vector so that an update is a few operations."""
 
     log_raw: bool
 
@@ -66,7 +66,7 @@ class EMA(Average):
         return self._average
 
     def state(self) -> Arrays:
-        """What `weights` does not already tell."""
+        """Return what a resume needs besides `weights`."""
         return {}
 
     def restore(self, weights: Arrays, state: Arrays) -> None:

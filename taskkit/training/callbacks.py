@@ -29,7 +29,7 @@ def notify(callbacks: Iterable[Any], hook: str, *arguments: Any) -> None:
 
 
 def describe(record: Record, without: Iterable[str] = ()) -> str:
-    """The numbers of a record. Those for one class (`name/class`) are left to the metric."""
+    """Format a record's numbers. Those for one class (`name/class`) are left to the metric."""
     return ", ".join(
         f"{name}: {value:.4f}" if isinstance(value, float) else f"{name}: {value}"
         for name, value in record.items()
@@ -86,7 +86,7 @@ class Terminal:
 
 
 class MetricsFile:
-    """Starts from `earlier`, which cuts away what a resumed run is about to repeat."""
+    """Writes `metrics.jsonl` anew from `earlier`, without what a resumed run will repeat."""
 
     def __init__(self, earlier: list[Record]) -> None:
         self._earlier = earlier
@@ -107,7 +107,7 @@ class MetricsFile:
 
 
 class VisualDL:
-    """Rewritten from `earlier` at each start, so that a resumed curve never doubles back."""
+    """Writes the curves anew from `earlier`, so that a resumed one never doubles back."""
 
     def __init__(self, earlier: list[Record]) -> None:
         self._earlier = earlier

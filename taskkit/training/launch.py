@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 def launch(call: Callable[[], T], count: int) -> T:
-    """Rank 0's result. The first rank to fail ends them all, and its error is the one raised."""
+    """Run `call` as `count` ranks, and return rank 0's result. The first to fail ends them all."""
     if count < 1 or runtime.ranks() > 1:
         raise UserError(
             f"--nproc {count}: give a count of 1 or more, and none under another launcher."
@@ -72,7 +72,7 @@ def _environment(rank: int, count: int, store: str) -> dict[str, str]:
 
 
 def remove_environment_logs() -> None:
-    """`paddle.distributed.launch` copies the environment, secrets included, to its log folder."""
+    """Delete the environment, secrets included, that `paddle.distributed.launch` logs."""
     if folder := os.environ.get("PADDLE_LOG_DIR"):
         for pattern in ("envlog.*", "backup_env.*.json", f"*.{os.environ.get('POD_NAME')}.log"):
             for path in Path(folder).glob(pattern):

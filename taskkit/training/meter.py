@@ -1,4 +1,4 @@
-"""Losses and timings between two log records."""
+"""The losses and timings between two log records."""
 
 import math
 import statistics
@@ -12,7 +12,7 @@ from taskkit.errors import UserError
 
 
 class Meter:
-    """Losses stay tensors until `settle`, so that a GPU is not made to wait at every step."""
+    """Collects losses and timings. Losses stay tensors until `settle`, so no GPU is stalled."""
 
     def __init__(self, window: dict[str, list[float]], size: int) -> None:
         self._window, self._size = window, size
@@ -60,7 +60,7 @@ class Meter:
         self._total += time.perf_counter() - started
 
     def report(self) -> dict[str, float]:
-        """Median losses over the window, and mean timings since the last report."""
+        """Return the median losses over the window, and the mean timings since the last call."""
         record = {name: statistics.median(values) for name, values in self._window.items()}
         record["reader_cost"] = self._reading / self._steps
         record["batch_cost"] = self._total / self._steps

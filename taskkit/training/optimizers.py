@@ -1,6 +1,6 @@
 """Optimizers: Paddle's, with their state keyed by parameter name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -39,6 +39,7 @@ class Optimizer:
         self._l2 = self.regularizer().factor if self.regularizer else 0.0
 
     def create(self, **common: Any) -> Any:
+        """Build Paddle's optimizer. `common` holds its parameters, clipping and weight decay."""
         raise NotImplementedError
 
     def attach(self, model: Any) -> None:
@@ -60,12 +61,11 @@ class Optimizer:
             clip = paddle.nn.ClipGradByNorm(self.clip_norm)
         elif self.clip_norm_global:
             clip = paddle.nn.ClipGradByGlobalNorm(self.clip_norm_global)
-        self._inner = self.create(
-            learning_rate=0.0, parameters=list(self.parameters.values()), grad_clip=clip
-        )
+        trained, decay = list(self.parameters.values()), self._l2 or None
+        self._inner = self.create(parameters=trained, grad_clip=clip, weight_decay=decay)
 
     def start_training(self) -> None:
-        """Training mode, except for frozen parts, whose BatchNorm statistics stay as well."""
+        """Enter training mode, except in frozen parts, whose BatchNorm statistics stay too."""
         self._model.train()
         for layer in self._frozen:
             layer.training = False
@@ -80,7 +80,7 @@ class Optimizer:
         self._inner.clear_grad(set_to_zero=False)
 
     def _slots(self) -> dict[str, Any]:
-        """Paddle names its state after process-wide counters; these names are the model's."""
+        """Key the state by the model's names. Paddle's follow process-wide counters."""
         names = {parameter.name: name for name, parameter in self.parameters.items()}
         slots = {}
         for key, tensor in self._inner.state_dict().items():
@@ -93,7 +93,7 @@ class Optimizer:
         return {key: tensor.numpy() for key, tensor in self._slots().items()}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Paddle creates its state at the first update, so make an empty one to fill."""
+        """Load the state. Paddle creates it at the first update, so make an empty one first."""
         if not state:
             return
         updated = {key.rpartition("/")[0] for key in state}
@@ -112,10 +112,7 @@ class Momentum(Optimizer):
 
     def create(self, **common: Any) -> Any:
         return paddle.optimizer.Momentum(
-            momentum=self.momentum,
-            use_nesterov=self.use_nesterov,
-            weight_decay=self._l2 or None,
-            **common,
+            momentum=self.momentum, use_nesterov=self.use_nesterov, **common
         )
 
 
@@ -128,13 +125,7 @@ class Adam(Optimizer):
     epsilon: PositiveFloat = 1e-8
 
     def create(self, **common: Any) -> Any:
-        return paddle.optimizer.Adam(
-            beta1=self.beta1,
-            beta2=self.beta2,
-            epsilon=self.epsilon,
-            weight_decay=self._l2 or None,
-            **common,
-        )
+        return paddle.optimizer.Adam(0.0, self.beta1, self.beta2, self.epsilon, **common)
 
 
 @dataclass(kw_only=True)
@@ -149,18 +140,11 @@ class AdamW(Adam):
     def create(self, **common: Any) -> Any:
         if self._l2:
             raise UserError("Optimizer.regularizer: AdamW takes weight_decay instead; remove it.")
-        decayed = {parameter.name for parameter in self._decayed()}
-        return paddle.optimizer.AdamW(
-            beta1=self.beta1,
-            beta2=self.beta2,
-            epsilon=self.epsilon,
-            weight_decay=self.weight_decay,
-            apply_decay_param_fun=decayed.__contains__,
-            **common,
-        )
-
-    def _decayed(self) -> Iterable[Any]:
-        for name, parameter in self.parameters.items():
-            exempt = self.one_dim_param_no_weight_decay and parameter.ndim <= 1
-            if not exempt and not any(piece in name for piece in self.no_weight_decay_name.split()):
-                yield parameter
+        decayed = {
+            parameter.name
+            for name, parameter in self.parameters.items()
+            if not (self.one_dim_param_no_weight_decay and parameter.ndim <= 1)
+            and not any(piece in name for piece in self.no_weight_decay_name.split())
+        }
+        common |= {"weight_decay": self.weight_decay, "apply_decay_param_fun": decayed.__contains__}
+        return paddle.optimizer.AdamW(0.0, self.beta1, self.beta2, self.epsilon, **common)

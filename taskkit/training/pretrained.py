@@ -1,23 +1,27 @@
 """Start from other weights: load what fits, and say what did."""
 
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
-from taskkit.components import Node
+from taskkit.components import Node, optional
 from taskkit.config.job import Job
 from taskkit.errors import UserError, listing
 from taskkit.logs import log
 from taskkit.model import edits, weights
 from taskkit.model.checkpoint import open_checkpoint
+from taskkit.model.locate import PRETRAINED, locate
 from taskkit.model.pdparams import read_pdparams
 from taskkit.model.weights import fits, in_parts, part_of
 
 MIN_SHARE = 0.25
 
 
-def load_pretrained(job: Job, model: Any, path: Path) -> list[Node]:
-    """Load what fits. A pruned file's widths come with its weights, so return those edits."""
+def load_pretrained(job: Job, model: Any) -> list[Node]:
+    """Give a new network its first weights. Return the edits that come with a pruned file."""
+    if not job.settings.pretrained_model:
+        optional(model, "load_pretrained")()
+        return []
+    path = locate(job.settings.pretrained_model, PRETRAINED)
     if checkpoint := open_checkpoint(path):
         card = checkpoint.card
         found, theirs, cuts = checkpoint.weights(), card.derived, card.edits_of("prune")

@@ -33,14 +33,6 @@ _UNREMARKABLE = ["Global.checkpoints", "Global.save_model_dir"]
 
 
 @dataclass
-class Start:
-    folder: Path | None = None
-    """None means the next free name."""
-    continuing: bool = False
-    saved: Path | None = None
-
-
-@dataclass
 class Saved:
     """A checkpoint in memory, so that rank 0 can pass it to the others."""
 
@@ -49,12 +41,16 @@ class Saved:
     groups: dict[str, Arrays]
 
 
-def find_start(settings: Settings, name: str, resume: bool) -> Start:
+def find_start(
+    settings: Settings, name: str, resume: bool
+) -> tuple[Path | None, bool, Path | None]:
+    """Decide where the run is kept and starts. Return its folder (None for the next free one),
+    whether that may hold a run already, and any checkpoint to continue from."""
     explicit = Path(settings.save_model_dir).expanduser() if settings.save_model_dir else None
     if resume:
         folder = explicit or runs.newest(runs.runs_of(name, None))
         if folder and (folder / runs.LATEST).is_file():
-            return Start(folder, True, folder / runs.LATEST)
+            return folder, True, folder / runs.LATEST
         if folder and any(folder.glob("*.pdparams")):
             raise UserError(
                 f"{folder} holds another trainer's run, which cannot be resumed. Name its weights "
@@ -67,19 +63,19 @@ def find_start(settings: Settings, name: str, resume: bool) -> Start:
                     f"from its weights with -o Global.pretrained_model={folder}"
                 )
             log.info("Nothing was saved yet, so this run starts at step 0")
-            return Start(folder, True)
+            return folder, True, None
     if not settings.checkpoints:
-        return Start(explicit)
+        return explicit, False, None
     saved = locate(settings.checkpoints, CHECKPOINTS, [runs.LATEST])
     if explicit:
-        return Start(explicit, resume or explicit.resolve() == saved.parent.resolve(), saved)
+        return explicit, resume or explicit.resolve() == saved.parent.resolve(), saved
     if saved.name == runs.LATEST and (saved.parent / runs.METRICS).is_file():
-        return Start(saved.parent, True, saved)
-    return Start(None, False, saved)
+        return saved.parent, True, saved
+    return None, False, saved
 
 
 def _lost_latest(folder: Path) -> bool:
-    """A kill leaves a best file without `latest` only at the first evaluation."""
+    """Tell whether `latest` was deleted. A kill leaves only `best` at the first evaluation."""
     evaluations = sum(record["split"] == "eval" for record in runs.history(folder, sys.maxsize))
     return runs.has_weights(folder) and (evaluations > 1 or not (folder / runs.METRICS).is_file())
 

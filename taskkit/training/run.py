@@ -51,9 +51,9 @@ def run_training(
     with ExitStack() as stack:
         folder, saved = Path(), None
         if runtime.rank() == 0:  # the others need not even see the run's folder
-            start = resume.find_start(job.settings, name, resuming)
-            folder = stack.enter_context(runs.claim(name, start.folder, start.continuing))
-            saved = resume.open_saved(start.saved, job.config, folder) if start.saved else None
+            place, continuing, file = resume.find_start(job.settings, name, resuming)
+            folder = stack.enter_context(runs.claim(name, place, continuing))
+            saved = resume.open_saved(file, job.config, folder) if file else None
         folder, saved = distributed.from_first((folder, saved))
         placed = {"Global.save_model_dir": str(folder), "Global.checkpoints": None}
         job = replace(job, config=override(job.config, placed))
@@ -67,8 +67,8 @@ def run_training(
 
 
 def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
-    progress, new = trainer.state.progress, False
-    if progress.step >= trainer.calendar.steps or trainer.out_of_patience:
+    progress, new = trainer.learner.progress, False
+    if progress.step >= trainer.learner.calendar.steps or trainer.out_of_patience:
         key = "early_stop_patience" if trainer.out_of_patience else "epoch_num or max_steps"
         log.info("This run has finished. To extend it, raise Global.%s", key)
         return
@@ -102,7 +102,7 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
 
 
 def _conclude(trainer: Trainer, folder: Path, seconds: float) -> Run:
-    step, best = trainer.state.progress.step, trainer.saver.best_on_disk
+    step, best = trainer.learner.progress.step, trainer.saver.best_on_disk
     log.info("Finished at step %d after %s", step, timedelta(seconds=round(seconds)))
     if not (best and trainer.evaluation):
         log.info("The weights are in %s", folder / runs.LATEST)

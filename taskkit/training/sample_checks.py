@@ -20,7 +20,7 @@ MAX_CHECKED_GENERATED = 32
 
 
 def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) -> Problems:
-    """The task's quick check. A very large set is checked at evenly spaced places."""
+    """Run the task's quick check. A very large set is checked at evenly spaced places."""
     chosen, problems = indices_to_check(samples, MAX_CHECKED), Problems()
     split = {"train": "training"}.get(pipeline.mode, "evaluation")
     if len(chosen) < (total := len(indices_to_check(samples))):
@@ -33,7 +33,7 @@ def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) ->
 
 
 def indices_to_check(samples: Samples, most: int | None = None) -> list[int]:
-    """Up to `most` of each part, and only a few of a generated one."""
+    """Choose up to `most` indices of each part, and only a few of a generated one."""
     chosen = []
     for part in filter(len, samples.parts):
         generated = optional(samples.dataset_of(part[0])[0], "generated")

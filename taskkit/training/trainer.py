@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from taskkit import distributed, runtime
-from taskkit.config.sections import Settings
 from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.workers import Workers
 from taskkit.inference import device
@@ -13,21 +12,17 @@ from taskkit.inference.engines import Layers
 from taskkit.inference.scoring import Scorer, Scores
 from taskkit.model import weights
 from taskkit.signals import StopRequest
-from taskkit.training.calendar import Calendar
 from taskkit.training.callbacks import notify
+from taskkit.training.learner import Learner
 from taskkit.training.meter import Meter
 from taskkit.training.sample_checks import FaultLog
-from taskkit.training.state import Saver, State
-from taskkit.training.update import Updater
+from taskkit.training.saver import Saver
 
 
 @dataclass
 class Trainer:
-    settings: Settings
-    calendar: Calendar
-    state: State
+    learner: Learner
     batches: TrainBatches
-    update: Updater
     evaluation: tuple[EvalBatches, Scorer] | None
     saver: Saver
     workers: Workers
@@ -35,18 +30,18 @@ class Trainer:
     callbacks: Sequence[Any]
 
     def fit(self, stop: StopRequest) -> None:
-        progress, calendar, optimizer = self.state.progress, self.calendar, self.state.optimizer
-        meter = Meter(progress.window, self.settings.log_smooth_window)
-        optimizer.start_training()
+        learner = self.learner
+        settings, calendar, progress = learner.settings, learner.calendar, learner.progress
+        meter = Meter(progress.window, settings.log_smooth_window)
+        learner.start_training()
         for parts, faults in self.workers.map("train", self.batches.requests(progress.step)):
             meter.batch_read()
-            rate = optimizer.schedule.rate(progress.step, calendar.steps, calendar.epochs)
-            values = self.update(parts, rate)
+            values = learner.update(parts)
             step, last = progress.step, progress.step == calendar.steps
             meter.add(step, values, parts)
             self.faults.add(faults)
 
-            logging = last or step % self.settings.print_batch_step == 0
+            logging = last or step % settings.print_batch_step == 0
             evaluating = self.evaluation is not None and calendar.evaluation_due(step)
             saving = last or evaluating or self.saver.scheduled(step)
             # Reading losses and syncing ranks stalls a GPU, so do it only when something is due.
@@ -55,7 +50,7 @@ class Trainer:
                 self.faults.settle(distributed.gather)
                 stop.agreed = max(distributed.gather(stop.signal))
                 if logging:
-                    self.emit("on_log", "train", {"lr": rate, **meter.report()})
+                    self.emit("on_log", "train", {"lr": learner.rate, **meter.report()})
                 if evaluating:
                     self.emit("on_eval", "eval", self.evaluate_and_keep_best())
                 if saving or stop.agreed or self.saver.overdue(step):
@@ -66,14 +61,13 @@ class Trainer:
 
     @property
     def out_of_patience(self) -> bool:
-        patience = self.settings.early_stop_patience
-        return patience is not None and self.state.progress.stale >= patience
+        patience = self.learner.settings.early_stop_patience
+        return patience is not None and self.learner.progress.stale >= patience
 
     def evaluate_and_keep_best(self) -> Scores:
         assert self.evaluation
-        model, average, progress = self.state.model, self.state.average, self.state.progress
-        batches, scorer = self.evaluation
-        network = Layers(model)
+        learner, (batches, scorer) = self.learner, self.evaluation
+        model, average, progress = learner.model, learner.average, learner.progress
 
         def ours(values: weights.Arrays) -> weights.Arrays:
             """Take rank 0's BatchNorm statistics, which are the ones saved: ranks differ."""
@@ -89,13 +83,13 @@ class Trainer:
         raw: Scores = {}
         if average and average.log_raw:
             with weights.swapped_in(model, ours({})):
-                raw = scorer.score(network, batches, self.workers, report=False)
+                raw = scorer.score(Layers(model), batches, self.workers, report=False)
         with weights.swapped_in(model, ours(average.weights() if average else {})):
-            progress.scores = scorer.score(network, batches, self.workers)
+            progress.scores = scorer.score(Layers(model), batches, self.workers)
             score = progress.scores[scorer.indicator]
-            if progress.record(score, scorer.sign, self.settings.early_stop_threshold):
+            if progress.record(score, scorer.sign, learner.settings.early_stop_threshold):
                 self.saver.save_best(scorer.sign)
-        self.state.optimizer.start_training()
+        learner.start_training()
 
         record = progress.scores | {f"raw_{n}": v for n, v in raw.items() if isinstance(v, float)}
         if progress.best is not None and progress.best_step is not None:
@@ -103,6 +97,6 @@ class Trainer:
         return record
 
     def emit(self, hook: str, split: str, values: dict[str, float]) -> None:
-        step = self.state.progress.step
-        record = {"step": step, "split": split, "epoch": self.calendar.epoch(step), **values}
-        notify(self.callbacks, hook, record)
+        step = self.learner.progress.step
+        position = {"step": step, "split": split, "epoch": self.learner.calendar.epoch(step)}
+        notify(self.callbacks, hook, position | values)

@@ -126,13 +126,13 @@ class Int8Exporter(Exporter):
         )
 
     def _loss(self, before: Scores, after: Scores) -> float:
-        """Relative, for a score above 1. Infinite if either is undefined."""
+        """Measure the score that was lost: relative if it is above 1, and infinite if undefined."""
         ours, theirs = (float(s[self.indicator] or 0) for s in (before, after))
         loss = self._sign * (ours - theirs) / max(1, abs(ours))
         return math.inf if math.isnan(loss) else round(loss, 9)
 
     def _most_sensitive_first(self) -> list[str]:
-        """By how far the outputs move when that layer alone is int8."""
+        """Rank the layers by how far the outputs move when each alone is int8."""
         log.info("Ranking %d layers by their sensitivity", len(self._layers))
 
         def outputs(layers: list[str]) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ SMALLEST_STEP = 1e-10
 
 
 def grid(low: float, high: float) -> tuple[float, int]:
-    """The step, and the integer that stands for 0: padding and ReLU need that to be exact."""
+    """Choose the step, and the integer for 0, which padding and ReLU need to be exact."""
     low, high = min(low, 0.0), max(high, 0.0)
     step = float(np.float32(max((high - low) / LARGEST_ACTIVATION, SMALLEST_STEP)))
     return step, round(-low / step)

@@ -24,7 +24,7 @@ _Rounder = Callable[[Any], Any]
 
 
 def make_plan(model: Any, batch: Batch) -> Node:
-    """`points`, and for each of the `layers` that evaluation runs, the indices of its own."""
+    """List the `points` to round, and the indices of those of each of the `layers` in use."""
     names = {id(layer): name for name, layer in model.named_sublayers()}
     calls = convert.layer_calls(model, batch)
     norms = {id(conv): norm for conv, norm in convert.convolutions_and_norms(calls)}

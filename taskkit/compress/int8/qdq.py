@@ -44,7 +44,7 @@ class Writer:
         return model
 
     def write(self, marked: bytes, layers: Collection[str], path: Path) -> None:
-        """The graph of the marked model, with these layers in int8."""
+        """Write the graph of the marked model, with these layers in int8."""
         draft = Draft(marked)
         needed = {index for name in layers for index in self._plan["layers"][name]}
         unneeded = {name for name, index in self._points.items() if index not in needed}
@@ -79,7 +79,7 @@ class Writer:
         draft.save(path)
 
     def _repeated_after_relu(self, draft: Draft) -> list[Any]:
-        """Marks that lead only to a ReLU and another mark. One rounding will do, which the
+        """Find the marks that lead only to a ReLU and another mark. One rounding will do, which the
         convolution's kernel joins with the ReLU."""
         readers = draft.readers()
         marks = [node for node in draft.nodes if self._points.keys() & node.input[1:]]
@@ -90,7 +90,7 @@ class Writer:
         return [n for n in marks if n.output[0] in rectified and readers[n.output[0]] == 1]
 
     def _widened(self, draft: Draft, node: Any, point: int) -> list[Any]:
-        """The fast kernel reads channels in fours, so a convolution of fewer gets empty ones."""
+        """Pad a convolution's input to four channels, as the fast kernel reads them in fours."""
         weight = draft.constants[node.input[1]]
         if (
             node.op_type != "Conv"
@@ -118,7 +118,7 @@ class Writer:
 
 
 def _only_moves_values(node: Any) -> bool:
-    """Rounding after such a node changes nothing, and lets it work on integers."""
+    """Tell whether rounding after this node changes nothing, so that it can work on integers."""
     nearest = node.op_type == "Resize" and attributes_of(node).get("mode") == b"nearest"
     return nearest or node.op_type == "MaxPool"
 

@@ -78,7 +78,7 @@ class Simulation(nn.Layer):
             point.seen = []
 
     def lend_rounded_weight(self, name: str, layer: Any, inputs: Any) -> None:
-        """An attribute hides the parameter for one call, so the layer's own `forward` is used."""
+        """Hide the weight behind a rounded one for one call of the layer's own `forward`."""
         _take_back_weight(layer)  # in case the last call raised
         if name in self._used:
             rounding = partial(_round_weight, isinstance(layer, nn.Linear))
@@ -90,8 +90,8 @@ def _take_back_weight(layer: Any, *_: Any) -> None:
 
 
 def _round_weight(is_linear: bool, weight: Tensor) -> Tensor:
-    """Each output channel has a step of its own. So a BatchNorm, which only scales channels,
-    gives the same integers whether it is folded in before the rounding or applied after."""
+    """Round with a step for each output channel. A BatchNorm only scales channels, so it gives the
+    same integers whether it is folded in before the rounding or applied after."""
     rows = weight if is_linear else weight.reshape([weight.shape[0], -1])
     largest = rows.abs().amax(axis=0 if is_linear else 1, keepdim=True)
     steps = (largest / LARGEST_WEIGHT).clip(min=SMALLEST_STEP)

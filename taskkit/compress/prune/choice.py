@@ -24,12 +24,12 @@ _MOST_STEPS = 16
 
 
 def _l1(filters: np.ndarray) -> np.ndarray:
-    """Li et al., 2017: a small filter has a small effect."""
+    """Score filters by their size: a small one has a small effect (Li et al., 2017)."""
     return np.abs(filters).sum(1)
 
 
 def _fpgm(filters: np.ndarray) -> np.ndarray:
-    """He et al., 2019: the others can stand in for a filter near their geometric median."""
+    """Score filters by their distance from the others, which can replace one (He et al., 2019)."""
     squares = (filters**2).sum(1)
     return np.sqrt((squares[:, None] + squares - 2 * filters @ filters.T).clip(0)).sum(1)
 
@@ -55,7 +55,7 @@ class Group:
 
 
 class Choices:
-    """A plan is a list with, for each of `groups`, the number of labels that go."""
+    """The cuts that are possible. A plan lists, for each of `groups`, how many labels go."""
 
     def __init__(self, flow: Flow, weights: Arrays, criterion: str) -> None:
         self._flow, self._weights, self._labels = flow, weights, flow.channels()
@@ -102,7 +102,7 @@ class Choices:
         return {at: np.flatnonzero(gone[row]) for at, row in self._labels.items() if any(gone[row])}
 
     def silenced(self, plan: Sequence[int], moments: Arrays) -> Arrays:
-        """The weights that change if no layer is to read these channels."""
+        """Return the weights that change if no layer is to read these channels."""
         changed: Arrays = {}
         for (name, axis), positions in self.slices(plan).items():
             if (name, axis) in self._flow.readers:
@@ -111,7 +111,7 @@ class Choices:
         return changed
 
     def flops(self, plan: Sequence[int] | None = None) -> int:
-        """Two for each multiply-add of a convolution, matrix product or recurrent layer."""
+        """Count two for each multiply-add of a convolution, matrix product or recurrent layer."""
         gone, total = self._gone(plan or [0] * len(self.groups)), self._flow.other_products
         for name, uses in self._flow.uses.items():
             shape = self._weights[name].shape

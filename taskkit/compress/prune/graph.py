@@ -13,8 +13,8 @@ import numpy as np
 import paddle
 
 from taskkit.compress.prune.surgery import cuttable
-from taskkit.errors import UserError, gist
-from taskkit.exporting.convert import traced
+from taskkit.errors import UserError
+from taskkit.exporting.convert import Unconvertible, traced
 
 WHOLE = 0
 Axis = tuple[str, int]
@@ -40,7 +40,7 @@ _RULES = {name: rule for rule, names in _OPERATIONS.items() for name in names.sp
 
 
 class Flow:
-    """Tracing rewrites the model's methods, so give it a copy."""
+    """Which channels of a network are tied. Give it a copy, as tracing rewrites the model."""
 
     def __init__(self, model: Any) -> None:
         self._model, tensors = model, cuttable(model)
@@ -78,7 +78,7 @@ class Flow:
         self._keep(*paddle.utils.flatten(traced.outputs))
 
     def channels(self) -> dict[Axis, np.ndarray]:
-        """For each axis, a label for each position. Equal labels go or stay together."""
+        """Label each position of each axis. Equal labels go or stay together."""
         roots = np.array([self._root(number) for number in range(len(self._parents))])
         return {axis: roots[numbers] for axis, numbers in self._axes.items()}
 
@@ -193,7 +193,7 @@ class Flow:
         self.readers.add((name, 1 - out))
 
     def _reshape(self, op: Any, values: list[Any]) -> Numbers | None:
-        """An axis may move, or merge with others, if no number in the code fixes its length."""
+        """Follow an axis that moves or merges, unless a number in the code fixes its length."""
         x, shape, result = values[0], op.result(0).shape, {}
         fixed = op.name().rstrip("_").endswith("reshape") and x.id not in self._parameters
         asked = _constant(values[1]) if fixed else [-1] * len(shape)
@@ -243,10 +243,9 @@ def _trace(model: Any, inputs: Sequence[Any]) -> Any:
     try:
         with traced(run, specs) as static:
             return static.concrete_program
-    except Exception as error:
+    except Unconvertible as error:
         raise UserError(
-            f"Paddle cannot trace the network in {mode} mode ({gist(error)}), so it cannot be "
-            "pruned. Rewrite the layer at fault."
+            f"{error} in {mode} mode, so it cannot be pruned. Rewrite the layer at fault."
         ) from error
 
 

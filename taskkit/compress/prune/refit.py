@@ -18,7 +18,7 @@ _WIDEST = 4096
 
 
 def second_moments(model: Any, readers: Collection[str], running: Iterable[object]) -> Arrays:
-    """Of the channels that each of these weights reads, while `running` runs the model."""
+    """Sum the products of the channels that each weight reads, while `running` runs the model."""
     moments: Arrays = {}
 
     def note(name: str, layer: Any, inputs: tuple[Any, ...]) -> None:

@@ -21,8 +21,6 @@ from taskkit.compress.summary import latencies
 from taskkit.config.job import Job, Split
 from taskkit.config.layers import ConfigLike, of_sections, section
 from taskkit.config.resolve import Data
-from taskkit.data.batches import TrainBatches
-from taskkit.data.plan import Plan
 from taskkit.errors import UserError, gist, listing
 from taskkit.exporting import verify
 from taskkit.exporting.verify import Call
@@ -79,7 +77,9 @@ def prune_stored(
     if not calls:
         raise UserError(f"Hardly any of {name} is usable. Run `taskkit check` on it.")
     sample = {key: value[:1] for key, value in calls[0].batch.items()}
-    training = _training_batch(job, split) if optional(original.model, "train_inputs") else sample
+    training = sample
+    if optional(original.model, "train_inputs"):  # the training data may not be at hand
+        training = first_batch(split.samples, job.train.pipeline("train"), [1], None)
 
     choices = _choices(stored, sample, training, criterion, share)
     scores = [scores_of(original, split, job)]
@@ -124,18 +124,10 @@ def _require_new(out: Path) -> None:
     require_writable(out, "--out")
 
 
-def _training_batch(job: Job, split: Split) -> Batch:
-    """Made from the evaluation samples, as the training data may not be at hand."""
-    plan = Plan(split.samples.parts, split.samples.ratios, [1], False, False, 0)
-    batches = TrainBatches(split.samples, job.train.pipeline("train"), plan, 1, 1)
-    parts, _ = batches(next(batches.requests(0)))
-    return parts[0][0]
-
-
 def _choices(
     stored: Stored, sample: Batch, training: Batch, criterion: str, share: float
 ) -> Choices:
-    """Traces both modes, since a branch that only training runs must be cut to match."""
+    """Find what can be cut. Trace both modes, as a branch for training must be cut to match."""
     log.info("Tracing the network")
     model = stored.network().model
     flow, values = Flow(model), weights.read(model)
@@ -201,7 +193,7 @@ def _verify(
 
 
 def _in_training(model: Any, batch: Batch) -> Arrays:
-    """The training branches' outputs. Innermost layers, such as dropout, stay as in evaluation."""
+    """Run the training branches. Innermost layers, such as dropout, stay as in evaluation."""
     for layer in model.sublayers(include_self=True):
         layer.training = bool(layer.sublayers())
     inputs, results = device.inputs_of(model, device.to_tensors(batch)), []

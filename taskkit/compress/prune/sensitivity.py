@@ -58,7 +58,7 @@ def copied_arrays(outputs: dict[str, Any]) -> dict[str, np.ndarray]:
 def measure(
     network: Network, calls: Sequence[Call], choices: Choices, moments: Arrays, settings: object
 ) -> list[dict[int, float]]:
-    """For each group, the change by how many labels go. `settings` are part of the cache's key."""
+    """Measure each group's change by how many labels go. `settings` are in the cache's key."""
     inputs = [call.batch[name] for call in calls for name in network.inputs]
     cache = _Cache(settings, [*weights.read(network.model).values(), *inputs, *moments.values()])
     log.info(
@@ -100,7 +100,7 @@ def _change(calls: Sequence[Call], found: Sequence[dict[str, Any]]) -> float:
 
 
 class _Cache:
-    """Written after each measurement, so that an interrupted analysis continues."""
+    """Measurements on disk, written one by one, so that an interrupted analysis continues."""
 
     def __init__(self, settings: object, arrays: Sequence[np.ndarray]) -> None:
         digest = hashlib.sha1(json.dumps(settings, default=str).encode())

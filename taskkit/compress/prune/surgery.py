@@ -43,7 +43,7 @@ def cut(model: Any, removed: Slices) -> Node:
 
 
 def replay(model: Any, edit: Node) -> None:
-    """An axis that was not cut may have any length, so a head for other classes still fits."""
+    """Cut a new network alike. Other axes may have any length, so a head for other classes fits."""
     live, arrays = weights.tensors(model), {}
     for name, shapes in edit["tensors"].items():
         if name not in live:
@@ -57,7 +57,7 @@ def replay(model: Any, edit: Node) -> None:
 
 
 def _install(model: Any, arrays: Mapping[str, np.ndarray]) -> None:
-    """Each parameter stays the same object, so it stays frozen, shared or regularised."""
+    """Replace the parameters' values in place, so that each stays frozen, shared or regularised."""
     live = weights.tensors(model)
     for name, array in arrays.items():
         narrower = paddle.to_tensor(np.ascontiguousarray(array), place=live[name].place)
@@ -70,7 +70,7 @@ def _install(model: Any, arrays: Mapping[str, np.ndarray]) -> None:
 
 
 def _recount(conv: Any) -> None:
-    """A depthwise convolution loses whole groups. Any other keeps their number."""
+    """Update a convolution's channel counts. Only a depthwise one loses groups."""
     whole, per_group = conv.weight.shape[:2]
     transposed = isinstance(conv, _TRANSPOSED)
     if conv._groups == conv._in_channels > 1:

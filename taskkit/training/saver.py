@@ -1,60 +1,29 @@
-"""What training changes, and when and where it is saved."""
+"""When and where a run's checkpoints are written."""
 
 import time
 from copy import deepcopy
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from taskkit import runtime
-from taskkit.components import Node
-from taskkit.config.sections import Settings
 from taskkit.errors import UserError
 from taskkit.model import checkpoint, runs, weights
 from taskkit.model.card import Progress, RunCard
 from taskkit.model.checkpoint import SUFFIX, Checkpoint
 from taskkit.model.weights import Arrays
-from taskkit.training.calendar import Calendar
-from taskkit.training.resume import Saved
+from taskkit.training.learner import Learner
 
 MIN_SECONDS_BETWEEN_EPOCH_SAVES = 20
 MAX_SECONDS_BETWEEN_SAVES = 600
 
 
-@dataclass
-class State:
-    model: Any
-    optimizer: Any
-    average: Any | None
-    precision: Any
-    methods: list[Any]
-    edits: list[Node]
-    progress: Progress
-
-    def groups(self) -> dict[str, Arrays]:
-        groups = {"model": weights.read(self.model), "optimizer": self.optimizer.state()}
-        if self.average:
-            groups |= {"averaged": self.average.weights(), "averaging": self.average.state()}
-        return groups | {"precision": self.precision.state()}
-
-    def restore(self, saved: Saved) -> None:
-        self.optimizer.restore(saved.groups["optimizer"])
-        weights.write(self.model, saved.groups["model"], saved.path)
-        if self.average:
-            self.average.restore(saved.groups["averaged"], saved.groups["averaging"])
-        self.precision.restore(saved.groups["precision"])
-
-
 class Saver:
     """Writes a run's checkpoints, on rank 0. `card` is what all of them have in common."""
 
-    def __init__(
-        self, folder: Path, card: RunCard, state: State, settings: Settings, calendar: Calendar
-    ) -> None:
-        self._folder, self._card, self._state = folder, card, state
-        self._settings, self._calendar = settings, calendar
+    def __init__(self, folder: Path, card: RunCard, learner: Learner) -> None:
+        self._folder, self._card, self._learner = folder, card, learner
+        self._settings, self._calendar = learner.settings, learner.calendar
         self._saved_at = time.monotonic() - MIN_SECONDS_BETWEEN_EPOCH_SAVES
         self.best_on_disk: Progress | None = None
         if runtime.rank() == 0 and (folder / runs.BEST).is_file():
@@ -77,7 +46,7 @@ class Saver:
     def save_latest(self) -> None:
         if runtime.rank():
             return
-        step, groups = self._state.progress.step, self._state.groups()
+        step, groups = self._learner.progress.step, self._learner.groups()
         if self._snapshot_due(step):
             self._save(f"iter_epoch_{self._calendar.epoch(step)}{SUFFIX}", groups)
             if keep := self._settings.keep_checkpoint_max:
@@ -88,14 +57,14 @@ class Saver:
     def save_best(self, sign: int) -> None:
         """Save the model as it stands, unless the file holds a better one from a later step,
         as it may after a resume."""
-        progress, rival = self._state.progress, self.best_on_disk
+        progress, rival = self._learner.progress, self.best_on_disk
         if runtime.rank() or (rival and sign * ((rival.best or 0) - (progress.best or 0)) > 0):
             return
-        self._save(runs.BEST, {"model": weights.read(self._state.model)})
+        self._save(runs.BEST, {"model": weights.read(self._learner.model)})
         self.best_on_disk = deepcopy(progress)
 
     def _save(self, name: str, groups: dict[str, Arrays]) -> None:
-        progress = self._state.progress
+        progress = self._learner.progress
         for tensor, array in groups["model"].items():
             if np.isnan(array).any():
                 raise UserError(
@@ -103,5 +72,5 @@ class Saver:
                     "checkpoints are untouched. Lower the learning rate, or set "
                     "Optimizer.clip_norm_global."
                 )
-        now = {"edits": self._state.edits, "progress": progress, "resumable": "optimizer" in groups}
+        now = {"progress": progress, "resumable": "optimizer" in groups}
         checkpoint.save(self._folder / name, self._card.model_copy(update=now), groups)

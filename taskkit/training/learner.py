@@ -1,0 +1,112 @@
+"""All that training changes, and one update of it from this rank's share of a batch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from taskkit import distributed, runtime
+from taskkit.components import Batch, optional
+from taskkit.config.job import Job
+from taskkit.inference import device
+from taskkit.inference.scoring import Scorer
+from taskkit.logs import log
+from taskkit.model import edits, weights
+from taskkit.model.card import Progress
+from taskkit.training.calendar import Calendar
+from taskkit.training.pretrained import load_pretrained
+from taskkit.training.resume import Saved
+
+
+class Learner:
+    """The network, with its loss, methods, optimizer, average and progress."""
+
+    scorer: Scorer | None = None
+    """Set it to score the training batches."""
+
+    def __init__(self, job: Job, calendar: Calendar, saved: Saved | None = None) -> None:
+        settings = self.settings = job.settings
+        device.reseed(settings.seed, 0)
+        model = self.model = job.build("Architecture")
+        self.calendar, self.optimizer = calendar, job.build("Optimizer")
+        if saved:
+            edits.replay(model, saved.card.edits, saved.path, job.registry)
+        self.edits = saved.card.edits if saved else load_pretrained(job, model)
+        self._methods = [self._start(job, build, not saved) for build in job.methods()]
+        self.optimizer.attach(model)
+        averaged = job.config.get("Averaging")
+        self.average = job.build("Averaging", model, calendar.steps) if averaged else None
+        self._precision, self.progress = device.Precision(settings), Progress.at_start()
+        if saved:
+            self._restore(saved)
+        self._loss, self._parallel = job.build("Loss"), None
+
+    def _start(self, job: Job, build: Any, new_run: bool) -> Any:
+        """Build a method, and let it edit the network and freeze parts."""
+        method = build()
+        if new_run and (edit := optional(method, "edit_network")(self.model, job)) is not None:
+            self.edits.append({"kind": "method"} | edit | {"method": build.name})
+        if frozen := optional(method, "frozen"):
+            weights.require_parts(f"{build.path}: frozen", frozen, weights.tensors(self.model))
+            self.optimizer.freeze = [*self.optimizer.freeze, *frozen]
+        return method
+
+    def groups(self) -> dict[str, weights.Arrays]:
+        """Collect the tensors that a resume needs."""
+        groups = {"model": weights.read(self.model), "optimizer": self.optimizer.state()}
+        if self.average:
+            groups |= {"averaged": self.average.weights(), "averaging": self.average.state()}
+        return groups | {"precision": self._precision.state()}
+
+    def _restore(self, saved: Saved) -> None:
+        self.optimizer.restore(saved.groups["optimizer"])
+        weights.write(self.model, saved.groups["model"], saved.path)
+        if self.average:
+            self.average.restore(saved.groups["averaged"], saved.groups["averaging"])
+        self._precision.restore(saved.groups["precision"])
+        self.progress = saved.card.progress
+        log.info("Resuming from %s at step %d", saved.path, self.progress.step)
+
+    def start_training(self) -> None:
+        """Enter training mode. The first call also wraps the network for the ranks."""
+        if self._parallel is None:
+            settings = self.settings
+            if settings.use_sync_bn and runtime.ranks() > 1:
+                device.synchronize_batch_norm(self.model)
+            network = device.compiled(self.model) if settings.to_static else self.model
+            self._parallel = distributed.parallel(network, settings.find_unused_parameters)
+        self.optimizer.start_training()
+
+    def update(self, parts: Sequence[tuple[Batch, float]]) -> dict[str, Any]:
+        """Update the weights, and return this rank's share of the values to log.
+
+        Each part comes with its share of the whole batch.
+        """
+        progress, calendar = self.progress, self.calendar
+        self.rate = self.optimizer.schedule.rate(progress.step, calendar.steps, calendar.epochs)
+        totals: dict[str, Any] = {}
+        for number, (batch, share) in enumerate(parts):
+            device.reseed(self.settings.seed, progress.step + 1, runtime.rank(), number)
+            tensors = device.to_tensors(batch)
+            with distributed.syncing(self._parallel, number == len(parts) - 1):
+                inputs = device.inputs_of(self.model, tensors)
+                outputs = self._precision.forward(self._parallel, inputs)
+                losses = self._loss(outputs, tensors)
+                for method in self._methods:
+                    extra = optional(method, "extra_losses")(self.model, outputs, tensors)
+                    losses = losses | extra | {"loss": sum(extra.values(), losses["loss"])}
+                self._precision.backward(losses["loss"] * (share * runtime.ranks()))
+            values = {name: value.detach() for name, value in losses.items()}
+            for name, value in (self._scores(outputs, batch) | values).items():
+                totals[name] = totals.get(name, 0) + value * share
+        self.optimizer.step(self.rate, self._precision.scaler)
+        progress.step += 1
+        if self.average:
+            self.average.update(progress.step)
+        for method in self._methods:
+            optional(method, "after_step")(self.model)
+        return totals
+
+    def _scores(self, outputs: dict[str, Any], batch: Batch) -> dict[str, float]:
+        if not self.scorer:
+            return {}
+        scores = self.scorer.summarize(self.scorer.measure(device.to_arrays(outputs), batch))
+        return {name: score for name, score in scores.items() if "/" not in name}
