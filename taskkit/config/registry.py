@@ -48,7 +48,7 @@ EDITS = {
     "prune": Entry("taskkit.compress.prune.surgery:replay", "taskkit"),
     "quantize": Entry("taskkit.compress.int8.simulate:replay", "taskkit"),
 }
-"""The function that replays each kind of edit, where a checkpoint names no method for it."""
+"""The function that replays each of the core's own kinds of edit."""
 
 
 def installed(group: str) -> dict[str, list[Entry]]:

@@ -47,7 +47,7 @@ class Stored:
 
         device.select(self.job.settings)
         model = self.job.build("Architecture")
-        edits.replay(model, self.card.edits, self.path, self.job.registry)
+        edits.replay(model, self.card.edits, self.path, self.job)
         if self.checkpoint:
             found = self.checkpoint.weights()
         else:

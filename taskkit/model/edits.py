@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from taskkit.components import Node, optional
-from taskkit.config.registry import EDITS, Registry
+from taskkit.config.job import Job
+from taskkit.config.registry import EDITS
 from taskkit.errors import UserError
 
 
@@ -18,17 +19,19 @@ class Misfit(UserError):
         )
 
 
-def replay(model: Any, edits: Sequence[Node], source: object, registry: Registry) -> None:
+def replay(model: Any, edits: Sequence[Node], source: object, job: Job) -> None:
+    """Repeat the edits in order. A method must be one that the job's config names."""
     for edit in edits:
-        if "method" not in edit and edit["kind"] not in EDITS:
+        method = edit.get("method")
+        if edit["kind"] not in EDITS and f"'{method}'" not in repr(job.config.get("Methods")):
             raise UserError(
-                f"{source} holds a network changed by '{edit['kind']}', which this taskkit does "
-                "not know. Upgrade taskkit."
+                f"{source} holds a network changed by '{method or edit['kind']}', which this "
+                "taskkit does not know. Upgrade taskkit."
             )
         try:
-            if "method" in edit:
-                optional(registry.resolve("method", edit["method"]), "replay_edit")(model, edit)
-            else:
+            if edit["kind"] in EDITS:
                 EDITS[edit["kind"]].load()(model, edit)
+            else:
+                optional(job.registry.resolve("method", str(method)), "replay_edit")(model, edit)
         except UserError as error:
             raise UserError(f"{source}: {error}") from None

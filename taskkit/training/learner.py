@@ -28,7 +28,7 @@ class Learner:
         model = self.model = job.build("Architecture")
         self.calendar, self.optimizer = calendar, job.build("Optimizer")
         if saved:
-            edits.replay(model, saved.card.edits, saved.path, job.registry)
+            edits.replay(model, saved.card.edits, saved.path, job)
         self.edits = saved.card.edits if saved else load_pretrained(job, model)
         self._methods = [self._start(job, build, not saved) for build in job.methods()]
         self.optimizer.attach(model)

@@ -28,7 +28,7 @@ def load_pretrained(job: Job, model: Any) -> list[Node]:
     else:
         found, theirs, cuts = read_pdparams(path), {}, []
     source = f"Global.pretrained_model: the pruned {path}"
-    edits.replay(model, cuts, source, job.registry)
+    edits.replay(model, cuts, source, job)
     live = weights.tensors(model)
     if cuts:
         if extra := [name for name in live if name not in found]:  # it might read what is gone

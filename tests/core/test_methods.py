@@ -1,6 +1,7 @@
 """A plugin's method edits the network, freezes a part and adds to the loss."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,6 +55,16 @@ def test_a_checkpoint_imports_no_method_unasked(train):
     with pytest.raises(UserError, match="toy_methods:Adapter.*--allow-imports"):
         taskkit.load(run)
     assert taskkit.evaluate(run, allow_imports=True) == run.scores
+
+
+def test_a_resume_imports_no_method_that_only_the_header_names(train):
+    Path("stray.py").write_text("open('imported', 'w')")
+    latest = train(ADAPTED, "Global.max_steps=1").folder / "latest.safetensors"
+    edited = latest.read_bytes().replace(rb"method\": \"Adapter", rb"method\": \"stray:A")
+    latest.write_bytes(edited)
+    with pytest.raises(UserError, match="changed by 'stray:A'"):
+        train(ADAPTED, resume=True)
+    assert not Path("imported").exists()
 
 
 def test_quantization_is_a_method_under_either_spelling(train, tensors):

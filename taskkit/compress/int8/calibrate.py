@@ -58,8 +58,6 @@ class Quantization(Method):
     ranges: Literal["moving_average", "pact"] = "moving_average"
     keep_float: list[str] = field(default_factory=list)
 
-    replay_edit = staticmethod(replay)
-
     def edit_network(self, model: Any, job: Job) -> Node:
         if not job.settings.pretrained_model:
             raise UserError(
@@ -116,7 +114,7 @@ class Quantization(Method):
         edit, before = self._edit(checkpoint.card.edits_of(KIND)[0]), weights.tensors(model)
         if checkpoint.card.data.get("Eval") != (job.eval.samples.fingerprint if job.eval else None):
             edit["float_scores"] = None
-        edits.replay(model, [edit], checkpoint.path, job.registry)
+        edits.replay(model, [edit], checkpoint.path, job)
         found, live = checkpoint.weights(), weights.tensors(model)
         new = {name: found.get(name, np.empty(0)) for name in live.keys() - before.keys()}
         weights.write(model, weights.read(model) | new, checkpoint.path)

@@ -21,6 +21,7 @@ from taskkit.compress.summary import latencies
 from taskkit.config.job import Job, Split
 from taskkit.config.layers import ConfigLike, of_sections, section
 from taskkit.config.resolve import Data
+from taskkit.data.batches import first_batch
 from taskkit.errors import UserError, gist, listing
 from taskkit.exporting import verify
 from taskkit.exporting.verify import Call
