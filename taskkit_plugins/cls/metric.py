@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Batch, Metric, Shared, UserError
-from taskkit_plugins.vision.scoring import class_scores, confusion, named_scores, render
+from taskkit_plugins.vision.scoring import class_scores, confusion, confusion_lines, named_scores
 
 _PER_CLASS = ("recall", "precision", "f1")
 
@@ -58,4 +58,4 @@ class ClsMetric(Metric):
         }
 
     def report(self, sums: dict[str, Any]) -> list[str]:
-        return render(sums["confusion"], self.classes, _PER_CLASS)
+        return confusion_lines(sums["confusion"], self.classes, _PER_CLASS)

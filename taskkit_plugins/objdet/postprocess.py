@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Batch, Shared
-from taskkit_plugins.vision.geometry import areas, suppress, to_source
+from taskkit_plugins.vision.geometry import areas, iou, to_source
 from taskkit_plugins.vision.transforms import Share
 
 
@@ -44,7 +44,7 @@ class NMS:
         rows, classes = np.nonzero((scores > threshold) & (areas(boxes) > 0)[:, None])
         order = np.argsort(-scores[rows, classes], kind="stable")[: self.nms_top_k]
         order = order[
-            suppress(boxes[rows[order]], classes[order], self.nms_threshold, self.keep_top_k)
+            _suppress(boxes[rows[order]], classes[order], self.nms_threshold, self.keep_top_k)
         ]
         rows, classes = rows[order], classes[order]
         found = {
@@ -56,3 +56,16 @@ class NMS:
         if self.category_ids:
             found["category_ids"] = [self.category_ids[index] for index in classes]
         return found
+
+
+def _suppress(boxes: np.ndarray, classes: np.ndarray, threshold: float, limit: int) -> list[int]:
+    """The indices of up to `limit` boxes that no kept box of their class overlaps by more than
+    `threshold`. The boxes come in falling order of score."""
+    kept: list[int] = []
+    left = np.ones(len(boxes), bool)
+    while left.any() and len(kept) < limit:
+        kept.append(best := int(left.argmax()))
+        left[best] = False
+        rivals = np.flatnonzero(left & (classes == classes[best]))
+        left[rivals] = iou(boxes[best : best + 1], boxes[rivals])[0] <= threshold
+    return kept

@@ -7,7 +7,7 @@ import numpy as np
 
 from taskkit import Batch, Metric, Shared, UserError
 from taskkit_plugins.vision.labels import VOID
-from taskkit_plugins.vision.scoring import class_scores, confusion, named_scores, render
+from taskkit_plugins.vision.scoring import class_scores, confusion, confusion_lines, named_scores
 
 
 class SegMetric(Metric):
@@ -37,4 +37,4 @@ class SegMetric(Metric):
         return scores | named_scores(matrix, self.classes, ["iou"])
 
     def report(self, sums: Mapping[str, Any]) -> list[str]:
-        return render(sums["matrix"], self.classes, ["iou"], percent=True)
+        return confusion_lines(sums["matrix"], self.classes, ["iou"], percent=True)

@@ -11,7 +11,7 @@ from taskkit_plugins.cls.metric import ClsMetric, ClsPostProcess
 from taskkit_plugins.cls.mix import Cutmix, Mixup
 from taskkit_plugins.cls.network import ClsLoss
 from taskkit_plugins.cls.resize import RandomResizedCrop, ResizeImage
-from taskkit_plugins.vision.scoring import confusion, render
+from taskkit_plugins.vision.scoring import confusion, confusion_lines
 from taskkit_plugins.vision.transforms import RandomFlip
 
 quick = settings(derandomize=True, max_examples=25, deadline=None)
@@ -60,7 +60,9 @@ def test_k_is_clamped_to_the_classes():
 
 
 def test_the_report_shows_the_matrix_or_else_the_worst():
-    lines = render(confusion([0, 0, 0, 1], [0, 1, 1, 1], 3), ["cat", "dog", "cow"], ["recall"])
+    lines = confusion_lines(
+        confusion([0, 0, 0, 1], [0, 1, 1, 1], 3), ["cat", "dog", "cow"], ["recall"]
+    )
     assert [" ".join(line.split()) for line in lines[1:]] == [
         "recall count #0 #1 #2",
         "0 cat 0.333 3 1 2 .",
@@ -69,7 +71,7 @@ def test_the_report_shows_the_matrix_or_else_the_worst():
     ]
     many = np.eye(100, dtype=int)
     many[70, 5] = 3
-    lines = render(many, [f"c{index}" for index in range(100)], ["recall"])
+    lines = confusion_lines(many, [f"c{index}" for index in range(100)], ["recall"])
     assert len(lines) < 50 and "c70 0.250 4" in " ".join(lines[-2].split())
     assert lines[-1].endswith("c70 as c5 (3)")
 

@@ -163,6 +163,7 @@ def test_a_transform_from_outside_the_kit_is_undone_by_its_shape():
     for meta in {}, sample["meta"]:
         batch = {"meta": [meta], "shape": [[100, 100, 0.25, 2]]}
         assert to_source(np.array([[20, 20], [900, -1]]), batch, 0).tolist() == [[10, 80], [100, 0]]
+    assert to_source(np.array([[[20, 20, 0.9]]]), batch, 0).tolist() == [[[10, 80, 0.9]]]
     with pytest.raises(UserError, match="ResizeToFit"):
         to_source(np.zeros(2), {"meta": [{}]}, 0)
 
@@ -214,6 +215,7 @@ def test_declared_fields_move_and_objects_leave_together():
         ({"fields": {"tips": "dots"}}, crop, "tips is 'dots'"),
         ({"mask": np.zeros((5, 5), np.uint8)}, crop, "not of its image's size"),
         ({}, crop.flip(), "needs `mirror`"),
+        ({"mirror": [1]}, crop.flip(), "each of its 2 points"),
     ]:
         with pytest.raises(UserError, match=message):
             warp(sample | change, affine)

@@ -18,16 +18,3 @@ def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def clip(boxes: np.ndarray, height: float, width: float) -> np.ndarray:
     """Keep boxes, or points, inside an image."""
     return boxes.clip(0, np.array([width, height] * (boxes.shape[-1] // 2), boxes.dtype))
-
-
-def suppress(boxes: np.ndarray, classes: np.ndarray, threshold: float, limit: int) -> list[int]:
-    """The indices of up to `limit` boxes that no kept box of their class overlaps by more than
-    `threshold`. The boxes come in falling order of score."""
-    kept: list[int] = []
-    left = np.ones(len(boxes), bool)
-    while left.any() and len(kept) < limit:
-        kept.append(best := int(left.argmax()))
-        left[best] = False
-        rivals = np.flatnonzero(left & (classes == classes[best]))
-        left[rivals] = iou(boxes[best : best + 1], boxes[rivals])[0] <= threshold
-    return kept

@@ -1,5 +1,6 @@
 """What an `Affine` does to each field of a sample, and the way back for predictions."""
 
+from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
@@ -39,16 +40,17 @@ def warp(sample: Sample, affine: Affine, fill: Fill = 0, min_visible: float = 0.
             moved[key] = np.minimum(np.maximum(whole, low * 2), high * 2, dtype=whole.dtype)
             seen[kind] = (left := areas(moved[key])) > 0
             if min_visible and key == "boxes":
-                moved["ignored"] = sample.get("ignored", False) | (
-                    left < min_visible * areas(whole)
-                )
+                cut = left < min_visible * areas(whole)
+                moved["ignored"] = cut | sample.get("ignored", False)
                 kinds = kinds | {"ignored": "values"}
         elif kind == "polygons":
             moved[key] = polygons = affine.points(sample[key])
             outlines = polygons.transpose(1, 2, 0).copy()  # the first axis is the quick one
             seen[kind] = ((low < outlines.max(0).T) & (high > outlines.min(0).T)).all(axis=1)
         elif kind == "points":
-            points = sample[key][:, _mirror(sample)] if affine.determinant < 0 else sample[key]
+            points = sample[key]
+            if affine.determinant < 0:
+                points = _mirrored(points, sample.get("mirror", ()))
             places = affine.points(points[..., :2])
             inside = ((places >= low) & (places <= high)).all(axis=2)
             moved[key] = np.dstack([places, points[..., 2] * inside])
@@ -66,13 +68,13 @@ def warp(sample: Sample, affine: Affine, fill: Fill = 0, min_visible: float = 0.
     return moved
 
 
-def _mirror(sample: Sample) -> list[int]:
-    if "mirror" not in sample:
+def _mirrored(points: np.ndarray, mirror: Sequence[int]) -> np.ndarray:
+    if sorted(mirror) != [*range(points.shape[1])]:
         raise UserError(
-            "a sample with points needs `mirror` to be flipped: for each point, the index of its "
-            "twin on the other side, or its own."
+            f"a sample with points needs `mirror` to be flipped: for each of its {points.shape[1]} "
+            "points, the index of its twin on the other side, or its own."
         )
-    return list(sample["mirror"])
+    return points[:, list(mirror)]
 
 
 def shape_of(affine: Affine) -> np.ndarray:
@@ -85,12 +87,10 @@ def to_source(places: np.ndarray, batch: Batch, index: int) -> np.ndarray:
     image `index`, as it was read, and clip them to it."""
     if places.shape[-1] == 3:
         return np.concatenate([to_source(places[..., :2], batch, index), places[..., 2:]], axis=-1)
-    affine = batch["meta"][index].get("affine")
+    affine, shapes = batch["meta"][index].get("affine"), batch.get("shape")
     # A transform from outside the kit can only say what it did in `shape`.
-    if "shape" in batch and not (
-        affine and np.array_equal(batch["shape"][index], shape_of(affine))
-    ):
-        height, width, down, across = batch["shape"][index]
+    if shapes is not None and not (affine and np.array_equal(shapes[index], shape_of(affine))):
+        height, width, down, across = shapes[index]
         affine = Affine((height, width)).then(((across, 0, 0), (0, down, 0)))
     if affine is None:
         raise UserError(
@@ -99,9 +99,8 @@ def to_source(places: np.ndarray, batch: Batch, index: int) -> np.ndarray:
         )
     (a, b, x), (c, d, y) = affine.matrix
     if b or c or a < 0 or d < 0:
-        places = (Affine.boxes if places.shape[-1] == 4 else Affine.points)(
-            affine.inverse(), places
-        )
-    else:  # times the reciprocal, a half could round the other way
+        back = affine.inverse()
+        places = back.boxes(places) if places.shape[-1] == 4 else back.points(places)
+    else:  # divide, since multiplying by the inverse can round a half pixel the other way
         places = ((places.reshape(-1, 2) - (x, y)) / np.array([a, d])).reshape(places.shape)
     return clip(places, *affine.source)

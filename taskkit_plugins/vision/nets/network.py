@@ -34,7 +34,7 @@ class Network(Architecture):
     def maps(self, image: Tensor) -> Tensor | list[Tensor]:
         """What the backbone gives."""
         if self.training:  # a model that was stored with the wrong strides still predicts
-            require_fit(self.backbone, self.head if self.neck is None else self.neck)
+            self._require_fit()
         return self.backbone(image if self.transform is None else self.transform(image))
 
     def features(self, image: Tensor) -> Tensor | list[Tensor]:
@@ -45,6 +45,10 @@ class Network(Architecture):
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         return self.head(self.features(image))
 
+    def _require_fit(self) -> None:
+        require_fit(self.backbone, self.head if self.neck is None else self.neck)
+
     def load_pretrained(self) -> None:
+        self._require_fit()  # before any download
         if hasattr(self.backbone, "load_pretrained"):
             self.backbone.load_pretrained()

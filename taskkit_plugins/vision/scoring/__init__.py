@@ -1,10 +1,10 @@
 """What the metrics and reports of image tasks share."""
 
-from .confusion_matrix import class_scores, confusion, named_scores, render
+from .confusion_matrix import class_scores, confusion, confusion_lines, named_scores
 from .matching import match_regions, normalise
 from .report import THRESHOLDS, detection_facts, picture_of
 
 __all__ = [
-    "THRESHOLDS", "class_scores", "confusion", "detection_facts", "match_regions", "named_scores",
-    "normalise", "picture_of", "render",
+    "THRESHOLDS", "class_scores", "confusion", "confusion_lines", "detection_facts",
+    "match_regions", "named_scores", "normalise", "picture_of",
 ]  # fmt: skip

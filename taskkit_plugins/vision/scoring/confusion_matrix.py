@@ -37,7 +37,7 @@ def named_scores(
     }
 
 
-def render(
+def confusion_lines(
     matrix: np.ndarray, names: Sequence[str], kinds: Sequence[str], percent: bool = False
 ) -> list[str]:
     """Lines for a metric's `report`: each class's scores, beside its row of the matrix.
