@@ -52,7 +52,7 @@ def targets(sample, min_text_size=0):
 
 def detect(maps, shape=None, **options):
     outputs = {"f_score": maps["score_map"][None], "f_geo": maps["geo_map"][None, :8]}
-    batch = {"shape": [shape or (*maps["image"].shape[:2], 1, 1)]}
+    batch = {"meta": [{}], "shape": [shape or (*maps["image"].shape[:2], 1, 1)]}
     return EASTPostProcess(**options)(outputs, batch)[0]
 
 
