@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLES := $(wildcard examples/*)
 
-.PHONY: demo test lint generated
+.PHONY: demo quick test lint generated
 
 demo: $(VENV)/installed
 	$(BIN)/taskkit train -c det_db.yml
@@ -11,8 +11,11 @@ demo: $(VENV)/installed
 	test -d output/pages || $(BIN)/taskkit synth pages --count 4 --out output/pages
 	$(BIN)/taskkit predict -c det_db.yml output/pages/images --draw output/pictures
 
+quick: $(VENV)/examples
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
+
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist worksteal
 	$(BIN)/python tools/check_release.py --quick
 
 generated: $(VENV)/installed

@@ -9,8 +9,27 @@ from taskkit import runtime
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # tests run side by side
 runtime.prepare()
 
-pytest_plugins = ["tests.records"]
-SHARED = Path(os.environ.get("TASKKIT_SHARED", Path(__file__).parents[2] / "shared")).resolve()
+pytest_plugins = ["tests.models", "tests.records"]
+SHARED = Path(os.environ.get("TASKKIT_SHARED") or Path(__file__).parents[2] / "shared").resolve()
+PARITY_EXPECTED = SHARED.is_dir() or bool(os.environ.get("TASKKIT_SHARED"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"learned", "shared"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    """Fail a parity test that skips although its reference material is there, or is named."""
+    report = yield
+    if report.skipped and PARITY_EXPECTED and "shared" in item.fixturenames:
+        vars(report).pop("wasxfail", None)
+        report.outcome = "failed"
+        report.longrepr = f"With {SHARED}, a parity test may not skip: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session")

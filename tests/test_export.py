@@ -9,17 +9,9 @@ import onnx
 import pytest
 
 import taskkit
-from taskkit.cli import main
+from taskkit_plugins.vision import decode
+from tests.models import MODELS, eval_samples
 
-CONFIGS = sorted(path.name for path in (Path(__file__).parents[1] / "configs").glob("*.yml"))
-SHORT = {
-    "Global.max_steps": 1,
-    "Global.use_visualdl": False,
-    "Train.dataset.limit": 2,
-    "Train.loader": {"batch_size_per_card": 2, "num_workers": 0},
-    "Eval.dataset.count": 2,
-    "Eval.loader.num_workers": 0,
-}
 WITHOUT_PADDLE = """
 import sys
 sys.modules["paddle"] = sys.modules["numba"] = None
@@ -30,32 +22,72 @@ assert main(["eval", "paddle"]) == 2
 """
 
 
-@pytest.mark.parametrize("config", CONFIGS)
-def test_every_bundled_config_exports_and_its_onnx_runs_without_paddle(config, capsys):
-    run = taskkit.train(config, overrides=SHORT)
+def assert_close(ours, theirs, key=""):
+    """Every part of a prediction: classes and texts exactly, and numbers but for rounding."""
+    if isinstance(theirs, dict):
+        assert ours.keys() == theirs.keys()
+        for name in theirs:
+            assert_close(ours[name], theirs[name], name)
+    elif key == "mask":
+        assert ours.shape == theirs.shape and (ours != theirs).mean() < 0.002
+    elif isinstance(theirs, list | np.ndarray):
+        for pair in zip(ours, theirs, strict=True):
+            assert_close(*pair, key)
+    else:
+        assert ours == pytest.approx(theirs, abs=1 if key == "boxes" else 0.002), key
+
+
+def says_something(prediction):
+    if "mask" in prediction:
+        return len(np.unique(prediction["mask"])) > 1
+    return len(next(prediction[key] for key in ("boxes", "text", "label") if key in prediction)) > 0
+
+
+def test_every_bundled_config_has_a_model_to_test_with():
+    assert set(MODELS) == {path.name for path in Path(__file__).parents[1].glob("configs/*.yml")}
+
+
+@pytest.mark.parametrize("config", MODELS)
+def test_an_export_predicts_as_its_run_does_and_onnx_needs_no_paddle(config, learned):
+    run = learned(config)
     Path("pictures").mkdir()
-    for height, width in [(40, 150), (97, 70)]:
-        noise = np.random.default_rng(0).integers(0, 256, (height, width, 3), "uint8")
-        cv2.imwrite(f"pictures/{height}.png", noise)
+    for at, sample in enumerate(eval_samples(run, 4)):
+        resized = cv2.resize(decode(sample["image"]), None, fx=1 + at / 9, fy=1 + at / 14)
+        cv2.imwrite(f"pictures/{at}.png", resized)
+    expected = taskkit.load(run).predict("pictures")
+    assert sum(map(says_something, expected)) >= 2
 
     scored = taskkit.export(run, out="onnx")
     assert scored.scores == pytest.approx(run.scores, abs=0.002, nan_ok=True)
     assert "BatchNormalization" not in {n.op_type for n in onnx.load("onnx/model.onnx").graph.node}
     unscored = taskkit.export(run, out="paddle", format="paddle", data="pictures")
-    assert unscored.verified_on == "2 inputs from pictures"
+    assert unscored.verified_on == "4 inputs from pictures"
     assert scored.inputs == unscored.inputs
     assert scored.inputs[0].shape[0] is scored.inputs[0].shape[3] is None
+    assert_close(taskkit.load("paddle").predict("pictures"), expected)
+    exported = taskkit.load("onnx")
+    predictions = exported.predict("pictures")
+    assert_close(predictions, expected)
 
     done = subprocess.run([sys.executable, "-c", WITHOUT_PADDLE], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "PaddlePaddle is not installed" in done.stderr
-    *predictions, scores = done.stdout.splitlines()
-    assert json.loads(scores)["samples"] == 2
-    capsys.readouterr()
-    assert main(["predict", str(run.folder), "pictures", "--json"]) == 0
-    expected = json.loads(capsys.readouterr().out)
-    for ours, theirs in zip(json.loads("".join(predictions)), expected, strict=True):
-        assert ours.keys() == theirs.keys()
-        for key in ours.keys() & {"input", "text", "label", "labels", "confidence", "areas"}:
-            assert ours[key] == pytest.approx(theirs[key], abs=0.002)
-    assert len(list(Path("drawn").iterdir())) >= 2
+    *printed, scores = done.stdout.splitlines()
+    assert json.loads(scores)[run.indicator] == pytest.approx(run.scores[run.indicator], abs=0.002)
+    shown = [{"input": found["input"]} | exported.task.to_json(found) for found in predictions]
+    assert_close(
+        json.loads("".join(printed)), json.loads(json.dumps(shown, default=np.ndarray.tolist))
+    )
+    assert len(list(Path("drawn").iterdir())) >= 4
+
+
+@pytest.mark.parametrize("config", ["det_db.yml", "rec_crnn.yml"])
+def test_int8_changes_the_numbers_but_keeps_the_score(config, learned):
+    run = learned(config)
+    made = taskkit.export(run, out="int8", int8=True)
+    assert made.int8["layers"] and made.int8["bytes"]["int8"] < made.int8["bytes"]["float"]
+    assert taskkit.evaluate(made)[run.indicator] >= run.scores[run.indicator] - 0.02
+    image = eval_samples(run, 1)[0]["image"]
+    [ours], [theirs] = (taskkit.load(model).predict([image]) for model in (made, run))
+    key = "scores" if "scores" in theirs else "confidence"
+    assert 0 < abs(np.mean(ours[key]) - np.mean(theirs[key])) < 0.05

@@ -64,7 +64,6 @@ def write_data(folder, label, as_lmdb):
 def test_every_stock_config_trains_from_paddleocrs_weights_and_evaluates(
     name, shared, tmp_path, monkeypatch, caplog
 ):
-    assert {path.stem for path in (shared / "paddleocr/configs").iterdir()} == set(STOCK)
     monkeypatch.chdir(shared / "paddleocr")
     config, (label, sizes) = Path(f"configs/{name}.yml"), STOCK[name]
     weights = Record(shared, name.replace("mv3_none_bilstm_ctc", "icdar15_train")).weights

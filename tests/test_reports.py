@@ -30,67 +30,34 @@ from taskkit_plugins.seg.masks import DecodeMask
 from taskkit_plugins.vision.formats import SimpleDataSet
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import read_mask
+from tests.models import MARKUP, eval_samples
 
-MARKUP = "</script><img src=x onerror=alert()>'\"&amp;"
-SHORT = {
-    "Global.max_steps": 2,
-    "Global.print_batch_step": 1,
-    "Averaging": None,
-    "Train.loader.batch_size_per_card": 2,
-    "Train.loader.num_workers": 0,
-    "Eval.loader.num_workers": 0,
-    "Train.dataset.count": 12,
-    "Eval.dataset.count": 8,
-}
-# Barely trained, and set so as to predict something all the same.
 TASKS = {
-    "cls": (
-        "cls_resnet.yml",
-        {
-            "Architecture.Backbone": {"name": "LeNet"},
-            "Global.max_steps": 20,
-            "Train.loader.batch_size_per_card": 8,
-            "Optimizer.lr.learning_rate": 0.003,
-        },
-    ),
-    "det": (
-        "det_db.yml",
-        {"Eval.dataset.size": 96, "PostProcess.thresh": 0.01, "PostProcess.box_thresh": 0.01},
-    ),
-    "objdet": (
-        "objdet_yolov3.yml",
-        {
-            "Global.image_size": 64,
-            "PostProcess.score_threshold": 0,
-            "PostProcess.eval_threshold": 0,
-            "PostProcess.keep_top_k": 3,
-        },
-    ),
-    "rec": ("rec_crnn.yml", {"Optimizer.lr.learning_rate": 1e-6}),
-    "seg": (
-        "seg_unet.yml",
-        {"Global.label_list": ["background", MARKUP, "b", "c", "d"], "Eval.dataset.size": 64},
-    ),
+    "cls": "cls_resnet.yml",
+    "det": "det_db.yml",
+    "objdet": "objdet_yolov3.yml",
+    "rec": "rec_crnn.yml",
+    "seg": "seg_unet.yml",
 }
 each_task = pytest.mark.parametrize("task", TASKS)
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def trained(tmp_path_factory, learned):
+    """A task's model, scored on eight samples. The first three have wrong labels."""
+
     @cache
     def trained(task):
-        folder = tmp_path_factory.mktemp(task)
-        name, overrides = TASKS[task]
-        overrides = SHORT | overrides | {"Global.save_model_dir": str(folder / "run")}
-        job = resolve(read_config(name)[0], None, overrides)
-        samples = [job.eval.samples.get(index) for index in range(8)]
+        folder, run = tmp_path_factory.mktemp(task), learned(TASKS[task])
+        *samples, other = eval_samples(run, 9)
         for index, sample in enumerate(samples):
             sample["meta"] = {"source": f"{MARKUP} no. {index}"}
+            sample["label"] = other["label"] if index < 3 else sample["label"]
         if task == "rec":
             samples[0]["label"] = MARKUP
         if task == "objdet":
             samples[0]["label"] = {"boxes": [[1, 1, 30, 30]], "names": [MARKUP]}
-        run, page = taskkit.train(name, overrides=overrides).folder, folder / "report.html"
+        page = folder / "report.html"
         scores = taskkit.evaluate(run, data=samples, report=page, details=folder / "d.jsonl")
         details = [json.loads(line) for line in (folder / "d.jsonl").read_text().splitlines()]
         return SimpleNamespace(run=run, samples=samples, page=page, scores=scores, details=details)
@@ -187,7 +154,7 @@ def test_the_page_works_offline(page, trained, task):
 
 @pytest.mark.parametrize("task", ["objdet"])
 def test_boxes_and_classes_can_be_hidden(page):
-    assert page.locator(".mark.missed:visible").count() >= 8
+    assert page.locator(".mark.missed:visible").count() >= 3
     page.uncheck("[data-layer=missed]")
     assert page.locator(".mark.missed:visible").count() == 0
     assert page.locator(".mark.false:visible").count() > 0
@@ -198,6 +165,7 @@ def test_boxes_and_classes_can_be_hidden(page):
 @each_task
 def test_scores_are_those_of_a_plain_evaluation(trained, task):
     model = trained(task)
+    assert 0.2 < model.scores[model.run.indicator] < 0.95
     np.testing.assert_equal(model.scores, taskkit.evaluate(model.run, data=model.samples))
     assert sorted(line["index"] for line in model.details) == list(range(8))
     if task in ("cls", "rec"):
@@ -219,6 +187,7 @@ def test_text_thresholds_score_as_the_metric_does():
         "shape": np.array([[64, 64, 1, 1]]),
         "polys": np.float32([[[[8, 8], [52, 8], [52, 22], [8, 22]]]]),
         "ignore_tags": np.array([[False]]),
+        "meta": [{}],
     }
     postprocess = DBPostProcess(box_thresh=0.33, unclip_ratio=0.5)
     reviewer = DetReviewer(None, postprocess, DetMetric(), {})
@@ -264,16 +233,17 @@ def opened(config, folder):
 
 @each_task
 def test_predictions_come_back_as_training_labels(trained, task):
-    model, config = trained(task), TASKS[task][0]
+    model, config = trained(task), TASKS[task]
     names = ["a/x.png", "b/X.jpg", "b/x.png", "b/mön ch.png", *(f"c/{n}.png" for n in range(4))]
     for name, sample in zip(names, model.samples, strict=True):
         Path("new", name).parent.mkdir(parents=True, exist_ok=True)
         cv2.imencode(name[-4:], decode(sample["image"]))[1].tofile(f"new/{name}")
-    assert main(["predict", str(model.run), "new", "--labels", "labelled"]) == 0
+    assert main(["predict", str(model.run.folder), "new", "--labels", "labelled"]) == 0
     expected = {
         Path(result["input"]).read_bytes(): result
         for result in taskkit.load(model.run).predict("new")
     }
+    assert task != "objdet" or sum(len(said["labels"]) for said in expected.values()) >= 4
     shutil.rmtree("new")
 
     dataset = opened(config, Path("labelled").rename("moved"))
@@ -283,24 +253,23 @@ def test_predictions_come_back_as_training_labels(trained, task):
         if task == "det":
             assert [region["points"] for region in json.loads(label)] == said["boxes"] != []
         elif task == "objdet":
-            assert label["names"] == said["labels"] != []
-            np.testing.assert_allclose(label["boxes"], said["boxes"])
+            assert label["names"] == said["labels"]
+            np.testing.assert_allclose(np.ravel(label["boxes"]), np.ravel(said["boxes"]))
         elif task == "seg":
             np.testing.assert_array_equal(read_mask(dataset[index]).pixels, said["mask"])
             assert dataset.legend.names == list(said["areas"])
         else:
             assert label == said["text" if task == "rec" else "label"] != ""
 
-    own = {key: value for key, value in (SHORT | TASKS[task][1]).items() if ".dataset." not in key}
+    own = {key: value for key, value in model.run.overrides.items() if ".dataset" not in key or ".transforms" in key}
     again = own | {"Global.max_steps": 1, "Global.max_bad_ratio": 0, "Eval": None}
     again = {key: value for key, value in again.items() if not key.startswith("Eval.")}
-    again |= {"Global.max_text_length": 40} if task == "rec" else {}
     plain = {key: value for key, value in read_config(config)[0].items() if key != "WithData"}
     assert taskkit.train(plain, "moved", again).step == 1
 
 
 def test_labels_are_never_overwritten_and_a_failure_leaves_none(trained, capsys):
-    command = ["predict", str(trained("cls").run), "a.png"]
+    command = ["predict", str(trained("cls").run.folder), "a.png"]
     cv2.imwrite("a.png", np.zeros((8, 8), np.uint8))
     assert main([*command, "missing.png", "--labels", "out"]) == 2
     assert not Path("out").exists()

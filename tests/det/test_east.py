@@ -26,7 +26,6 @@ from taskkit_plugins.vision.nets import CompactNet, DetMobileNetV3, Network
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
 SEEDS = st.integers(0, 10**6)
-NO_WORKERS = {"Train.loader.num_workers": 0, "Eval.loader.num_workers": 0}
 
 
 def word(x, y, width=40, height=16, angle=0):
@@ -203,18 +202,8 @@ def test_boxes_need_text_inside_them():
         assert not detect(maps | {"geo_map": maps["geo_map"] + away}, cover_thresh=0)["boxes"]
 
 
-def test_east_learns_and_reports():
-    overrides = {
-        "Global.max_steps": 120,
-        "Train.dataset.size": 96,
-        "Train.dataset.font_size": [14, 20],
-        "Train.dataset.transforms.RandomWindow.size": [96, 96],
-        "Train.loader.batch_size_per_card": 4,
-        "Eval.dataset.font_size": [14, 20],
-        "Eval.dataset.count": 6,
-        "Eval.dataset.size": 192,
-    }
-    run = taskkit.train("det_east.yml", overrides=overrides | NO_WORKERS)
+def test_east_learns_and_reports(learned):
+    run = learned("det_east.yml")
     assert run.scores["hmean"] > 0.5
     assert main(["eval", str(run.folder), "--report", "report.html"]) == 0
     assert "PostProcess.score_thresh" in Path("report.html").read_text("utf-8")

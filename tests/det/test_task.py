@@ -32,20 +32,8 @@ def train(*overrides):
     return main(["train", "-c", "det_db.yml", "--data", "data", "-o", *BRIEF, *overrides])
 
 
-def test_db_learns_and_predicts(capsys):
-    overrides = {
-        "Global.max_steps": 120,
-        "Train.dataset.size": 96,
-        "Train.dataset.font_size": [14, 20],
-        "Train.dataset.transforms.RandomWindow.size": [96, 96],
-        "Train.loader.batch_size_per_card": 4,
-        "Train.loader.num_workers": 0,
-        "Eval.dataset.font_size": [14, 20],
-        "Eval.dataset.count": 6,
-        "Eval.dataset.size": 192,
-        "Eval.loader.num_workers": 0,
-    }
-    run = taskkit.train("det_db.yml", overrides=overrides)
+def test_db_learns_and_predicts(learned, capsys):
+    run = learned("det_db.yml")
     assert run.scores["hmean"] > 0.5
 
     from taskkit_plugins.vision.synth.pages import SyntheticPages

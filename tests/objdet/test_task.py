@@ -30,15 +30,8 @@ ANCHORS = [(side, side) for side in range(8, 80, 8)]
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    overrides = SMALL | {
-        "Global.save_model_dir": tmp_path_factory.mktemp("run"),
-        "Global.max_steps": 200,
-        "Optimizer.lr.learning_rate": 0.01,
-        "Train.dataset.size": 64,
-        "Eval.dataset.count": 24,
-    }
-    return taskkit.train("objdet_yolov3.yml", overrides=overrides)
+def trained(learned):
+    return learned("objdet_yolov3.yml")
 
 
 def test_yolo_learns_and_scores_alike_at_any_batch_size(trained):

@@ -1,4 +1,4 @@
-"""The command, with three real models of a toy script: coloured letters on a black underline."""
+"""The command, with three real models of a toy script."""
 
 import json
 from pathlib import Path
@@ -11,101 +11,52 @@ from PIL import Image
 
 import taskkit
 from taskkit.cli import main
+from tests.lettering import samples, write
+from tests.models import FRUGAL
 
-COLOURS = {"r": (0, 0, 200), "g": (0, 160, 0), "b": (200, 0, 0)}
-WORDS = [a + b + c for a in COLOURS for b in COLOURS for c in COLOURS if a != b != c]
 TEXT = "rgb brg\ngrg bgr\nrbr gbr"
 
 
-def write(text, rng=None):
-    """A page, and its regions."""
-    image, regions = np.full((128, 128, 3), 255, np.uint8), []
-    for row, line in enumerate(text.splitlines()):
-        for column, word in enumerate(line.split()):
-            x, y = np.array([12 + 60 * column, 16 + 36 * row]) + (
-                rng.integers(-7, 8, 2) if rng else 0
-            )
-            for at, letter in enumerate(word):
-                image[y : y + 12, x + 14 * at : x + 14 * at + 14] = COLOURS[letter]
-            image[y + 12 : y + 16, x : x + 42] = 0
-            points = np.array([[0, 0], [42, 0], [42, 16], [0, 16]]) + (x, y)
-            regions.append({"transcription": word, "points": points.tolist()})
-    return image, regions
-
-
-def small(task, transforms, parts, **settings):
-    split = {
-        "dataset": {"transforms": [{"DecodeImage": {"img_mode": "BGR"}}, *transforms]},
-        "loader": {"batch_size_per_card": 16, "num_workers": 0},
-    }
-    architecture, loss, postprocess = parts
-    return {
-        "Global": {"use_visualdl": False} | settings,
-        "Architecture": {"model_type": task} | architecture,
-        "Loss": {"name": loss},
-        "Optimizer": {"name": "Adam", "lr": {"name": "Cosine", "learning_rate": 0.01}},
-        "PostProcess": {"name": postprocess},
-        "Metric": {"name": f"{task.title()}Metric"},
-        "Train": split,
-        "Eval": split,
-    }
+DIRECTION = {
+    "_base_": "cls_resnet.yml",
+    "Architecture": {"Backbone": {"name": "LeNet"}},
+    "Optimizer": {"lr": {"learning_rate": 0.003}},
+    "Global": None,
+    "WithData": None,
+}
+LINES = [
+    {"DecodeImage": {"img_mode": "BGR"}},
+    "ClsLabelEncode",
+    {"ClsResizeImg": {"image_shape": [3, 28, 28]}},
+    {"KeepKeys": {"keep_keys": ["image", "label"]}},
+]
 
 
 @pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("models"), np.random.default_rng(0)
-    pages, crops = [], []
-    for _ in range(30):
-        image, regions = write("\n".join(map(" ".join, rng.choice(WORDS, (3, 2)))), rng)
-        pages.append({"image": image, "label": regions})
-        for region in regions:
-            (left, top), _, (right, bottom), _ = region["points"] + rng.integers(-3, 4, (4, 2))
-            crops.append(
-                {"image": image[top:bottom, left:right].copy(), "label": region["transcription"]}
-            )
+def models(tmp_path_factory, learned):
+    folder, (pages, crops) = tmp_path_factory.mktemp("models"), samples()
     turned = [
         {"image": np.rot90(crop["image"], turns).copy(), "label": str(90 * turns)}
         for crop in crops
         for turns in (0, 2)
     ]
 
-    def train(name, config, samples, steps, overrides=()):
-        common = [f"Global.max_steps={steps}", f"Global.save_model_dir={folder / name}"]
-        data = {"train": samples, "val": samples[:2]}
-        return str(taskkit.train(config, data, [*common, *overrides]).folder)
+    def train(name, config, data, steps, overrides):
+        overrides = FRUGAL | overrides | {"Averaging": None, "Global.max_steps": steps}
+        overrides |= {"Global.save_model_dir": folder / name}
+        return str(taskkit.train(config, {"train": data, "val": data[:2]}, overrides).folder)
 
-    quick = ["Train.loader.num_workers=0", "Eval.loader.num_workers=0", "Averaging=null"]
-    quick += ["Train.loader.batch_size_per_card=4", "Global.use_visualdl=false"]
-    quick += ["Train.dataset.transforms.RandomWindow.size=[64,64]"]
-    reader = {
-        "Backbone": {"name": "PlainNet", "height": 16, "layers": [[8, 2, 2], [16, 2, 2]]},
-        "Neck": {"name": "SequenceEncoder", "encoder_type": "fc", "hidden_size": 16},
-        "Head": {"name": "CTCHead"},
+    det = {
+        "Train.loader.batch_size_per_card": 4,
+        "Train.dataset.transforms.RandomWindow.size": [64, 64],
     }
-    rec = small(
-        "rec",
-        [
-            {"CTCLabelEncode": None},
-            {"RecResizeImg": {"image_shape": [3, 16, 48]}},
-            {"KeepKeys": {"keep_keys": ["image", "label", "length"]}},
-        ],
-        (reader, "CTCLoss", "CTCLabelDecode"),
-        character_dict_path="auto",
-    )
-    cls = small(
-        "cls",
-        [
-            {"ClsLabelEncode": None},
-            {"ClsResizeImg": {"image_shape": [3, 28, 28]}},
-            {"KeepKeys": {"keep_keys": ["image", "label"]}},
-        ],
-        ({"Backbone": {"name": "LeNet"}, "Head": {"name": "ClsHead"}}, "ClsLoss", "ClsPostProcess"),
-    )
+    cls = {f"{split}.dataset.transforms": LINES for split in ("Train", "Eval")}
+    cls |= {"Train.loader.batch_size_per_card": 16}
     return {
-        "det": train("det", "det_db.yml", pages, 80, quick),
-        "rec": train("rec", rec, crops, 90),
-        "cls": train("cls", cls, turned, 100, ["Optimizer.lr.learning_rate=0.003"]),
-        "words": train("words", cls, crops, 1),
+        "det": train("det", "det_db.yml", pages, 80, det),
+        "rec": str(learned("rec_crnn.yml").folder),
+        "cls": train("cls", DIRECTION, turned, 100, cls),
+        "words": train("words", DIRECTION, crops, 1, cls),
     }
 
 

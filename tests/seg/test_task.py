@@ -31,10 +31,8 @@ def data(save, stripes):
 
 
 @pytest.mark.parametrize("config", ["seg_unet.yml", "seg_deeplab.yml"])
-def test_it_learns_and_predicts(config, capsys):
-    small = ["Train.dataset.size=48", "Eval.dataset.size=64", "Eval.dataset.count=12"]
-    small += ["Train.dataset.transforms.RandomWarp.size=[48,48]", "Global.max_steps=80"]
-    run = taskkit.train(config, overrides=[*SMALL, *small])
+def test_it_learns_and_predicts(config, learned, capsys):
+    run = learned(config)
     assert run.scores["miou"] > 0.6 and run.scores["iou/background"] > 0.9
 
     tiles = [scene(np.random.default_rng(n), (61, 67), extent=(0.4, 0.6)) for n in range(6)]
