@@ -12,6 +12,7 @@ from taskkit.cli import main
 from taskkit.config.registry import installed
 from taskkit.testing import ConformanceError, check_task
 
+pytestmark = pytest.mark.slow
 BUILT_IN = [name for name, claims in installed("tasks").items() if claims[0].package == "taskkit"]
 TASK, CONFIG = "taskkit_mole/__init__.py", "taskkit_mole/configs/mole.yml"
 

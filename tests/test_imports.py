@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = """
 import sys
 sys.modules["paddle"] = None
@@ -14,6 +16,7 @@ for task in installed("tasks"):
 """
 
 
+@pytest.mark.slow
 def test_data_and_scoring_components_need_no_paddle():
     result = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr

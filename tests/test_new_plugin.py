@@ -74,6 +74,7 @@ class Reader:
         tests["test_it_learns"](Path("learned"))
 
 
+@pytest.mark.slow
 def test_the_tutorial_works_from_nothing_to_a_wheel(capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     tutorial = (ROOT / "docs/plugins.md").read_text().split("\n# Reference\n")[0]

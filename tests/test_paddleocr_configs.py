@@ -107,6 +107,7 @@ def test_a_misspelling_is_not_blamed_on_paddleocr():
         taskkit.train("det_db.yml", overrides={"Architecture.Neck.name": "DBFNP"})
 
 
+@pytest.mark.slow
 def test_a_rectifier_of_ones_own_runs_before_the_backbone():
     Path("blank.py").write_text("def Blank(channels, /):\n    return lambda image: image * 0\n")
     short = {"Global.max_steps": 1, "Train.dataset.count": 8, "Eval.dataset.count": 2}

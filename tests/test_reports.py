@@ -261,7 +261,11 @@ def test_predictions_come_back_as_training_labels(trained, task):
         else:
             assert label == said["text" if task == "rec" else "label"] != ""
 
-    own = {key: value for key, value in model.run.overrides.items() if ".dataset" not in key or ".transforms" in key}
+    own = {
+        key: value
+        for key, value in model.run.overrides.items()
+        if ".dataset" not in key or ".transforms" in key
+    }
     again = own | {"Global.max_steps": 1, "Global.max_bad_ratio": 0, "Eval": None}
     again = {key: value for key, value in again.items() if not key.startswith("Eval.")}
     plain = {key: value for key, value in read_config(config)[0].items() if key != "WithData"}

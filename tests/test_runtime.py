@@ -63,6 +63,7 @@ def test_affinity_limits_the_threads():
     assert found["cores"] == found["threads"] == 1
 
 
+@pytest.mark.slow
 @linux
 def test_importing_paddle_first_is_reported_and_still_gets_the_threads():
     found = fresh("import paddle")
@@ -70,6 +71,7 @@ def test_importing_paddle_first_is_reported_and_still_gets_the_threads():
     assert "imported first" in found["line"]
 
 
+@pytest.mark.slow
 def test_paddle_then_starts_quietly():
     step = "import paddle; paddle.nn.BatchNorm2D(2)(paddle.ones([2, 2, 2, 2])).sum().backward()"
     assert fresh(after=step)["err"] == ""

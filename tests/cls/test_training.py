@@ -22,6 +22,7 @@ def weights_of(model):
     return {key: tensor.numpy() for key, tensor in taskkit.load(model).model.state_dict().items()}
 
 
+@pytest.mark.slow
 def test_lenet_learns_with_every_regulariser(lenet):
     config = lenet(80)
     config["Train"]["loader"]["batch_transforms"] = [{"Mixup": None}, {"Cutmix": {"prob": 0.3}}]
@@ -89,6 +90,7 @@ def test_fine_tuning_replaces_only_the_head(lenet, write_images):
             np.testing.assert_allclose(after[key], before[key], atol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_bundled_config_fine_tunes_and_then_needs_no_source(write_images):
     source = {key: tensor.numpy() for key, tensor in ResNet(3).state_dict().items()}
     save_file(source, "start.safetensors")

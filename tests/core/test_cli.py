@@ -29,6 +29,7 @@ def test_a_users_mistake_is_one_message_and_exit_2(capsys):
     assert "No run with saved weights" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_crash_exits_1(command):
     crashed = command("train", "-c", "toy.yml", "-o", "Train.dataset.crash=7")
     assert crashed.returncode == 1 and "a bug in a transform" in crashed.stderr
@@ -68,6 +69,7 @@ def test_a_package_adds_a_component_to_anothers_task(install, train, records):
         train("Loss.name=Zero")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("module", "source", "message"),
     [

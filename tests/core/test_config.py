@@ -19,6 +19,7 @@ def job(text="", *overrides, data=None):
     return built
 
 
+@pytest.mark.slow
 def test_every_bundled_config_validates():
     configs = bundled_configs()
     assert "det_db.yml" in configs
@@ -148,6 +149,7 @@ SCALARS = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.recursive(SCALARS, lambda x: st.lists(x) | st.dictionaries(st.text("ab1"), x)))
 def test_a_written_config_reads_back(value):

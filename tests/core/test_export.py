@@ -35,6 +35,7 @@ def manifest():
     return json.loads(Path("out/export.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graph", ["onnx", "paddle"])
 def test_an_export_stands_alone_and_predicts_the_same(train, graph, capfd):
     run = train("Global.offset=3")
@@ -52,6 +53,7 @@ def test_an_export_stands_alone_and_predicts_the_same(train, graph, capfd):
     assert "<code>moved</code>" in Path("report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_wrong_conversion_is_refused(train, monkeypatch, capsys):
     translate = convert._translate
 
@@ -67,6 +69,7 @@ def test_a_wrong_conversion_is_refused(train, monkeypatch, capsys):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
@@ -149,6 +152,7 @@ def test_the_held_out_split_is_remembered(train):
     assert scores == pytest.approx(taskkit.evaluate(run, data=data), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_without_its_data_it_says_what_it_used(train, caplog):
     exported = export(train(data=points(40)))
     assert "Checking the export on 11 inputs of toy.yml's data instead" in caplog.text
@@ -192,6 +196,7 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_export_is_refused(train):
             taskkit.load("out")
 
 
+@pytest.mark.slow
 def test_the_usual_size_gets_a_session_of_its_own_and_others_still_run(train, monkeypatch):
     run = train("Architecture.name=toy_graphs:Mean")
     export(run, format="onnx")

@@ -18,6 +18,7 @@ from taskkit.compress.int8.grid import grid
 from taskkit.compress.int8.simulate import Simulation
 from taskkit.training.launch import launch
 
+pytestmark = pytest.mark.slow
 CONVS = "Architecture.name=toy_int8:Convs"
 PLENTY = ["Train.dataset.count=256", "Eval.dataset.count=100", "Global.epoch_num=2"]
 AVERAGED = "Averaging={name: EMA}"

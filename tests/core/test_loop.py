@@ -17,6 +17,7 @@ def best_step(run):
     return Checkpoint(run.folder / "best_accuracy.safetensors").progress.step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "optimizer",
     ["Adam", "AdamW", "Momentum"],
@@ -27,6 +28,7 @@ def test_it_learns_and_eval_repeats_the_score(train, optimizer):
     assert taskkit.evaluate() == {"mae": run.best, "samples": 11}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "steps"),
     [

@@ -100,6 +100,7 @@ def by_hand(name, steps):
     return np.mean(steps[12:], axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "keys"),
     [

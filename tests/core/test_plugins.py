@@ -18,6 +18,7 @@ def faulty(install):
     sys.modules.pop("odd", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "source",
     [

@@ -53,6 +53,7 @@ def most(model):
     return float(str(refusal.value).split("Ask for ")[1].split()[0])
 
 
+@pytest.mark.slow
 def test_channels_go_through_every_kind_of_layer_and_the_training_branch(train):
     run = train("Architecture.name=toy_channels:Tangle", "Optimizer.lr.learning_rate=0.003")
     pruned = prune(run, most(run))
@@ -114,6 +115,7 @@ def test_each_criterion_removes_its_own_kind_of_filter(chain):
         assert pruned.after.flops == 2 * (4 * 24 + 24 * 32 + 32)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("between", ["softmax", "layer_norm", "reshape", "mean", "output"])
 def test_channels_that_reach_an_unknown_operation_or_an_output_stay(chain, caplog, between):
     prune(chain(f"Architecture.between={between}", "Global.max_steps=1"), 0.6)
@@ -128,6 +130,7 @@ def test_a_result_that_differs_from_the_silenced_original_is_not_kept(chain):
     assert not Path(OUT).exists()
 
 
+@pytest.mark.slow
 def test_the_analysis_continues_and_is_redone_for_other_weights_data_or_criterion(
     chain, monkeypatch
 ):

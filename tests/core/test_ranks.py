@@ -13,6 +13,7 @@ from taskkit import UserError
 from taskkit.cli import main
 from taskkit.training.launch import launch
 
+pytestmark = pytest.mark.slow
 # 41 samples leave a last batch of one, which is less than a sample a rank.
 EXACT = ["Architecture={norm: false, dropout: 0}", "Train.dataset.count=41", "Eval.dataset.count=5"]
 EXACT += ["Optimizer.clip_norm_global=1", "Eval.loader.batch_size_per_card=1"]

@@ -37,6 +37,7 @@ def test_any_task_gets_its_worst_samples_and_the_same_scores(train):
     assert "Training loss" in page and f"{scores['mae']:.4f}" in page and "<dt>y</dt>" in page
 
 
+@pytest.mark.slow
 def test_ranks_write_what_one_process_does(train):
     run = train().folder
     for count in (1, 2):

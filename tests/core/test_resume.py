@@ -27,6 +27,7 @@ def assert_same(tensors, records):
     return assert_same
 
 
+@pytest.mark.slow
 def test_sigkill_and_other_workers_change_nothing(train, command, assert_same):
     settings = ["Averaging={name: ModelAverage}", "Global.save_batch_step=4"]
     settings += ["Global.use_visualdl=true", "Train.dataset.bad=[3]"]
@@ -43,6 +44,7 @@ def test_sigkill_and_other_workers_change_nothing(train, command, assert_same):
     assert_same(resumed, unbroken)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["Adam", "AdamW", "Momentum"])
 def test_every_optimizer_resumes_exactly(train, assert_same, optimizer):
     settings = [f"Optimizer.name={optimizer}", "Averaging={name: EMA}", "Global.save_batch_step=3"]
@@ -51,6 +53,7 @@ def test_every_optimizer_resumes_exactly(train, assert_same, optimizer):
     assert_same(train(*settings, resume=True), train(*settings))
 
 
+@pytest.mark.slow
 def test_global_checkpoints_resumes_in_place_or_elsewhere(train, assert_same):
     with pytest.raises(ConnectionError):
         train(callbacks=[Crash(12)])
@@ -61,6 +64,7 @@ def test_global_checkpoints_resumes_in_place_or_elsewhere(train, assert_same):
     assert_same(elsewhere, in_place)
 
 
+@pytest.mark.slow
 def test_sigterm_saves_and_names_the_resume_command(train, command, assert_same):
     stopped = command("train", "-c", "toy.yml", TOY_KILL="7:SIGTERM")
     assert stopped.returncode == 143
@@ -103,6 +107,7 @@ def test_a_finished_run_stays_or_extends(train, capsys):
     assert "Global.epoch_num: was 4, is 6" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change", ["Train.loader.batch_size_per_card=4", "Architecture.hidden=3", "Global.seed=5"]
 )

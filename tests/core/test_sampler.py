@@ -81,6 +81,7 @@ def halves(install):
     return "Train.sampler={name: Halves}"
 
 
+@pytest.mark.slow
 def test_a_run_with_a_sampler_resumes_exactly(train, halves, tensors, capsys):
     unbroken = train(halves, "Global.save_batch_step=3")
     assert "40 samples, batches of 8/4, 28 steps" in capsys.readouterr().err

@@ -29,6 +29,7 @@ def test_a_checkpoint_alone_predicts(train, source):
     assert taskkit.load("model.safetensors").predict([POINT]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", [2, 4])
 def test_paddles_own_files_load(train, tensors, source, protocol):
     import paddle
@@ -42,6 +43,7 @@ def test_paddles_own_files_load(train, tensors, source, protocol):
     np.testing.assert_array_equal(loaded["head.weight"], source["head.weight"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", "Student.backbone.", "backbone."])
 def test_a_backbone_loads_under_any_prefix(train, tensors, source, prefix, capsys):
     backbone = {prefix + k[9:]: v for k, v in source.items() if k.startswith("backbone.")}

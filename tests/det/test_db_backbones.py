@@ -7,6 +7,7 @@ import pytest
 
 import taskkit
 
+pytestmark = pytest.mark.slow
 TINY = {
     "Train.dataset.size": 64,
     "Train.dataset.font_size": [14, 20],

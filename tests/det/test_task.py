@@ -49,6 +49,7 @@ def test_db_learns_and_predicts(learned, capsys):
     assert (cv2.imread(str(picture)) != page["image"]).any()
 
 
+@pytest.mark.slow
 def test_faulty_data_is_named_and_training_goes_on(capsys):
     lines = [
         line("empty.png"),

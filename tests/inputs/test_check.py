@@ -14,6 +14,7 @@ OFFLINE = ["Architecture.Backbone.pretrained=null", "Architecture.Backbone.froze
 EACH = dict.fromkeys(["狗", "cat", "bird", "cow"], 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("layout", "overrides", "counts"),
     [

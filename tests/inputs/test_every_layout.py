@@ -108,6 +108,7 @@ def test_a_missing_image_is_named(data, caplog):
     assert any(name in caplog.text for name in ("b.png", "b.txt", "b.xml"))
 
 
+@pytest.mark.slow
 def test_damaged_labels_are_read_or_refused(data):
     """Any other exception fails the test. What is read must be fit to train on."""
     rng = random.Random(0)

@@ -120,6 +120,7 @@ def test_as_a_class_map(name):
     assert ["only a box" in note for note in sample["notes"]] == [True] * (name in ("voc", "yolo"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "name", "counts"),
     [

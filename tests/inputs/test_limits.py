@@ -76,6 +76,7 @@ CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
 def test_input_past_a_limit_is_refused_before_memory_is_spent(make_data, tmp_path, monkeypatch):
     runs = []

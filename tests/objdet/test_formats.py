@@ -243,6 +243,7 @@ def test_entities_and_too_many_boxes_are_refused(files):
         objects_of(VOCDataSet("data")[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["json", "xml", "txt"])
 @settings(
     max_examples=100,

@@ -95,6 +95,7 @@ def test_data_without_a_box_is_refused(files):
         taskkit.train("objdet_yolov3.yml", "data", BRIEF)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backbone", [{"name": "ResNet"}, {"name": "MobileNetV3", "scale": 0.35}])
 def test_the_light_backbones_train_and_predict_without_an_eval_section(backbone):
     overrides = BRIEF | {"Architecture.Backbone": backbone, "Eval": None}

@@ -74,6 +74,7 @@ def test_the_stock_network_matches_its_record(shared, monkeypatch, matches_recor
         record.assert_matches("training/gtc", model(*map(paddle.to_tensor, inputs))["gtc"].numpy())
 
 
+@pytest.mark.slow
 def test_it_learns_reads_long_lines_and_exports_without_the_guide(guided, write_data, striped):
     run = taskkit.train(guided(max_steps=200), write_data(WORDS, ["abca", "cbbc", "b"]))
     assert run.best == 1

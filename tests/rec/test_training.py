@@ -31,6 +31,7 @@ def evaluations(run):
     return [record for record in records if record["split"] == "eval"]
 
 
+@pytest.mark.slow
 def test_crnn_learns_and_reads_lines_of_any_width(tiny, write_data, striped):
     run = taskkit.train(tiny(max_steps=150), write_data(WORDS, ["abca", "cbbc"]))
     assert run.best == 1
@@ -46,6 +47,7 @@ def test_crnn_learns_and_reads_lines_of_any_width(tiny, write_data, striped):
     assert cv2.imread(str(next(Path("drawn").iterdir()))).shape[0] > 48
 
 
+@pytest.mark.slow
 def test_srn_learns(tiny, write_data, striped):
     config = tiny("SRN", max_steps=100)
     config["Optimizer"]["lr"]["learning_rate"] = 0.01
@@ -55,6 +57,7 @@ def test_srn_learns(tiny, write_data, striped):
         taskkit.load(run).predict(striped("abc" * 9))
 
 
+@pytest.mark.slow
 def test_srn_scores_and_keeps_the_average_but_trains_on_from_raw_weights(tiny, write_data, caplog):
     data = write_data(WORDS[:8], WORDS)  # an epoch, and so a snapshot, per step
     config = tiny("SRN", max_steps=30, save_epoch_step=1)
@@ -172,6 +175,7 @@ def test_a_stored_model_keeps_its_own_dictionary(tiny, write_data, striped):
     assert set(predictor.predict(striped("ab"))[0]["text"]) <= set("abc")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rec_crnn.yml", "rec_srn.yml"])
 def test_the_bundled_configs_train_on_generated_text(name):
     overrides = {"Global.max_steps": 2, "Eval.dataset.count": 5, "Train.loader.num_workers": 0}
@@ -180,6 +184,7 @@ def test_the_bundled_configs_train_on_generated_text(name):
     assert taskkit.evaluate(run)["samples"] == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rec_crnn.yml", "rec_srn.yml", "recipes/rec_funsd.yml"])
 def test_the_bundled_configs_train_on_the_words_of_pages(name):
     assert main(["synth", "pages", "--out", "pages", "--count", "3", "--size", "200"]) == 0

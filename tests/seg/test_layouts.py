@@ -19,6 +19,7 @@ def pairs(split):
     return [tuple(str(s[key].relative_to(root)) for key in ("image", "label")) for s in samples]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("image", "mask"),
     [

@@ -55,6 +55,7 @@ def test_it_learns_and_predicts(config, learned, capsys):
     assert cv2.imread("drawn/页.png").shape[1] > image.shape[1]
 
 
+@pytest.mark.slow
 def test_other_classes_replace_only_the_head(data, save, capsys):
     first = taskkit.train("seg_unet.yml", "data", BRIEF)
     save("labels.txt", "sky\nroad\nsea")

@@ -53,6 +53,7 @@ def test_backbones_match_paddleocrs(shared, record, build, last):
     assert (y.mean(), y.std()) == pytest.approx((row["mean"], row["std"]), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("build", "sides"),
     [
@@ -82,6 +83,7 @@ def test_resnet_vd_takes_odd_sizes_and_refuses_deformable_stages():
         ResNetVd(3, 18, [False, True, True, True])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("det", [True, False])
 def test_merged_branches_give_the_same_maps(det):
     paddle.seed(0)

@@ -22,10 +22,12 @@ def train(config, *overrides, steps=40, data=None):
     return taskkit.train(config, data, [*short, *overrides])
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
     check_task("protein")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "score", "floor"),
     [("structure", "acc", 0.85), ("class", "acc", 0.6), ("value", "spearman", 0.8)],
@@ -37,6 +39,7 @@ def test_it_learns_and_padding_changes_nothing(config, score, floor):
     assert model.predict([short, short * 3])[0] == pytest.approx(model.predict(short)[0], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_a_language_model_learns_and_starts_another_head():
     pretrained = train("protein_mlm.yml", steps=100)
     assert pretrained.best < 15  # guessing gives 20

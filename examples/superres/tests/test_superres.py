@@ -29,10 +29,12 @@ def write(folder, key, scale=2):
         cv2.imwrite(f"{folder}/{index}.png", GeneratedPairs(size=97, scale=scale)[index][key])
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
     check_task("superres")
 
 
+@pytest.mark.slow
 def test_it_beats_bicubic():
     assert train(80).scores["psnr_gain"] > 0.5
 

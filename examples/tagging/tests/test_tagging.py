@@ -21,10 +21,12 @@ def train(steps, data=None):
     return taskkit.train("tagging.yml", data, short)
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
     check_task("tagging")
 
 
+@pytest.mark.slow
 def test_it_learns_and_tags_plain_text():
     run = train(80)
     assert run.best > 0.95
