@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import paddle
 from paddle import Tensor
 from pydantic import PositiveInt
 
@@ -45,6 +46,7 @@ class Network(Architecture):
     def forward(self, image: Tensor) -> dict[str, Tensor]:
         return self.head(self.features(image))
 
+    @paddle.jit.not_to_static  # the tracer cannot follow this check
     def _require_fit(self) -> None:
         require_fit(self.backbone, self.head if self.neck is None else self.neck)
 
