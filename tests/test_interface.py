@@ -1,6 +1,8 @@
 """What a release promises: public names with their parameters, commands with their flags, and
 config keys. `tests/releases/` holds each release's copy, which the release check verifies."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,9 @@ FROZEN = Path(__file__).parent / "releases"
 
 @pytest.fixture(scope="module")
 def page():
-    return reference.page()
+    """From a fresh process: `typing` orders a union's members as it first saw them."""
+    command = [sys.executable, "-c", "from tools import reference; print(reference.page(), end='')"]
+    return subprocess.check_output(command, cwd=FROZEN.parents[1], encoding="utf-8")
 
 
 def test_the_list_of_public_names_is_current():

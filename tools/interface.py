@@ -64,7 +64,8 @@ def _members(name: str, cls: type) -> Iterator[str]:
 
 def _parameters(function: Any) -> str:
     plain = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
-    return str(inspect.Signature([p for p in plain if p.name != "self"]))
+    text = str(inspect.Signature([p for p in plain if p.name != "self"]))
+    return re.sub(r"<function .*? at 0x\w+>", "<function>", text)
 
 
 def _flags(command: str) -> list[str]:
