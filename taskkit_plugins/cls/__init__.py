@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,9 +14,15 @@ from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
 from taskkit_plugins.cls.report import ClsReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
 from taskkit_plugins.vision.draw import captioned, save_picture
-from taskkit_plugins.vision.formats import ClassFolders, Formats, QuotedList, SpacedList
+from taskkit_plugins.vision.formats import (
+    ClassFolders,
+    ClassNumbers,
+    Formats,
+    QuotedList,
+    formats_for,
+)
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.labels import ClassList, carry_classes, listed_classes
+from taskkit_plugins.vision.labels import CLASS, ClassList, carry_classes, listed_classes
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, TEXTS, cropped
 
 log = logging.getLogger("taskkit")
@@ -24,14 +31,17 @@ _CLS = "taskkit_plugins.cls"
 _VISION = "taskkit_plugins.vision"
 _DRAWN_SIDE = 448  # suits the lettering, for a thumbnail as for a full photo
 _TABLE = "a CSV file of just the two columns `path,label`"
-_FORMATS = Formats(
-    "class",
-    {
-        "list": SpacedList.variant("SimpleDataSet"),
-        "table": QuotedList.variant(title="label lists", expected=_TABLE),
-        "folders": ClassFolders,
-    },
-)
+_OWN = {
+    "list": ClassNumbers,
+    "table": QuotedList.variant(title="label lists", expected=_TABLE),
+    "folders": ClassFolders,
+}
+# Where a format holds shapes too, its plain name is the one that gives regions to crop.
+_TAGGED = {
+    name: kind.variant(kind.__name__.replace("DataSet", "Tags"))
+    for name, kind in formats_for(CLASS).items()
+}
+_FORMATS = Formats("class", _OWN | _TAGGED, list(_OWN))
 LabelFormat: Any = Literal[_FORMATS.names, TEXTS.names]
 
 
@@ -42,7 +52,7 @@ class Classification(ImageTask):
         {
             "dataset": {
                 **TEXT_DATASETS,
-                "ClassFolders": ClassFolders,
+                **_FORMATS.datasets,
                 "RotatedText": f"{_CLS}.direction:RotatedText",
                 "SyntheticShapes": f"{_CLS}.shapes:SyntheticShapes",
             },
@@ -74,6 +84,7 @@ class Classification(ImageTask):
         label_list: ClassList = None,
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
+        label_column: Shared[str | None] = None,
     ) -> None:
         super().__init__(encoding, label_format)
         self.listed = listed_classes(label_list)
@@ -83,9 +94,14 @@ class Classification(ImageTask):
     def find_data(self, folder: Path) -> Layout:
         if is_direction(self.listed):
             return find_direction_data(folder, self.listed, self.encoding, self.label_format)
+        if self.label_format in _TAGGED:
+            with suppress(UserError):  # without tags, its objects are cropped
+                return _FORMATS.find(folder, self.encoding, self.label_format)
         if self.label_format in PAGES.table:
-            return cropped(PAGES.find(folder, self.encoding, self.label_format), max_height=256)
-        return _FORMATS.find(folder, self.encoding, self.label_format)
+            return cropped(
+                PAGES.find(folder, self.encoding, self.label_format), max_height=256, objects=True
+            )
+        return _FORMATS.find(folder, self.encoding, self.label_format, label_list=self.listed)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         return {"classes": self.listed or classes_of(train())}

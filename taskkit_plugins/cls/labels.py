@@ -2,13 +2,14 @@
 
 import logging
 
-from taskkit import BadSample, Context, Dataset, Sample, Shared, UserError, listing
+from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError, listing
 from taskkit_plugins.vision.labels import (
     INTEGER,
     ClassList,
     class_name,
     derive_classes,
     listed_classes,
+    readable,
     source_of,
 )
 
@@ -19,6 +20,11 @@ def classes_of(dataset: Dataset) -> list[str]:
     names = derive_classes(dataset, lambda sample: [label_of(sample)])
     if len(names) < 2:
         found = f"only the class {names[0]}" if names else "no labels"
+        faults: list[SkipSample] = []
+        list(readable(dataset, range(len(dataset)), label_of, faults))
+        found += (
+            f", and {len(faults)} samples cannot be read (first: {faults[0]})" if faults else ""
+        )
         raise UserError(
             f"The training data has {found}. A classifier needs two classes or more: "
             "a folder for each, or a list with lines of `path label`."
@@ -58,6 +64,9 @@ class ClsLabelEncode:
                     "the key to null to use the ids as names."
                 )
             name = self.numbered[int(name)]
+        number = sample.get("meta", {}).get("number")
+        if name not in self.indices and number in self.indices:  # trained without the names' file
+            name = number
         if name not in self.indices:
             raise BadSample(
                 f"the label is none of the model's classes ({listing(self.names)}); correct it, or "

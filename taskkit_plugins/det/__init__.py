@@ -70,7 +70,10 @@ class TextDetection(ImageTask):
     scores_training_batches = False
 
     def __init__(
-        self, label_format: LabelFormat | None = None, encoding: Shared[str | None] = None
+        self,
+        label_format: LabelFormat | None = None,
+        encoding: Shared[str | None] = None,
+        label_column: Shared[str | None] = None,
     ) -> None:
         super().__init__(encoding, label_format)
 

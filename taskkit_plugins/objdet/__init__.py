@@ -71,6 +71,7 @@ class ObjectDetection(ImageTask):
         anchors: Anchors | None = None,
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
+        label_column: Shared[str | None] = None,
     ) -> None:
         """`label_list` and `anchors` come from the training data unless they are given."""
         super().__init__(encoding, label_format)

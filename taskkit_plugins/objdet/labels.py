@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError
+from taskkit import BadSample, Context, Dataset, Problems, Sample, Shared, SkipSample, UserError
 from taskkit_plugins.vision.geometry import areas, clip
 from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.labels import class_name, limit_boxes, readable, source_of, take_notes
@@ -122,9 +122,11 @@ def names_in(sample: Sample) -> list[str]:
 def box_shares(dataset: Dataset, classes: list[str]) -> np.ndarray:
     """Widths and heights of some of the boxes to learn, as shares of their image's long side."""
 
+    notes = Problems()
+
     def measure(sample: Sample) -> np.ndarray:
         size = probe(image_of(sample))
-        objects = read_objects(sample, size, classes, lambda cause, count: None)
+        objects = read_objects(sample, size, classes, take_notes(sample, notes))
         boxes = objects.boxes[np.isin(objects.names, classes) & ~objects.ignored]
         return (boxes[:, 2:] - boxes[:, :2]) / max(size)
 
@@ -141,5 +143,6 @@ def box_shares(dataset: Dataset, classes: list[str]) -> np.ndarray:
         raise UserError(
             "The training data gives no box to learn. Check that its boxes are in pixels and "
             "inside their images, and that Global.label_list, if set, spells their classes."
+            + "".join(f"\n  {line}" for line in notes.lines())
         )
     return np.concatenate(shares)

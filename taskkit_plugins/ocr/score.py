@@ -14,7 +14,13 @@ from taskkit import Dataset, Problems, UserError, counted, listing
 from taskkit_plugins.ocr.pages import FAULTS, Page, attempt, cause_of
 from taskkit_plugins.ocr.reader import Word
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.labels import Regions, parse_regions, source_of, take_notes
+from taskkit_plugins.vision.labels import (
+    PLACEHOLDERS,
+    Regions,
+    parse_regions,
+    source_of,
+    take_notes,
+)
 from taskkit_plugins.vision.scoring import match_regions, normalise
 
 log = logging.getLogger("taskkit")
@@ -62,7 +68,8 @@ def labelled_pages(dataset: Dataset, problems: Problems) -> Iterator[Page]:
 def _truth(sample: dict[str, Any], image: np.ndarray, problems: Problems) -> Regions:
     source, note = source_of(sample), take_notes(sample, problems)
     regions = parse_regions(sample["label"], (image.shape[0], image.shape[1]), note, source)
-    blank = np.array([not text.strip() for text in regions.texts], bool) & ~regions.ignored
+    untyped = [not text.strip() or text in PLACEHOLDERS for text in regions.texts]
+    blank = np.array(untyped, bool) & ~regions.ignored
     if blank.any():
         note("a region has no text; it is taken as don't-care", int(blank.sum()))
     return regions._replace(ignored=regions.ignored | blank)

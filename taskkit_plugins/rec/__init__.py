@@ -96,6 +96,7 @@ class TextRecognition(ImageTask):
         num_heads: PositiveInt = 8,
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
+        label_column: Shared[str | None] = None,
     ) -> None:
         """Components read `max_text_length`, `text_direction` and `num_heads` for themselves."""
         super().__init__(encoding, label_format)

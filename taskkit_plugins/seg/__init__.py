@@ -3,7 +3,6 @@
 import base64
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +23,6 @@ from taskkit_plugins.vision.formats import (
     Legend,
     MaskFolders,
     MaskList,
-    find_legend,
     formats_for,
     legend_from,
 )
@@ -44,8 +42,8 @@ from taskkit_plugins.vision.labels import (
 log = logging.getLogger("taskkit")
 
 _SEG, _VISION = "taskkit_plugins.seg", "taskkit_plugins.vision"
-_WITH_LEGEND = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}
-_FORMATS = Formats("segmentation", formats_for(CLASS_MAP) | _WITH_LEGEND, list(_WITH_LEGEND))
+_OWN = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}
+_FORMATS = Formats("segmentation", formats_for(CLASS_MAP) | _OWN, list(_OWN))
 LabelFormat: Any = _FORMATS.names
 
 
@@ -87,6 +85,7 @@ class Segmentation(ImageTask):
         same_scale: bool = False,
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
+        label_column: Shared[str | None] = None,
     ) -> None:
         """`Rescale` reads `short_side` and `same_scale` for itself."""
         super().__init__(encoding, label_format)
@@ -95,15 +94,7 @@ class Segmentation(ImageTask):
         self.mask_values, self.ignored = as_values(mask_values), as_values(ignore_index)
 
     def find_data(self, folder: Path) -> Layout:
-        layout = _FORMATS.find(folder, self.encoding, self.label_format)
-        wanted = layout.label_format in _WITH_LEGEND and not self.labels_file
-        if not (legend := wanted and find_legend(folder, self.encoding)):
-            return layout
-        splits = {
-            split: node | {"labels_file": str(legend)} for split, node in layout.splits.items()
-        }
-        description = f"{layout.description}; class names in {legend.relative_to(folder)}"
-        return replace(layout, description=description, splits=splits)
+        return _FORMATS.find(folder, self.encoding, self.label_format, labels_file=self.labels_file)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()

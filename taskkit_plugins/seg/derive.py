@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, SkipSample, UserError, listing
+from taskkit import Dataset, Problems, Sample, SkipSample, UserError, listing
 from taskkit_plugins.seg.masks import out_of_range
 from taskkit_plugins.vision.formats import Legend
 from taskkit_plugins.vision.labels import (
     BACKGROUNDS,
     IGNORED,
     VOID,
+    StoredMask,
     Value,
     is_colour,
     read_mask,
     readable,
+    take_notes,
     warn_of_lookalikes,
 )
 
@@ -53,7 +55,13 @@ class Survey:
         most = MAX_SURVEYED_GENERATED if getattr(dataset, "generated", False) else MAX_SURVEYED
         faults: list[SkipSample] = []
         indices = np.linspace(0, len(dataset) - 1, min(most, len(dataset)), dtype=int).tolist()
-        for mask in readable(dataset, indices, read_mask, faults):
+        self.notes = Problems()
+
+        def read(sample: Sample) -> StoredMask:
+            take_notes(sample, self.notes)
+            return read_mask(sample)
+
+        for mask in readable(dataset, indices, read, faults):
             self.values.add(mask.values, mask.counts, mask.name)
             self.colours.add(mask.colours, mask.counts, mask.name)
             self.sides.append(min(mask.pixels.shape))
@@ -85,6 +93,7 @@ def derive_mask_classes(
     tally = survey.values
     void: list[Value] = []
     painted = set(survey.colours.pixels) - set(ignored) <= set(legend.colours)
+    used = (int(value) for value in tally.pixels if value not in ignored)
 
     if given:
         values = given
@@ -100,6 +109,8 @@ def derive_mask_classes(
         given = values = [255, 0] if legend.numbers[1:] == [0] else [0, 255]
     elif legend.numbers:
         values = legend.numbers
+    elif count > 1 and not classes and (numbers := legend.counted(used))[-1] >= count:
+        values = [*numbers]  # the file's blank lines have numbers too
     elif count == 1:
         values = [0, 1]
     elif count:
@@ -201,6 +212,7 @@ def _announce(survey: Survey, tally: Tally, named: dict[Value, str], ignored: li
             f"Segmentation takes 2 to {VOID} classes, but the training masks hold {len(present)} "
             f"of {len(named)} (values: {listing(list(tally.pixels))}). Check the masks, "
             "Global.mask_values and Global.ignore_index."
+            + "".join(f"\n  {line}" for line in survey.notes.lines())
         )
     shown = [
         f"{name if name == str(value) else f'{value} = {name}'} ({tally.share(value):.1%})"

@@ -5,38 +5,54 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from taskkit import UserError, listing
-from taskkit_plugins.vision.discover.paths import is_image
+from taskkit_plugins.vision.discover.paths import is_image, stem_of
 
 SAMPLED = 24
 """How many lines or files a guess about the rest is made from."""
 _JUNK = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "filestate.txt"}
-_NOTICE = re.compile(r"(licen[cs]e|readme|copying|notice)(\.(txt|md|rst))?$")
+_NOTICE = re.compile(r"(licen[cs]e|readme|copying|notice)(\.(txt|md|rst))?", re.IGNORECASE)
 
 
 class _Listing(NamedTuple):
     real: Path
     folders: list[str]
     files: list[str]
+    junk: list[str]
 
 
 class Folder:
     """A data folder, with the `Global` keys that say how to read it. No part is listed twice."""
 
     def __init__(
-        self, root: Path, encoding: str | None = None, label_format: str | None = None
+        self, root: Path, encoding: str | None = None, label_format: str | None = None, **keys: Any
     ) -> None:
-        self.root, self.encoding, self.label_format = root, encoding, label_format
+        self.root, self.encoding, self.label_format, self.keys = root, encoding, label_format, keys
+        self.notes: dict[Any, Any] = {}
+        """What formats have worked out already."""
         self._listings: dict[Path, _Listing] = {}
 
     def _list(self, at: Path) -> _Listing:
         if at not in self._listings:
-            _, *names = next(os.walk(at), ("", [], []))
-            kept = (sorted(name for name in some if not _is_junk(name)) for some in names)
-            self._listings[at] = _Listing(at.resolve(), *kept)
+            _, folders, files = next(os.walk(at), ("", [], []))
+            junk = {*filter(_is_junk, [*folders, *files]), *filter(_NOTICE.fullmatch, files)}
+            folders, files = (sorted(set(names) - junk) for names in (folders, files))
+            self._listings[at] = _Listing(at.resolve(), folders, files, sorted(junk))
         return self._listings[at]
+
+    def junk(self, at: Path) -> list[str]:
+        """The names that a walk passes over: what systems and tools leave, and licences."""
+        return self._list(at).junk
+
+    def by_stem(self, top: Path) -> dict[str, list[Path]]:
+        """The images under `top`, by their names without a suffix."""
+        if (found := self.notes.get(top)) is None:
+            found = self.notes[top] = {}
+            for image in self.images(top):
+                found.setdefault(stem_of(image.name), []).append(image)
+        return found
 
     def subfolders(self, at: Path) -> list[Path]:
         return [at / name for name in self._list(at).folders]
@@ -61,11 +77,12 @@ class Folder:
             at / name for at, names in self.walk(None, depth) for name in filter(matches, names)
         ]
 
-    def files(self, inner: str | Path = "") -> Iterator[Path]:
-        """The files in the subfolder `inner`, as paths from the root."""
+    def files(self, inner: str | Path = "", notices: bool = False) -> Iterator[Path]:
+        """The files in the subfolder `inner`, as paths from the root; or its licences and such."""
         for at, names in self.walk(self.root / inner):
             here = at.relative_to(self.root) if at.is_relative_to(self.root) else at
-            yield from (here / name for name in names)
+            chosen = filter(_NOTICE.fullmatch, self.junk(at)) if notices else names
+            yield from (here / name for name in chosen)
 
     def images(self, top: Path | None = None, depth: int | None = None) -> Iterator[Path]:
         return (
@@ -89,8 +106,7 @@ def images_under(folder: Path) -> list[Path]:
 
 def _is_junk(name: str) -> bool:
     """Whether a file or folder of this name was left by a system or a tool, and is not data."""
-    name = name.lower()
-    return name.startswith(".") or name in _JUNK or bool(_NOTICE.match(name))
+    return name.startswith(".") or name.lower() in _JUNK
 
 
 def head(path: Path, size: int = 4096) -> str:

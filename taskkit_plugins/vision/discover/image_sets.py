@@ -3,12 +3,13 @@
 import re
 from collections.abc import Container
 from pathlib import Path
+from typing import NamedTuple
 
 from taskkit import Lines, UserError, listing
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder, head
 from taskkit_plugins.vision.discover.pairing import Pair
 from taskkit_plugins.vision.discover.paths import short_stem, stem_of, tidy
-from taskkit_plugins.vision.discover.splits import assign_splits, split_of
+from taskkit_plugins.vision.discover.splits import assign_splits, homes_of, split_of
 
 _MORE_COLUMNS = re.compile(r"(?<=\S)\s+\S+\.xml$|( -?\d{1,9}){2,9}$|[,;\t].*", re.IGNORECASE)
 
@@ -33,41 +34,65 @@ def listed(pairs: list[Pair], lines: Lines) -> list[Pair]:
     return list(dict.fromkeys(chosen)) if is_table else chosen  # it may have a row per object
 
 
+class ImageSets(NamedTuple):
+    splits: dict[str, tuple[list[Path], list[Pair]]]
+    """Each split's lists, and the pairs that they name."""
+    lists: list[Path]
+    """Every list of these images' names. The others repeat these, or serve other tasks."""
+
+
 def find_image_sets(
     folder: Folder, pairs: list[Pair], keys: str, challenge: str = "Main"
-) -> dict[str, tuple[Path, list[Pair]]]:
-    """Find each split's list, and the pairs that it names.
+) -> ImageSets:
+    """Find the lists that divide `pairs` into splits.
 
-    `keys` settle a tie. VOC has a folder of lists for each `challenge`.
+    `keys` settle a tie. VOC has a folder of lists for each `challenge`, and a data set for each
+    year, which are joined.
     """
-    root, encoding = folder.root, folder.encoding
-    files = [path.relative_to(root) for path in folder.named(r".*\.(txt|csv)")]
-    files = [path for path in files if split_of(Path(path.name)) or path.stem.lower() == "trainval"]
-    if not files:
-        return {}
-    by_name, lists = _by_name(pairs), []
-    for path in sorted(set(files) - {pair.label for pair in pairs}):
-        lines = list(filter(str.strip, head(root / path).splitlines()))[:SAMPLED]
-        if any(stem_of(_entry(line, by_name)) in by_name for line in lines):
-            lists.append(root / path)
-    lists = [path for path in lists if path.suffix.lower() == ".txt"] or lists
+    root, labels = folder.root, {pair.label for pair in pairs}
+    files = [path for path in folder.named(r".*\.(txt|csv)") if _names_a_split(path)]
+    files = sorted(path for path in files if path.relative_to(root) not in labels)
+    by_name = _by_name(pairs) if files else {}
+
+    def names_images(path: Path) -> bool:
+        lines = list(filter(str.strip, head(path).splitlines()))[:SAMPLED]
+        return any(stem_of(_entry(line, by_name)) in by_name for line in lines)
+
+    every = list(filter(names_images, files))
+    lists = [path for path in every if path.suffix.lower() == ".txt"] or every
     lists = [path for path in lists if path.parent.name == challenge] or lists
-    joined = [path for path in lists if path.stem.lower() == "trainval"]
-    named = {path: split_of(Path(path.name)) for path in lists if path not in joined}
-    if joined and "train" not in named.values():  # a val list would be a part of it
-        tests = [path for path, split in named.items() if split == "test"]
-        chosen = assign_splits(folder, joined, keys) | ({"test": tests[0]} if tests else {})
-    else:
-        chosen = assign_splits(folder, list(named), keys)
-    sets = {split: (path, listed(pairs, Lines(path, encoding))) for split, path in chosen.items()}
-    if named and not joined and "train" not in named.values():
-        used = {pair for _, group in sets.values() for pair in group}
+    repeated = len({path.name for path in lists}) < len(lists)
+    found = ImageSets(
+        {}, [path for path in every if path.suffix.lower() == ".txt" or path in lists]
+    )
+    for some in (repeated and homes_of(folder, lists).values()) or [lists]:
+        for split, path in _choose(folder, some, keys, alone=some is lists).items():
+            paths, group = found.splits.setdefault(split, ([], []))
+            paths.append(path)
+            group += listed(pairs, Lines(path, folder.encoding))
+    if lists and not any(_names_a_split(path) == "train" for path in lists):
+        used = {pair for _, group in found.splits.values() for pair in group}
         if rest := [pair.path for pair in pairs if pair.label and pair not in used]:
             raise UserError(
                 f"{lists[0]} names the images of one split, but no list names those to train on "
                 f"({listing(rest, 3)}). Add train.txt beside it, or remove it, or set {keys}."
             )
-    return sets
+    return found
+
+
+def _names_a_split(path: Path) -> str | None:
+    return "train" if path.stem.lower() == "trainval" else split_of(Path(path.name))
+
+
+def _choose(folder: Folder, lists: list[Path], keys: str, alone: bool) -> dict[str, Path]:
+    joined = [path for path in lists if path.stem.lower() == "trainval"]
+    named = {path: split_of(Path(path.name)) for path in lists if path not in joined}
+    if joined and "train" not in named.values():  # a val list would be a part of it
+        tests = [path for path, split in named.items() if split == "test"]
+        return assign_splits(folder, joined, keys) | ({"test": tests[0]} if tests else {})
+    if len(named) == 1 and not alone:
+        return {str(split): path for path, split in named.items()}
+    return assign_splits(folder, list(named), keys)
 
 
 def _by_name(pairs: list[Pair]) -> dict[str, list[Pair]]:

@@ -22,7 +22,8 @@ _MASK_TAIL = re.compile(
     r"[_. -](masks?|labels?|gt|seg|segmentation|anno?|lab|[lm]|gt(Fine|Coarse)_labelIds)$", re.I
 )
 _SIDE_PRODUCT = re.compile(r"object|instance|visuali[sz]|overlay|preview", re.I)
-_OTHER_VIEW = re.compile(r"_gt(Fine|Coarse)_(?!labelIds)")  # Cityscapes' colours and instances
+_FURTHER = re.compile(r"(.*[_. -]mask)[_. -]\d{1,2}(\.\w+)", re.I)  # BUSI's second lesion
+OTHER_VIEW = re.compile(r"_gt(Fine|Coarse)_(?!labelIds)")  # Cityscapes' colours and instances
 
 
 def pair_masks(folder: Folder, image_dir: str, label_dir: str) -> Pairing:
@@ -47,7 +48,18 @@ def pair_masks(folder: Folder, image_dir: str, label_dir: str) -> Pairing:
 
 
 def _pictures(folder: Folder, inner: str = "") -> list[Path]:
-    return [p for p in folder.files(inner) if is_image(p) and not _OTHER_VIEW.search(p.name)]
+    pictures = [p for p in folder.files(inner) if is_image(p) and not OTHER_VIEW.search(p.name)]
+    further = {mask for masks in further_masks(pictures).values() for mask in masks}
+    return [picture for picture in pictures if picture not in further]
+
+
+def further_masks(files: list[Path]) -> dict[Path, list[Path]]:
+    """For a mask such as `a_mask.png`, those that add to it: `a_mask_1.png` and so on."""
+    found: dict[Path, list[Path]] = {}
+    for file in files:
+        if numbered := _FURTHER.fullmatch(file.name):
+            found.setdefault(file.with_name("".join(numbered.groups())), []).append(file)
+    return {first: found[first] for first in files if first in found}
 
 
 def _bare(mask: Path) -> str:

@@ -14,7 +14,7 @@ from taskkit_plugins.vision.discover.paths import is_image, stem_of
 from taskkit_plugins.vision.discover.splits import split_of
 
 _NOT_PHOTOS = re.compile(r"segment|mask|trimap|label|annot|visuali|preview", re.IGNORECASE)
-_TRUTH = re.compile(r"^gt[_-]|[_.-]gt$", re.IGNORECASE)
+_TRUTH = re.compile(r"^(poly_|rect_)?gt[_-]|[_.-]gt$", re.IGNORECASE)
 _FILENAME = re.compile(r"<filename>([^<]+)<")
 
 
@@ -35,8 +35,8 @@ class Pair(NamedTuple):
         return next(filter(split_of, folders), self.path.parent)
 
 
-Pairing = tuple[list[Pair], list[Path]]
-"""The pairs, and the folders of labels passed over, as another labels their images and more."""
+Pairing = tuple[list[Pair], list[Pair]]
+"""The pairs, and those passed over, as another folder of labels covers their images and more."""
 
 
 def pair_files(
@@ -47,14 +47,16 @@ def pair_files(
     label_dir: str,
 ) -> Pairing:
     """Pair each label file with its image, and add the other images in those images' folders."""
-    folders: dict[Path, list[Path]] = {}
-    for path in folder.files(label_dir):
-        if path.suffix.lower() in suffixes:
-            folders.setdefault(path.parent, []).append(path)
-    root, images = folder.root, list(filter(is_image, folder.files(image_dir) if folders else ()))
+    labels = [path for path in folder.files(label_dir) if path.name.lower().endswith(suffixes)]
+    root, images = folder.root, list(filter(is_image, folder.files(image_dir) if labels else ()))
     by_stem: dict[str, list[Path]] = {}
     for image in images:
         by_stem.setdefault(stem_of(image.name), []).append(image)
+    notices = folder.files(label_dir, notices=True)  # license.txt may label license.jpg
+    labels += [path for path in notices if path.stem in by_stem and path.name.endswith(suffixes)]
+    folders: dict[Path, list[Path]] = {}
+    for path in labels:
+        folders.setdefault(path.parent, []).append(path)
 
     def namesakes(name: str) -> list[Path]:
         return by_stem.get(stem_of(name)) or by_stem.get(stem_of(_TRUTH.sub("", name)), [])
@@ -93,7 +95,7 @@ def settle(root: Path, found: dict[Path, list[Pair]], images: list[Path]) -> Pai
             )
     used = {image.parent for image in taken}
     rest = [Pair(at, None) for at in images if at.parent in used and at not in taken]
-    return pairs + rest, outdone
+    return pairs + rest, [Pair(None, label) for at in outdone for _, label in found[at]]
 
 
 def closest(root: Path, label: Path, images: list[Path]) -> Path | None:

@@ -7,14 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset(
-    [".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm"]
+    [".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm"]
     + [".tif", ".tiff", ".webp"]
 )
 _SUFFIX = "|".join(sorted(suffix[1:] for suffix in IMAGE_SUFFIXES))
 IMAGE_NAME = rf"[^\t]{{1,1024}}?\.(?:{_SUFFIX})[\"']?"
 """A pattern for an image's path at the start of a list's line."""
 _NAMES_IMAGE = re.compile(rf"\.(?:{_SUFFIX})\b", re.IGNORECASE)
-LIST_FILE = r".*\.(txt|tsv|csv|list|lst)"
 _IMAGE_TAIL = re.compile(r"_(image|img|sat|leftImg8bit)$", re.IGNORECASE)
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 

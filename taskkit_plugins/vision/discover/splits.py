@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from os.path import commonpath
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from taskkit import UserError
 from taskkit_plugins.vision.discover.folder import Folder
 
 T = TypeVar("T")
+SplitName = Literal["train", "val", "test"]
 
 _TAIL = "(set|data|list|images|labels|masks|annot)?"
 _SPLIT_WORDS = {
@@ -59,14 +60,20 @@ def assign_splits(folder: Folder, sources: Sequence[Path], keys: str) -> dict[st
         )
     splits = group_splits(named)
     for rivals in (rivals for rivals in splits.values() if len(rivals) > 1):
-        # They may belong to whole data sets side by side, such as the years of a VOCdevkit.
-        depth = len(Path(commonpath(rivals)).parts) + 1
-        homes = sorted({Path(*rival.parts[:depth]) for rival in rivals})
-        remedy = "Keep one of them there"
-        if all(any(folder.images(home)) for home in homes):
-            remedy = f"Choose one data set, as in --data {homes[0]}"
+        homes = sorted(homes_of(folder, rivals))
+        remedy = (
+            f"Choose one data set, as in --data {homes[0]}" if homes else "Keep one of them there"
+        )
         raise UserError(
             f"{folder.root}: {folder.shown(rivals)} could each be the {named[rivals[0]]} split. "
             f"{remedy}, or set {keys}."
         )
     return {split: rivals[0] for split, rivals in splits.items()}
+
+
+def homes_of(folder: Folder, files: Sequence[Path]) -> dict[Path, list[Path]]:
+    """Sort files into the data sets side by side that they belong to, if each has its images."""
+    depth, homes = len(Path(commonpath(files)).parts) + 1, dict[Path, list[Path]]()
+    for file in files:
+        homes.setdefault(Path(*file.parts[:depth]), []).append(file)
+    return homes if all(any(folder.images(home)) for home in homes) else {}

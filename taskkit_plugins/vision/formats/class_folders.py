@@ -3,22 +3,27 @@
 import logging
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, counted, listing
-from taskkit_plugins.vision.discover.choice import Format, Reading, left_out
+from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, counted, listing, read_text
+from taskkit_plugins.vision.discover.account import NAMED_LATER
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.image_sets import find_image_sets, listed
 from taskkit_plugins.vision.discover.pairing import Pair
-from taskkit_plugins.vision.discover.paths import is_image
+from taskkit_plugins.vision.discover.paths import is_image, stem_of
 from taskkit_plugins.vision.discover.splits import assign_splits, split_of
+from taskkit_plugins.vision.formats.base import Format, Reading
+from taskkit_plugins.vision.formats.columns import LabelTable
 from taskkit_plugins.vision.formats.lists import SpacedList
+from taskkit_plugins.vision.formats.rows import read_rows
 from taskkit_plugins.vision.labels.classes import class_name
+from taskkit_plugins.vision.labels.views import CLASS
 
 log = logging.getLogger("taskkit")
 
-_TABLES = r".*\.(csv|json|tsv|txt|xlsx)"
+_TABLES = r".*\.(csv|jsonl?|tsv|txt|xml)"
 _NO_CLASS = re.compile(r"(jpeg)?images|imgs?", re.IGNORECASE)
 _KEYS = "data_dir and image_set of a ClassFolders in Train.dataset and Eval.dataset"
 
@@ -41,7 +46,8 @@ class ClassFolders(Format):
         for child in folder.subfolders(self._root):  # one by one, as two may link to one place
             files = [file.as_posix() for file in folder.files(child.name)]
             self._files += filter(is_image, files)
-            unused += [file for file in files if not is_image(file)] if files else [child.name]
+            if not files or any(map(is_image, files)):  # or it holds something else altogether
+                unused += [file for file in files if not is_image(file)] if files else [child.name]
         unused += [image.name for image in folder.images(depth=0)]
         if unused:
             log.warning(
@@ -106,33 +112,80 @@ def _find(folder: Folder) -> Reading | None:
     roots = {split: _unwrapped(folder, source) for split, source in chosen.items()}
     if not all(_has_classes(folder, root) for root in roots.values()):
         return None
+    if len(children) == 1 and not sources and folder.named(_TABLES):  # it only stores the images
+        return None
     splits: dict[str, Node] = {}
-    described, images = [], []
+    described, images, classed = [], [], []
     for split, root in roots.items():
         _refuse_copies(folder, classes := _with_images(folder, root))
         splits[split] = ClassFolders.node(data_dir=str(root))
         described.append(f"{root.relative_to(home)}/ ({split}, {len(classes)} classes)")
+        classed += classes
         images += [image for at in classes for image in folder.files(at) if is_image(image)]
-    sets = {} if sources else find_image_sets(folder, _pairs(images), _KEYS)
-    whole = splits.get("train", {})
-    for split, (path, pairs) in sets.items():
+    sets = find_image_sets(folder, _pairs([] if sources else images), _KEYS)
+    whole, read = splits.get("train", {}), [*sets.lists]
+    for split, ([path, *more], pairs) in sets.splits.items():
+        if more:
+            raise UserError(f"{path} and {more[0]} each list the {split} split; keep one.")
         splits[split] = whole | {"image_set": str(path.absolute())}
         size = counted(len(pairs), "image")
         described.append(f"split by {path.relative_to(home)} ({split}, {size})")
-    used = {pair.image for _, pairs in sets.values() for pair in pairs}
-    tables = [
-        file
-        for file in folder.named(_TABLES, len(top.relative_to(home).parts) + 1)
-        if (file.parent == top or split_of(Path(file.name)))
-        and file.stem not in [path.stem for path, _ in sets.values()]
-    ]
+    used = {pair.path for _, pairs in sets.splits.values() for pair in pairs} or set(images)
+    rest = [at for at in children if sources and at not in sources]
+    for at in rest if "train" in roots else ():
+        classes = _with_images(folder, roots["train"])
+        split = split_of(Path(at.name)) or ""
+        if split and split not in splits and (table := _table_in(folder, at, classes)):
+            splits[split], file, labelled = table
+            described.append(
+                f"{file.relative_to(home)} ({split}, {counted(len(labelled), 'image')})"
+            )
+            read += [file, *labelled]
     spare = {
-        "no splits with class folders": [at for at in children if sources and at not in sources],
-        "in no split": [home / image for image in images if sets and image not in used],
-        "no lists with lines of `path label`": tables,
+        NAMED_LATER: [
+            *classed,
+            *(image for root in roots.values() for image in folder.images(root, depth=0)),
+        ],
+        "in no folder of a class and a split": rest,
+        "in no split": [home / image for image in images if image not in used],
     }
-    description = f"class folders in {', '.join(described)}"
-    return Reading(description, splits, left_out(folder, spare), lambda: len(used or images))
+    return Reading(
+        f"class folders in {', '.join(described)}",
+        splits,
+        labelled=lambda: len(used),
+        used=lambda: [*read, *(home / image for image in used)],
+        spare=spare,
+    )
+
+
+def _table_in(
+    folder: Folder, at: Path, classes: list[Path]
+) -> tuple[Node, Path, list[Path]] | None:
+    """Find a table that sorts the images of a split into these classes, as Tiny-ImageNet's does.
+
+    Returns the split's dataset, the table and its images.
+    """
+    names, images = {child.name for child in classes}, folder.by_stem(at)
+    for file in (at / name for _, files in folder.walk(at, 0) for name in files):
+        with suppress(UserError, ValueError):
+            rows = (
+                read_rows(file, read_text(file, folder.encoding))
+                if file.suffix in (".txt", ".csv")
+                else []
+            )
+            columns = (
+                [key for key in rows[0] if {row.get(key) for row in rows} <= names] if rows else []
+            )
+            if len(columns) == 1:
+                keys = {
+                    "annotation_file": str(file),
+                    "image_dir": str(at),
+                    "label_column": columns[0],
+                }
+                listed = LabelTable.variant(view=CLASS)(**keys, encoding=folder.encoding).groups()
+                found = [image for name in listed for image in images.get(stem_of(name), [])]
+                return LabelTable.node(**keys), file, found
+    return None
 
 
 def _has_classes(folder: Folder, at: Path) -> bool:

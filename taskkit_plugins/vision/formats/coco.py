@@ -1,7 +1,5 @@
 """COCO's JSON: one file with the images, categories and annotations of a split."""
 
-import json
-import mmap
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -11,31 +9,40 @@ import numpy as np
 import pycocotools.mask
 from PIL import Image
 
-from taskkit import BadSample, Node, Sample, Shared, UserError, read_text
-from taskkit_plugins.vision.discover.folder import Folder, head
-from taskkit_plugins.vision.discover.paths import locate, tidy
-from taskkit_plugins.vision.formats.indexed import IndexedFormat
+from taskkit import BadSample, Node, Shared, UserError
+from taskkit_plugins.vision.discover.folder import Folder
+from taskkit_plugins.vision.formats.base import FAULTS
+from taskkit_plugins.vision.formats.columns import TEXT_COLUMN
+from taskkit_plugins.vision.formats.document import DocumentFormat, Entry, mentions
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, Skeleton
 from taskkit_plugins.vision.labels.classes import class_name
-from taskkit_plugins.vision.labels.views import View
+from taskkit_plugins.vision.labels.outlines import rectangle
 
 _FIELDS = {"polygons": "segmentation", "points": "keypoints"}
-_FAULTS = TypeError, ValueError, OverflowError, LookupError
 
 
-class COCODataSet(IndexedFormat):
+class COCODataSet(DocumentFormat):
     """Every listed image, with or without objects. Classes are the categories' names."""
 
     title, expected, holds = "COCO JSON", "a COCO .json file", ("boxes", "polygons", "points")
-    keys = "annotation_file and image_dir of a COCODataSet in Train.dataset and Eval.dataset"
-    depth, partly_downloaded = 4, True
+    suffixes, partly_downloaded = (".json",), True
+    digest = None  # type: ignore[assignment]  # stored runs know it by the names of its images
 
     def __init__(
         self, annotation_file: str, image_dir: str, encoding: Shared[str | None] = None
     ) -> None:
-        self.path, self.root = Path(annotation_file).expanduser(), Path(image_dir).expanduser()
+        super().__init__(annotation_file, image_dir, encoding=encoding)
+
+    def load(self) -> list[Entry]:
         unused = [field for part, field in _FIELDS.items() if part not in self.view.uses]
-        document = _load(self.path, encoding, unused)
+
+        def slim(entry: Node) -> Node:  # outlines are most of a file's memory
+            for field in (*unused, "area", "id") if "image_id" in entry else ():
+                entry.pop(field, None)
+            return entry
+
+        document = self.json(slim)
+        document = document if isinstance(document, dict) else {}
         categories = self._by_id(document, "categories", "name")
         images = self._by_id(document, "images", "file_name")
         names = {key: class_name(category["name"]) for key, category in categories.items()}
@@ -65,8 +72,8 @@ class COCODataSet(IndexedFormat):
             names[key]: categories[key]["id"] for key in sorted(order, key=lambda key: uses[key])
         }
         self._categories = [categories[key] for key in order]
-        self._images = [
-            (str(image["file_name"]), _stated_size(image), objects[key])
+        return [
+            Entry(str(image["file_name"]), (_stated_size(image), objects[key]))
             for key, image in images.items()
         ]
 
@@ -89,18 +96,9 @@ class COCODataSet(IndexedFormat):
                 )
         return found
 
-    def __len__(self) -> int:
-        return len(self._images)
-
-    def __getitem__(self, index: int) -> Sample:
-        name, size, objects = self._images[index]
-        source = f"{self.path.name}: {name}"
-        shapes = [_shape(category, entry, source) for category, entry in objects]
-        image = self.locate(self.path, self.root, name) or self.root / tidy(name)
-        return self.sample(image, Annotations(shapes, size), source)
-
-    def groups(self) -> list[str]:
-        return [tidy(name) for name, _, _ in self._images]
+    def annotations(self, labels: Any, image: Path, source: str) -> Annotations:
+        size, objects = labels
+        return Annotations([_shape(category, entry, source) for category, entry in objects], size)
 
     @property
     def skeleton(self) -> Skeleton:
@@ -109,7 +107,7 @@ class COCODataSet(IndexedFormat):
             [names] = {tuple(map(str, category["keypoints"])) for category in posed}
             edges = np.array(posed[0].get("skeleton") or [], int).reshape(-1, 2)
             edges = np.arange(len(names))[edges - edges.min(initial=1)]  # COCO counts from 1
-        except _FAULTS:
+        except FAULTS:
             raise UserError(
                 f"{self.path}: its categories must all list the same `keypoints` by name, and any "
                 "`skeleton` as pairs of their numbers."
@@ -117,40 +115,16 @@ class COCODataSet(IndexedFormat):
         return Skeleton.named(list(names), edges.tolist())
 
     @classmethod
+    def claims(cls, file: Path) -> bool:
+        keys = '"images"', '"annotations"', '"categories"'
+        points = '"keypoints"' * ("boxes" not in cls.view.uses and "points" in cls.view.uses)
+        return file.suffix.lower() == ".json" and mentions(file, *keys, points)
+
+    @classmethod
     def files(cls, folder: Folder) -> list[Path]:
-        files = folder.named(r".*\.json", cls.depth)
-        files = [file for file in files if _mentions(file, "images", "annotations", "categories")]
-        if "boxes" not in cls.view.uses and "points" in cls.view.uses:
-            return [file for file in files if _mentions(file, "keypoints")]
         # COCO's own download has files for its other tasks beside the instances.
-        others = ("num_keypoints", "segments_info")
-        return [file for file in files if not any(_mentions(file, key) for key in others)] or files
-
-    @classmethod
-    def names(cls, file: Path, folder: Folder, some: bool = False) -> tuple[list[str], int]:
-        names = cls.variant(view=View({"boxes"}))(str(file), "", folder.encoding).groups()
-        return names, len(names)
-
-    @classmethod
-    def locate(cls, file: Path, root: Path, name: str) -> Path | None:
-        return locate(root, name) or locate(root, f"/{name}")  # as if from another machine
-
-    @classmethod
-    def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
-        return cls.node(annotation_file=str(file), image_dir=str(root))
-
-
-def _load(path: Path, encoding: str | None, unused: list[str]) -> Node:
-    def slim(entry: Node) -> Node:  # outlines are most of a file's memory
-        for field in (*unused, "area", "id") if "image_id" in entry else ():
-            entry.pop(field, None)
-        return entry
-
-    try:
-        document = json.loads(read_text(path, encoding), object_hook=slim)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path}: not valid JSON ({error}). Export the labels again.") from None
-    return document if isinstance(document, dict) else {}
+        files, others = super().files(folder), ('"num_keypoints"', '"segments_info"')
+        return [file for file in files if not any(mentions(file, key) for key in others)] or files
 
 
 def _key(value: Any) -> str:
@@ -181,7 +155,13 @@ def _shape(name: str, entry: Node, source: str) -> Shape:
         if bbox or not shape.polygons:
             left, top, width, height = map(float, bbox if isinstance(bbox, list) else ())
             shape.box = [left, top, left + width, top + height]
-    except _FAULTS:
+        fault = "rotation is no number of degrees"
+        stated = entry | (entry["attributes"] if isinstance(entry.get("attributes"), dict) else {})
+        if shape.box and not shape.polygons:  # CVAT gives the box before it was turned
+            turned = rectangle(name, shape.box, float(stated.get("rotation") or 0))
+            shape.box, shape.polygons = turned.box, turned.polygons
+        shape.text = next((str(stated[key]) for key in stated if TEXT_COLUMN.fullmatch(key)), None)
+    except FAULTS:
         raise BadSample(f"an annotation's {fault}; correct it", source) from None
     return shape
 
@@ -194,16 +174,6 @@ def _paint_runs(code: Node, source: str, canvas: Image.Image, number: int) -> No
         if isinstance(code["counts"], list):
             code = pycocotools.mask.frPyObjects(code, height, width)
         canvas.paste(number, (0, 0), Image.fromarray(pycocotools.mask.decode(code) > 0))
-    except _FAULTS:
+    except FAULTS:
         cause = "an annotation's run-length code does not fit its image; export the labels again"
         raise BadSample(cause, source) from None
-
-
-def _mentions(path: Path, *keys: str) -> bool:
-    """Whether the file has all these keys. It may be huge, so it is searched and not parsed."""
-    try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            codec = "utf-16-le" if b"\0" in data[:4] else "utf-8"
-            return all(data.find(f'"{key}"'.encode(codec)) >= 0 for key in keys)
-    except (OSError, ValueError):  # empty, or too large to map
-        return any(f'"{key}"' in head(path) for key in keys)

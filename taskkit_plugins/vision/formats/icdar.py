@@ -1,14 +1,17 @@
 """ICDAR's detection labels: a text file per image, with four corners and a text on each line."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from taskkit import BadSample
+from taskkit_plugins.vision.discover.folder import SAMPLED, head
 from taskkit_plugins.vision.formats.list_lines import unquoted, word_in
 from taskkit_plugins.vision.formats.per_image import PerImageFormat
-from taskkit_plugins.vision.labels.annotations import Annotations, Shape, limit_polygons
+from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of, limit_polygons
 from taskkit_plugins.vision.labels.regions import text_shape
 
 _NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,3})?"
@@ -23,6 +26,8 @@ _BOX = re.compile(
 )
 _MORE_POINTS = re.compile(rf"(?:{_CELL}[,;\t]){{4}}", re.ASCII)
 _HEADING = re.compile(r'"?x_?[01]"? *[,;\t] *"?y_?[01]|sep=.$', re.IGNORECASE)
+_FLAGGED = re.compile(r'([01]),"(.*)"')
+_FIFTH = re.compile(r"(0|[1-9]\d{0,5}), ?(0|[1-9]\d{0,5}),(.+)", re.ASCII)
 _SCRIPT = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),")
 
 
@@ -34,12 +39,22 @@ class ICDARDataSet(PerImageFormat):
     holds = "boxes", "polygons"
     expected = "a .txt or .csv per image, with lines of `x1,y1,x2,y2,x3,y3,x4,y4,text`"
 
-    @staticmethod
-    def recognises(head: str) -> bool:
+    @classmethod
+    def recognises(cls, head: str) -> bool:
         lines = list(map(str.strip, head.splitlines()))
         return any(form.fullmatch(line) for form in (_LINE, _BOX) for line in lines)
 
-    def parse(self, text: str, source: str, image: Path) -> Annotations:
+    @cached_property
+    def _quoted(self) -> bool:
+        """Whether the tool that wrote these files put every text in quotes."""
+        files = [self.root / pair.label for pair in self.pairs if pair.label]
+        heads = (head(file).splitlines()[:SAMPLED] for file in files[:: len(files) // SAMPLED + 1])
+        rows = (_LINE.fullmatch(line.strip()) for lines in heads for line in lines)
+        texts = [row["text"].strip() for row in rows if row and row["text"]]
+        return len(texts) > 1 and all(len(t) > 1 and t[0] == t[-1] == '"' for t in texts)
+
+    def parse(self, source: str, image: Path) -> Annotations:
+        text = self.text_of(source)
         limit_polygons(len(re.findall(r"(?m)^[^\d\n]{0,12}\d", text)), 4, source)
         lines = text.split("\n")
         quads = any(_LINE.fullmatch(line.lstrip()) for line in lines)
@@ -59,20 +74,33 @@ class ICDARDataSet(PerImageFormat):
             rows.append(row)
         if boxes:
             return Annotations(list(map(_box_region, rows)))
-        texts, notes = _texts(rows, source.lower().endswith(".csv"))
-        cells = [
-            float(cell.strip('" ')) for row in rows for cell in row["corners"].split(row["gap"])
-        ]
-        return Annotations(list(map(text_shape, texts, np.reshape(cells, (-1, 4, 2)))), notes=notes)
+        texts, notes = _texts(rows, source.lower().endswith(".csv"), self._quoted)
+        flagged = [_FLAGGED.fullmatch(text) for text in texts]
+        if all(flagged):  # as in RCTW-17
+            texts = ["###" if row[1] == "1" else row[2] for row in filter(None, flagged)]
+        found = Annotations(notes=notes)
+        for row, words in zip(rows, texts, strict=True):
+            corners = [float(cell.strip('" ')) for cell in row["corners"].split(row["gap"])]
+            outline = np.reshape(corners, (4, 2))
+            if (fifth := _FIFTH.fullmatch(words)) and _is_corner(outline, fifth):
+                notes.append("a text starts with what fits as a fifth corner, and is read as one")
+                outline, words = np.vstack([outline, [int(fifth[1]), int(fifth[2])]]), fifth[3]
+            found.shapes.append(text_shape(words, outline))
+        return found
+
+
+def _is_corner(quad: np.ndarray, fifth: re.Match[str]) -> bool:
+    """Whether two numbers are a point near the quad, which makes a simple polygon with it."""
+    point = np.array([int(fifth[1]), int(fifth[2])])
+    near = (np.abs(point - quad.mean(axis=0)) < 2 * np.ptp(quad, axis=0)).all()
+    return bool(near and shapely.is_valid(shapely.Polygon([*quad, point])))
 
 
 def _box_region(box: re.Match[str]) -> Shape:
-    left, top, right, bottom = map(float, box.groups()[:4])
-    corners = np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
-    return text_shape(word_in(box[5]), corners)
+    return text_shape(word_in(box[5]), corners_of(list(map(float, box.groups()[:4]))))
 
 
-def _texts(rows: list[re.Match[str]], is_csv: bool) -> tuple[list[str], list[str]]:
+def _texts(rows: list[re.Match[str]], is_csv: bool, quoted: bool) -> tuple[list[str], list[str]]:
     """The texts, and notes. Each is the rest of its line, unless the whole file shows padding."""
     texts, notes = [(row["text"] or "").strip() for row in rows], []
     gap = rows[0]["gap"] if rows else ","
@@ -84,5 +112,5 @@ def _texts(rows: list[re.Match[str]], is_csv: bool) -> tuple[list[str], list[str
     if texts and all(map(_SCRIPT.match, texts)):
         texts = [text.partition(",")[2] for text in texts]
         notes.append("each text follows the name of its script, as in MLT; the names are removed")
-    by_spreadsheet = is_csv or any('"' in row["corners"] for row in rows)
+    by_spreadsheet = is_csv or quoted or any('"' in row["corners"] for row in rows)
     return [unquoted(text, by_spreadsheet) for text in texts], notes

@@ -1,14 +1,20 @@
 """The base of formats in which one file names the images of a whole split."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
 from taskkit import Node, UserError, counted
-from taskkit_plugins.vision.discover.choice import Format, Reading, left_out
+from taskkit_plugins.vision.discover.account import MAX_ACCOUNTED
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder
-from taskkit_plugins.vision.discover.paths import locate, tidy
+from taskkit_plugins.vision.discover.paths import locate, stem_of, tidy
 from taskkit_plugins.vision.discover.splits import assign_splits, split_of
+from taskkit_plugins.vision.formats.base import Format, Reading
+
+Locator = Callable[[str], Path | None]
+"""Finds the image that a label file means by a name."""
 
 
 class IndexedFormat(Format):
@@ -24,7 +30,8 @@ class IndexedFormat(Format):
     @classmethod
     def files(cls, folder: Folder) -> list[Path]:
         """The files that are in this format."""
-        raise NotImplementedError
+        suffixes = "|".join(cls.suffixes).replace(".", r"\.")
+        return list(filter(cls.claims, folder.named(f".*({suffixes})", cls.depth)))
 
     @classmethod
     def names(cls, file: Path, folder: Folder, some: bool = False) -> tuple[list[str], int]:
@@ -32,9 +39,14 @@ class IndexedFormat(Format):
         raise NotImplementedError
 
     @classmethod
-    def locate(cls, file: Path, root: Path, name: str) -> Path | None:
-        """The image that `file` means by `name`, if its paths start at `root`."""
-        return locate(root, name)
+    def locator(cls, file: Path, root: Path, names: list[str], folder: Folder) -> Locator:
+        """How to find the images of `file`, which include `names`, if its paths start at `root`."""
+        raise NotImplementedError
+
+    @classmethod
+    def named_files(cls, file: Path, folder: Folder) -> list[str]:
+        """Every file that `file` names, as written."""
+        return cls.names(file, folder)[0]
 
     @classmethod
     def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
@@ -46,11 +58,12 @@ class IndexedFormat(Format):
             return None
         parts = cls._parts_of_others(folder, files)
         chosen = assign_splits(folder, [file for file in files if file not in parts], cls.keys)
-        splits, described, missing = {}, [], {}
+        splits, described, missing, roots, total = {}, [], {}, {}, 0
         for split, file in chosen.items():
             names, count = cls.names(file, folder, some=True)
             if root := cls._image_root(file, names, folder):
-                splits[split] = cls.node_of(file, root, folder)
+                splits[split], roots[file] = cls.node_of(file, root, folder), root
+                total += count
                 described.append(f"{folder.shown([file])} ({split}, {counted(count, cls.unit)})")
             else:
                 missing[file] = file.parent / tidy(names[0])
@@ -68,9 +81,20 @@ class IndexedFormat(Format):
         return Reading(
             f"{cls.title}: {', '.join(described)}",
             splits,
-            left_out(folder, spare),
-            lambda: sum(len(set(cls.names(chosen[split], folder)[0])) for split in splits),
+            labelled=lambda: sum(len(set(cls.names(file, folder)[0])) for file in roots),
+            used=(lambda: cls._used(folder, roots)) if total <= MAX_ACCOUNTED else None,
+            spare=spare,
         )
+
+    @classmethod
+    def _used(cls, folder: Folder, roots: dict[Path, Path]) -> Iterator[str | Path]:
+        there = {f"{at}{os.sep}{name}" for at, names in folder.walk() for name in names}
+        for file, root in roots.items():
+            names = cls.named_files(file, folder)
+            find = cls.locator(file, root, names, folder)
+            yield file
+            for name in names:  # most are there as written, which is quick to tell
+                yield path if (path := f"{root}{os.sep}{name}") in there else find(name) or ""
 
     @classmethod
     def _parts_of_others(cls, folder: Folder, files: list[Path]) -> list[Path]:
@@ -87,13 +111,21 @@ class IndexedFormat(Format):
         ]
 
     @classmethod
-    def _image_root(cls, file: Path, names: Sequence[str], folder: Folder) -> Path | None:
+    def _image_root(cls, file: Path, every: list[str], folder: Folder) -> Path | None:
         """Where the file's paths start: a folder above it, or else any one. None if nowhere."""
-        names, top = names[:: len(names) // SAMPLED + 1], folder.root
+        names, top = every[:: len(every) // SAMPLED + 1], folder.root
+        # Other entries matter only where they share a sampled one's name.
+        stems = set(map(stem_of, names))
+        alike = [name for name in every if stem_of(name) in stems]
+
+        @cache
+        def found(root: Path) -> tuple[Path | None, ...]:
+            return tuple(map(cls.locator(file, root, alike, folder), names))
 
         def hits(root: Path) -> int:
             """A path that holds as written counts double."""
-            return sum(2 if locate(root, n) else bool(cls.locate(file, root, n)) for n in names)
+            pairs = zip(names, found(root), strict=True)
+            return sum(1 + bool(locate(root, name)) for name, image in pairs if image)
 
         nearest = max([*file.parents[: len(file.relative_to(top).parts)], top.parent], key=hits)
         if hits(nearest) == 2 * len(names):
@@ -105,7 +137,7 @@ class IndexedFormat(Format):
         rivals = [root for root, score in scores.items() if score == best]
         split = split_of(file.relative_to(top))
         rivals = [root for root in rivals if split_of(root.relative_to(top)) == split] or rivals
-        if len({tuple(cls.locate(file, root, name) for name in names) for root in rivals}) > 1:
+        if len(set(map(found, rivals))) > 1:
             raise UserError(
                 f"{file}: its images could be those in any of {folder.shown(rivals)}. "
                 f"Add the folder to its paths, or set {cls.keys}."

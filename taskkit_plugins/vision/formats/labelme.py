@@ -2,7 +2,8 @@
 
 import base64
 import json
-import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from taskkit import BadSample, Sample
+from taskkit import BadSample, Sample, UserError, read_text
+from taskkit_plugins.vision.discover.folder import Folder
+from taskkit_plugins.vision.discover.pairing import Pair
 from taskkit_plugins.vision.discover.paths import locate, tidy
+from taskkit_plugins.vision.formats.base import FAULTS
 from taskkit_plugins.vision.formats.per_image import PerImageFormat
 from taskkit_plugins.vision.images import ImageSource, opened
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, limit_polygons
@@ -23,15 +27,20 @@ _CIRCLE = np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1)
 
 
 class LabelMeDataSet(PerImageFormat):
-    """Images with a LabelMe file each. A shape's label is its class, or its text."""
+    """Images with a LabelMe or X-AnyLabeling file each. A shape's label is its class or text."""
 
     title, suffixes, names_its_image = "LabelMe files", (".json",), True
     holds, expected = ("boxes", "polygons"), "LabelMe files"
     max_bytes = 256 << 20  # the image may be inside
+    signature = r'"(shapes|imageData|imagePath)"\s*:'
 
-    @staticmethod
-    def recognises(head: str) -> bool:
-        return bool(re.search(r'"(shapes|imageData|imagePath)"\s*:', head))
+    @classmethod
+    def also_read(cls, folder: Folder, pairs: Iterable[Pair]) -> Iterator[Path]:
+        """The images that files without a namesake name."""
+        for file in (folder.root / pair.path for pair in pairs if not pair.image):
+            with suppress(UserError, *FAULTS):
+                content = json.loads(read_text(file, folder.encoding, max_bytes=cls.max_bytes))
+                yield _named_image(file, content | {"imageData": None})  # type: ignore[misc]
 
     def read(self, source: str, image: Path) -> Sample:
         try:
@@ -45,7 +54,7 @@ class LabelMeDataSet(PerImageFormat):
             found = _named_image(image, content) if image == self.root / source else image
         except json.JSONDecodeError as error:
             raise BadSample(_FORM, f"{source}:{error.lineno}") from None
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError):
+        except FAULTS:
             raise BadSample(_FORM, source) from None
         size = (height, width) if height > 0 and width > 0 else None
         return self.sample(found, Annotations(shapes, size), source)
@@ -70,7 +79,12 @@ def _shape(entry: dict[str, Any]) -> Shape:
         return Shape()
     label = "" if entry["label"] is None else str(entry["label"]).strip()
     group = None if entry.get("group_id") is None else str(entry["group_id"])
-    shape = Shape(label, label, group=group)
+    # X-AnyLabeling, which adds these keys, keeps the words apart from the class.
+    apart = label == "text" or "kie_linking" in entry or "difficult" in entry
+    words = (entry.get("description") or entry.get("text")) if apart else None
+    untyped = label == "text" and "kie_linking" in entry
+    text = str(words) if words else "" if untyped else label
+    shape = Shape(label, text, group=group, difficult=entry.get("difficult") is True)
     if kind == "circle":
         radius = np.linalg.norm(points[1] - points[0])
         shape.polygons = [points[0] + radius * _CIRCLE]

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -42,18 +43,41 @@ class Legend:
     names: list[str] = field(default_factory=list)
     numbers: list[Value] = field(default_factory=list)
     colours: list[Value] = field(default_factory=list)
+    places: list[int] = field(default_factory=list)
+    """Each name's place from 0, if blank lines take one too."""
+
+    def counted(self, used: Iterable[int]) -> list[int]:
+        """Each name's number, given those in use."""
+        return numbering(self.source, self.places or list(range(len(self.names))), used)
 
 
-def find_legend(folder: Path, encoding: str | None) -> Path | None:
-    """Find the labels file under `folder`. Copies of one, as in each split's folder, are no tie."""
-    files = [path for path in Folder(folder).named(_FILE, 2) if not _lists_images(path, encoding)]
+def numbering(source: str, places: list[int], used: Iterable[int]) -> list[int]:
+    """Number the names of a list. The numbers in use settle whether its blank lines count."""
+    plain = list(range(len(places)))
+    if places in (plain, [2 * at for at in plain]):  # or its line ends were doubled
+        return plain
+    used = set(used)
+    if not used <= set(places):
+        return plain
+    if used <= set(plain) and any(places[number] != number for number in used):
+        raise UserError(
+            f"{source}:{next(at for at in plain if places[at] != at) + 1}: this line is blank, and "
+            "the labels do not show whether it has a number. Remove it, or write a name there."
+        )
+    return places
+
+
+def find_legends(folder: Folder) -> list[Path]:
+    """Find the labels file, and any copies of it, as in each split's folder."""
+    encoding = folder.encoding
+    files = [path for path in folder.named(_FILE, 2) if not _lists_images(path, encoding)]
     for other in files[1:]:
         if read_legend(other, encoding).names != read_legend(files[0], encoding).names:
             raise UserError(
                 f"{files[0]} and {other} name different classes. "
                 "Remove one, or choose with -o Global.labels_file=FILE."
             )
-    return files[0] if files else None
+    return files
 
 
 def _lists_images(path: Path, encoding: str | None) -> bool:
@@ -68,6 +92,7 @@ def legend_from(labels_file: str | None, encoding: str | None) -> Legend:
 
 def read_legend(path: Path, encoding: str | None = None) -> Legend:
     rows = [(number, line.rstrip(",;:\t ").lstrip(" ")) for number, line in Lines(path, encoding)]
+    blanks = {number: number - at for at, (number, _) in enumerate(rows, 1)}  # above each line
     rows = [(n, line) for n, line in rows if line and line != IGNORED and line[0] != "#"]
     if not rows:
         raise UserError(f"{path} names no classes. Write one name on each line, or remove it.")
@@ -78,7 +103,7 @@ def read_legend(path: Path, encoding: str | None = None) -> Legend:
             raise UserError(f"{path}:{number}: too long for a class name. Write one on each line.")
     found = _table(path, rows) or _columns(rows) or {n: {"name": line} for n, line in rows}
 
-    legend = Legend(str(path))
+    legend = Legend(str(path), places=[at + blanks[number] for at, number in enumerate(found)])
     for number, row in found.items():
         name = row["name"].strip("\"'\t ")
         rgb = [int(part) for part in re.findall(r"\d+", row.get("rgb", ""))]

@@ -12,6 +12,7 @@ log = logging.getLogger("taskkit")
 
 WORD_ENTRY = re.compile(rf"\s*(?!{IMAGE_NAME}[ \t])({IMAGE_NAME})[,;](.*)", re.IGNORECASE)
 _MAX_SPACES_IN_PATH, _MAX_HEADINGS = 32, 6
+_QUOTED_CELLS = re.compile(r'"[^"\\]*"( ?[,;] ?"[^"\\]*")+')
 _QUOTED_CELL = re.compile(r'"([^"]*(?:""[^"]*)*)"')
 
 
@@ -28,6 +29,13 @@ def word_in(cell: str) -> str:
     text = cell if cell.startswith(" ") else unquoted(cell, by_spreadsheet=True)
     quoted = re.fullmatch(r'\s+"(.*)"\s*' if text != cell else r'\s*"(.*)"', text)
     return re.sub(r'\\(["\\])', r"\1", quoted[1] if quoted else text)
+
+
+def is_one_cell(entry: re.Match[str]) -> bool:
+    """Whether just a label follows the path in a `WORD_ENTRY`, and no further columns."""
+    gap = entry.string[entry.end(1)]
+    cell = entry[2].strip().rstrip(gap)
+    return gap not in cell or cell[0] == cell[-1] == '"' and not _QUOTED_CELLS.fullmatch(cell)
 
 
 def find_listed(list_file: Path, root: Path, name: str) -> Path | None:
@@ -107,7 +115,7 @@ class WordList(LabelList):
 
     def entry(self, index: int) -> tuple[int, str, str]:
         number, line = self.lines[index + self.headings]
-        if entry := WORD_ENTRY.match(line):
+        if (entry := WORD_ENTRY.match(line)) and is_one_cell(entry):
             gap = line[entry.end(1)]
             cell = entry[2].rstrip(gap + " \t")
             if re.fullmatch(r' *".*"', cell) or not (gap in cell or cell.lstrip().startswith('"')):

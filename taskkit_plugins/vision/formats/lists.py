@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -9,14 +10,21 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from taskkit import Lines, Node, Sample, Shared
-from taskkit_plugins.vision.discover.folder import SAMPLED, Folder, head
-from taskkit_plugins.vision.discover.paths import IMAGE_NAME, LIST_FILE, tidy
-from taskkit_plugins.vision.formats.indexed import IndexedFormat
-from taskkit_plugins.vision.formats.list_lines import WORD_ENTRY, LabelList, WordList, find_listed
+from taskkit_plugins.vision.discover.folder import SAMPLED, Folder
+from taskkit_plugins.vision.discover.paths import IMAGE_NAME, tidy
+from taskkit_plugins.vision.formats.indexed import IndexedFormat, Locator
+from taskkit_plugins.vision.formats.list_lines import (
+    WORD_ENTRY,
+    LabelList,
+    WordList,
+    find_listed,
+    is_one_cell,
+)
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.samples import readable
 
-_ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
+ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
+_NAME = re.compile(rf"\s*({IMAGE_NAME})(?![^ \t,;])", re.IGNORECASE)
 _REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
 _BOX_COLUMNS = re.compile(r"(^|\t)\d+(\t\d+){3}\s*$")  # as in Tiny-ImageNet
 _CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
@@ -26,7 +34,7 @@ _LABELS_SAMPLED = 200
 class SimpleDataSet(IndexedFormat):
     """The images of one or more label lists. Labels are passed on as written."""
 
-    title, unit = "label lists", "line"
+    title, unit, suffixes = "label lists", "line", (".txt", ".tsv", ".csv", ".list", ".lst")
     expected = "a list with lines of `path<TAB>text` (for another separator, set its delimiter)"
     keys = "label_file_list and data_dir under Train.dataset and Eval.dataset, without --data"
     kind: ClassVar[str] = "text"
@@ -80,18 +88,23 @@ class SimpleDataSet(IndexedFormat):
         ]
 
     @classmethod
-    def files(cls, folder: Folder) -> list[Path]:
-        return [file for file in folder.named(LIST_FILE, cls.depth) if _kind_of(file) == cls.kind]
+    def recognises(cls, head: str) -> bool:
+        return _kind_of(head) == cls.kind
 
     @classmethod
     def names(cls, file: Path, folder: Folder, some: bool = False) -> tuple[list[str], int]:
-        lines, form = Lines(file, folder.encoding), WORD_ENTRY if cls.kind == "words" else _ENTRY
+        lines, form = Lines(file, folder.encoding), WORD_ENTRY if cls.kind == "words" else ENTRY
         rows = range(0, len(lines), len(lines) // SAMPLED + 1 if some else 1)
         return [entry[1] for at in rows if (entry := form.match(lines[at][1]))], len(lines)
 
     @classmethod
-    def locate(cls, file: Path, root: Path, name: str) -> Path | None:
-        return find_listed(file, root, name)
+    def named_files(cls, file: Path, folder: Folder) -> list[str]:
+        entries = (_NAME.match(line) for _, line in Lines(file, folder.encoding))
+        return [entry[1] for entry in entries if entry]
+
+    @classmethod
+    def locator(cls, file: Path, root: Path, names: list[str], folder: Folder) -> Locator:
+        return partial(find_listed, file, root)
 
     @classmethod
     def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
@@ -129,20 +142,14 @@ class QuotedList(SimpleDataSet):
     list_type, separators = WordList, ",;"
 
 
-def _is_one_cell(entry: re.Match[str]) -> bool:
-    gap = entry.string[entry.end(1)]
-    cell = entry[2].strip().rstrip(gap)
-    return gap not in cell or cell[0] == cell[-1] == '"'
-
-
-def _kind_of(path: Path) -> str | None:
-    lines = [line for line in re.split(r"[\r\n]+", head(path, 1 << 16)) if line.strip()][:SAMPLED]
+def _kind_of(head: str) -> str | None:
+    lines = [line for line in re.split(r"[\r\n]+", head) if line.strip()][:SAMPLED]
     words = [entry for entry in map(WORD_ENTRY.match, lines) if entry]
     if words and 2 * len(words) >= len(lines):
         # Other tables, such as ICDAR's list of each word's place on its page, have more columns.
-        cells = sum(map(_is_one_cell, words))
+        cells = sum(map(is_one_cell, words))
         return "words" if 2 * cells > len(words) else None
-    labels = [entry[2] for entry in map(_ENTRY.match, lines) if entry]
+    labels = [entry[2] for entry in map(ENTRY.match, lines) if entry]
     if 2 * len(labels) < len(lines) or all(map(_BOX_COLUMNS.search, labels)):
         return None
     regions = sum(bool(_REGIONS.match(label)) for label in labels)

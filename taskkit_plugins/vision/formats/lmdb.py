@@ -8,9 +8,9 @@ from pathlib import Path
 import lmdb
 
 from taskkit import BadSample, Sample, UserError
-from taskkit_plugins.vision.discover.choice import Format, Reading
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.splits import split_of
+from taskkit_plugins.vision.formats.base import Format, Reading
 
 _KEYS = "num-samples, image-000000001, label-000000001 and so on"
 # The library refuses to open a database twice in one process.
@@ -73,6 +73,7 @@ class LMDBDataSet(Format):
             "LMDB: " + ", ".join(f"{path.name} ({split})" for split, path in chosen.items()),
             {split: cls.node(data_dir=str(path)) for split, path in chosen.items()},
             labelled=lambda: sum(map(_count, databases)),
+            used=lambda: [at / "data.mdb" for at in databases],
         )
 
 

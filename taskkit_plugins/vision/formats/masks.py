@@ -1,20 +1,44 @@
 """Images with their masks. A dataset's `legend` holds the classes that it declares."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
 from taskkit import Lines, Sample, Shared, UserError
-from taskkit_plugins.vision.discover.choice import Reading
 from taskkit_plugins.vision.discover.folder import Folder
-from taskkit_plugins.vision.discover.mask_pairing import pair_masks
+from taskkit_plugins.vision.discover.mask_pairing import OTHER_VIEW, further_masks, pair_masks
+from taskkit_plugins.vision.discover.pairing import Pair
 from taskkit_plugins.vision.discover.paths import is_image, locate, tidy
+from taskkit_plugins.vision.discover.splits import SplitName
+from taskkit_plugins.vision.formats.base import Reading
 from taskkit_plugins.vision.formats.labelme import LabelMeDataSet
-from taskkit_plugins.vision.formats.legend import legend_from
-from taskkit_plugins.vision.formats.lists import SpacedList
-from taskkit_plugins.vision.formats.per_image import PerImageFormat, SplitName
+from taskkit_plugins.vision.formats.legend import find_legends, legend_from
+from taskkit_plugins.vision.formats.lists import ENTRY, SpacedList
+from taskkit_plugins.vision.formats.per_image import PerImageFormat
+from taskkit_plugins.vision.labels.masks import read_masks
 from taskkit_plugins.vision.labels.views import CLASS_MAP
+
+
+def _with_legend(reading: Reading | None, folder: Folder) -> Reading | None:
+    """Add the folder's labels file to a reading, unless `Global.labels_file` names one."""
+    given = folder.keys.get("labels_file")
+    if not reading or not (
+        files := [Path(given).expanduser().absolute()] if given else find_legends(folder)
+    ):
+        return reading
+    if used := reading.used:
+        reading = replace(reading, used=lambda: [*files, *used()])
+    splits = {
+        split: node | {"labels_file": str(files[0])} for split, node in reading.splits.items()
+    }
+    if given:
+        return reading
+    description = f"{reading.description}; class names in {folder.shown(files[:1])}"
+    return replace(reading, description=description, splits=splits)
 
 
 class MaskList(SpacedList):
@@ -52,6 +76,15 @@ class MaskList(SpacedList):
         masks = any(is_image(line.strip().rstrip("\"'")) for line in ends)
         return [lines.path for lines in lists if masks]
 
+    @classmethod
+    def named_files(cls, file: Path, folder: Folder) -> list[str]:
+        entries = (ENTRY.match(line) for _, line in Lines(file, folder.encoding))
+        return [tidy(name) for entry in entries if entry for name in entry.groups()]
+
+    @classmethod
+    def find(cls, folder: Folder) -> Reading | None:
+        return _with_legend(super().find(folder), folder)
+
 
 class _WithLegend(PerImageFormat):
     """A label file for each image, and perhaps a `labels_file` that names the classes."""
@@ -62,7 +95,7 @@ class _WithLegend(PerImageFormat):
         self,
         data_dir: str,
         split: SplitName | None = None,
-        image_set: str | None = None,
+        image_set: list[str] | str | None = None,
         image_dir: str = "",
         label_dir: str = "",
         labels_file: Shared[str | None] = None,
@@ -70,6 +103,10 @@ class _WithLegend(PerImageFormat):
     ) -> None:
         super().__init__(data_dir, split, image_set, image_dir, label_dir, encoding)
         self.legend = legend_from(labels_file, encoding)
+
+    @classmethod
+    def find(cls, folder: Folder) -> Reading | None:
+        return _with_legend(super().find(folder), folder)
 
 
 class MaskFolders(_WithLegend):
@@ -80,9 +117,22 @@ class MaskFolders(_WithLegend):
     expected = "a folder of images and a folder of PNG masks with the same names"
     pair = staticmethod(pair_masks)
 
+    @cached_property
+    def _further(self) -> dict[Path, list[Path]]:
+        return further_masks(list(Folder(self.root).files()))
+
     def read(self, source: str, image: Path) -> Sample:
         meta = {"source": str(image), "listed_classes": self.legend.names}
-        return {"image": image, "label": self.root / source, "meta": meta}
+        files = [self.root / file for file in (source, *self._further.get(Path(source), ()))]
+        return {"image": image, "label": read_masks(files) if files[1:] else files[0], "meta": meta}
+
+    @classmethod
+    def also_read(cls, folder: Folder, pairs: Iterable[Pair]) -> list[Path]:
+        files = list(folder.files())
+        further = further_masks(files)
+        masks = [mask for pair in pairs for mask in further.get(pair.label or Path(), ())]
+        views = [file for file in files if OTHER_VIEW.search(file.name)]  # of the same labels
+        return [folder.root / file for file in masks + views]
 
     @classmethod
     def find(cls, folder: Folder) -> Reading | None:

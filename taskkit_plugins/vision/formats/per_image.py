@@ -1,26 +1,27 @@
 """The base of formats with a label file per image, paired by name wherever each is kept."""
 
 import zlib
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, counted, listing, read_text
-from taskkit_plugins.vision.discover.choice import Format, Reading
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.image_sets import find_image_sets, listed
 from taskkit_plugins.vision.discover.pairing import Pair, Pairing, pair_files
-from taskkit_plugins.vision.discover.splits import group_splits, split_of
+from taskkit_plugins.vision.discover.splits import SplitName, group_splits, split_of
+from taskkit_plugins.vision.formats.base import FAULTS, Format, Reading
 from taskkit_plugins.vision.labels.annotations import Annotations
 
-SplitName = Literal["train", "val", "test"]
+Splits = dict[str, tuple[Node, list[Pair]]]
+"""The keys that select each split, and its pairs."""
 
 
 class PerImageFormat(Format):
     """The labelled images under `data_dir`: all, those in the folders of one `split`, or those
-    that the file `image_set` lists. `image_dir` and `label_dir` narrow the search within it."""
+    that the files `image_set` list. `image_dir` and `label_dir` narrow the search within it."""
 
-    suffixes: ClassVar[tuple[str, ...]]
     max_bytes: ClassVar[int] = 16 << 20
     unlabelled_is_empty: ClassVar[bool] = False
     """Whether the format leaves out the label file of an image without objects."""
@@ -33,17 +34,21 @@ class PerImageFormat(Format):
         self,
         data_dir: str,
         split: SplitName | None = None,
-        image_set: str | None = None,
+        image_set: list[str] | str | None = None,
         image_dir: str = "",
         label_dir: str = "",
         encoding: Shared[str | None] = None,
     ) -> None:
         self.root, self.encoding = Path(data_dir).expanduser(), encoding
         pairs, _ = self.pair(Folder(self.root), image_dir, label_dir)
+        self.all_pairs = pairs
         if not pairs:
             raise UserError(f"{self.root / label_dir}: holds no {self.title}; check the path.")
         if image_set:
-            self.pairs = listed(pairs, Lines(self.root / image_set, encoding))
+            files = [image_set] if isinstance(image_set, str) else image_set
+            self.pairs = [
+                pair for at in files for pair in self.select(pairs, self.root / at, split)
+            ]
         else:
             self.pairs = self._by_split(pairs).get(split, []) if split else self._usable(pairs)
 
@@ -51,20 +56,27 @@ class PerImageFormat(Format):
     def pair(cls, folder: Folder, image_dir: str, label_dir: str) -> Pairing:
         return pair_files(folder, cls.suffixes, cls.recognises, image_dir, label_dir)
 
-    @staticmethod
-    def recognises(head: str) -> bool:
-        """Whether a file that begins like this is in the format."""
-        raise NotImplementedError
+    def select(self, pairs: list[Pair], image_set: Path, split: str | None) -> list[Pair]:
+        return listed(pairs, Lines(image_set, self.encoding))
 
-    def parse(self, text: str, source: str, image: Path) -> Annotations:
-        """Read the text of a label file. Raises `BadSample` if it is not in the format."""
+    def parse(self, source: str, image: Path) -> Annotations:
+        """Read the label file `source`. Raises `BadSample` if it is not in the format."""
         raise NotImplementedError
 
     def read(self, source: str, image: Path) -> Sample:
-        return self.sample(image, self.parse(self.text_of(source), source, image), source)
+        try:
+            annotations = self.parse(source, image)
+        except (*FAULTS, zlib.error):
+            raise BadSample(f"the file is unlike other {self.title}; repair it", source) from None
+        return self.sample(image, annotations, source)
 
     def text_of(self, source: str) -> str:
         return read_text(self.root / source, self.encoding, max_bytes=self.max_bytes)
+
+    def lines_of(self, source: str) -> Iterator[tuple[str, str]]:
+        """The place and the text of each line that is not blank."""
+        numbered = enumerate(map(str.strip, self.text_of(source).split("\n")), 1)
+        return ((f"{source}:{number}", line) for number, line in numbered if line)
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -106,35 +118,50 @@ class PerImageFormat(Format):
         pairs, outdone = cls.pair(folder, "", "")
         if not pairs:
             return None
-        choices = cls._splits(folder, pairs)
+        choices, read = cls.divide(folder, pairs)
         description = f"{cls.title}: " + ", ".join(
-            f"{node.get('image_set') or folder.root.name / group[0].folder} "
-            f"({split}, {counted(len(group), 'image')})"
+            f"{_shown(node, group, folder)} ({split}, {counted(len(group), 'image')})"
             for split, (node, group) in choices.items()
         )
         used = {pair for _, group in choices.values() for pair in group}
-        spare = [pair for pair in pairs if pair not in used]
-        unlabelled = [] if cls.unlabelled_is_empty else [pair for pair in spare if not pair.label]
-        rests = {"in no split": cls._usable(spare), "without a label": unlabelled}
-        unused = [
-            f"{len(rest)} images {why}: {listing([pair.path for pair in rest], 3)}"
-            for why, rest in rests.items()
-            if rest
-        ]
-        unused += [f"other labels cover more of the same images: {at}" for at in outdone]
+        rest = [pair for pair in cls._usable(pairs) if pair not in used]
+
+        def files(some: Iterable[Pair]) -> list[Path]:
+            return [folder.root / file for pair in some for file in pair if file]
+
         base = cls.node(data_dir=str(folder.root))
-        splits = {split: base | node for split, (node, _) in choices.items()}
-        return Reading(description, splits, unused, lambda: sum(all(pair) for pair in pairs))
+        return Reading(
+            description,
+            {split: base | node for split, (node, _) in choices.items()},
+            labelled=lambda: sum(all(pair) for pair in pairs),
+            used=lambda: [*read, *files(used), *cls.also_read(folder, used)],
+            spare={
+                "in no split": files(rest),
+                "other labels cover more of the same images": files(outdone),
+            },
+        )
 
     @classmethod
-    def _splits(cls, folder: Folder, pairs: list[Pair]) -> dict[str, tuple[Node, list[Pair]]]:
-        """The keys that select each split, and its pairs. Lists outrank the folders' names."""
+    def also_read(cls, folder: Folder, pairs: Iterable[Pair]) -> Iterable[Path]:
+        """The files that belong to the data besides these pairs."""
+        return ()
+
+    @classmethod
+    def divide(cls, folder: Folder, pairs: list[Pair]) -> tuple[Splits, list[Path]]:
+        """Divide the pairs into splits, and name the lists that say how. They outrank folders."""
         keys = f"image_set or split of a {cls.__name__} in Train.dataset and Eval.dataset"
-        if lists := find_image_sets(folder, pairs, keys, cls.challenge):
-            return {
-                split: ({"image_set": path.relative_to(folder.root).as_posix()}, group)
-                for split, (path, group) in lists.items()
-            }
+        sets, splits = find_image_sets(folder, pairs, keys, cls.challenge), {}
+        for split, (paths, group) in sets.splits.items():
+            names = [path.relative_to(folder.root).as_posix() for path in paths]
+            splits[split] = {"image_set": names if len(names) > 1 else names[0]}, group
+        if splits:
+            return splits, sets.lists
         groups = cls._by_split(pairs)
         whole = len(groups.get("train", ())) == len(cls._usable(pairs))
-        return {name: ({} if whole else {"split": name}, group) for name, group in groups.items()}
+        return {name: ({} if whole else {"split": name}, part) for name, part in groups.items()}, []
+
+
+def _shown(node: Node, group: list[Pair], folder: Folder) -> str:
+    """The lists or the folders that a split comes from."""
+    places = node.get("image_set") or [folder.root.name / pair.folder for pair in group]
+    return listing(list(dict.fromkeys([places] if isinstance(places, str) else places)), 3)

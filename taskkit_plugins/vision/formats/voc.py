@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 from taskkit import BadSample, Sample
 from taskkit_plugins.vision.formats.per_image import PerImageFormat
 from taskkit_plugins.vision.formats.prelabels import copy_image
+from taskkit_plugins.vision.formats.xml import read_xml, text_at
 from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape
 
@@ -19,39 +20,25 @@ class VOCDataSet(PerImageFormat):
 
     title, suffixes = "VOC XML", (".xml",)
     holds, expected = ("boxes",), "a Pascal VOC .xml file per image"
+    signature = r"<(\w+:)?annotation[\s/>]"
 
-    @staticmethod
-    def recognises(head: str) -> bool:
-        return bool(re.search(r"<(\w+:)?annotation[\s/>]", head))
-
-    def parse(self, text: str, source: str, image: Path) -> Annotations:
-        if "<!ENTITY" in text:
-            raise BadSample(
-                "the XML file defines entities, which are not read; remove them", source
-            )
-        try:
-            root = ElementTree.fromstring(text.lstrip())
-        except ElementTree.ParseError as error:
-            raise BadSample("the XML file is malformed; repair it", f"{source}, {error}") from None
+    def parse(self, source: str, image: Path) -> Annotations:
+        root = read_xml(self.root / source, self.encoding, source, self.max_bytes)
         if root.tag.rpartition("}")[2] != "annotation":
             raise BadSample("the XML file is no VOC <annotation>; replace it", source)
         found = Annotations()
         for number, entry in enumerate(root.iterfind(".//{*}object"), 1):
             try:
-                box = [float(_text(entry, "bndbox", edge)) for edge in _EDGES]
+                box = [float(text_at(entry, "bndbox", edge)) for edge in _EDGES]
             except ValueError:
                 cause = "an object lacks a <bndbox> with the numbers xmin, ymin, xmax and ymax"
                 raise BadSample(cause, f"{source}, object {number}") from None
-            difficult = _text(entry, "difficult").lower() in ("1", "true", "yes")
-            found.shapes.append(Shape(_text(entry, "name"), box=box, difficult=difficult))
-        height, width = (_text(root, "size", side) for side in ("height", "width"))
+            difficult = text_at(entry, "difficult").lower() in ("1", "true", "yes")
+            found.shapes.append(Shape(text_at(entry, "name"), box=box, difficult=difficult))
+        height, width = (text_at(root, "size", side) for side in ("height", "width"))
         if all(re.fullmatch(r"[1-9]\d{0,8}", side) for side in (height, width)):
             found.size = int(height), int(width)
         return found
-
-
-def _text(element: ElementTree.Element, *path: str) -> str:
-    return element.findtext("/".join("{*}" + tag for tag in path), "").strip()
 
 
 def write_voc(sample: Sample, boxes: Any, names: list[str], folder: Path, stem: str) -> None:

@@ -1,38 +1,28 @@
 """YOLO's text format: a file per image, with a line of class, centre and size per object."""
 
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 
-from taskkit import BadSample, Lines, UserError, read_text
+from taskkit import BadSample, Lines, UserError
 from taskkit_plugins.vision.discover.folder import Folder
-from taskkit_plugins.vision.formats.per_image import PerImageFormat
+from taskkit_plugins.vision.discover.image_sets import listed
+from taskkit_plugins.vision.discover.pairing import Pair
+from taskkit_plugins.vision.formats.base import Reading
+from taskkit_plugins.vision.formats.legend import numbering
+from taskkit_plugins.vision.formats.per_image import PerImageFormat, Splits
+from taskkit_plugins.vision.formats.yolo_names import Declared, find_declared, read_yaml
 from taskkit_plugins.vision.images import probe
-from taskkit_plugins.vision.labels.annotations import (
-    MAX_POINTS,
-    Annotations,
-    Shape,
-    Skeleton,
-    limit_boxes,
-)
+from taskkit_plugins.vision.labels.annotations import Annotations, Shape, Skeleton, limit_boxes
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _LINE = re.compile(rf"\d{{1,9}}(\.0*)?(\s+{_NUMBER}){{4,}}", re.ASCII)
-_NAME_LISTS = r"(_?classes|labels|names)\.txt|.*\.(names|labels)"
 _MAX_SHARE = 2  # beyond it, coordinates are pixels and not a box that reaches outside
-_DEPTH = 3
-
-
-class _Declared(NamedTuple):
-    """What a data set's YAML file, or its list of names, says."""
-
-    names: dict[int, str]
-    skeleton: Skeleton | None = None
-    point_columns: int = 0
 
 
 class YOLODataSet(PerImageFormat):
@@ -40,117 +30,174 @@ class YOLODataSet(PerImageFormat):
 
     Class names come from a YAML file's `names`, or a list such as `classes.txt` or `obj.names`,
     under `data_dir`. Without one, the numbers are the names. If the YAML file has a `kpt_shape`,
-    keypoints follow each box.
+    keypoints follow each box. If it is the `image_set`, `split` is the one that it states.
     """
 
     title, suffixes, unlabelled_is_empty = "YOLO text", (".txt",), True
     holds = "boxes", "polygons", "points"
     expected = "a YOLO .txt file per image (class, centre x, centre y, width, height)"
 
-    @staticmethod
-    def recognises(head: str) -> bool:
-        return any(_LINE.match(line.strip()) for line in head.splitlines())
+    @classmethod
+    def recognises(cls, head: str) -> bool:
+        return any(_LINE.fullmatch(line.strip()) for line in head.splitlines())
+
+    @classmethod
+    def also_read(cls, folder: Folder, pairs: Iterable[Pair]) -> list[Path]:
+        return [declared.file for declared in find_declared(folder)]
+
+    @classmethod
+    def find(cls, folder: Folder) -> Reading | None:
+        reading = super().find(folder)
+        return reading and replace(reading, unused=folder.notes.get(cls, []))
+
+    @classmethod
+    def divide(cls, folder: Folder, pairs: list[Pair]) -> tuple[Splits, list[Path]]:
+        """Divide the pairs as the YAML file says, where that differs from the usual rules."""
+        stating = [declared for declared in find_declared(folder) if "train" in declared.splits]
+        if len(stating) != 1:
+            return super().divide(folder, pairs)
+        [declared], name = stating, stating[0].file.relative_to(folder.root).as_posix()
+        stated: Splits = {}
+        for split in declared.splits:
+            group = _stated(folder, declared, split, pairs)
+            if not group and split != "test":
+                folder.notes[cls] = [f"the splits of {name}, as its {split} images are not here"]
+                return super().divide(folder, pairs)
+            if any(group == other for _, other in stated.values()):
+                folder.notes[cls] = [f"the {split} split of {name}, which repeats another"]
+            elif group:
+                stated[split] = {"image_set": name, "split": split}, group
+        lists = [place for split in stated for place in declared.places(split) if place]
+        with suppress(UserError):
+            usual, others = super().divide(folder, pairs)
+            if _members(usual) == _members(stated):
+                return usual, lists + others
+        return stated, lists
+
+    def select(self, pairs: list[Pair], image_set: Path, split: str | None) -> list[Pair]:
+        is_yaml = image_set.suffix.lower() in (".yaml", ".yml")
+        if declared := is_yaml and read_yaml(image_set, self.encoding):
+            return _stated(Folder(self.root, self.encoding), declared, split or "train", pairs)
+        return super().select(pairs, image_set, split)
 
     @cached_property
-    def _declared(self) -> tuple[Path | None, _Declared]:
-        folder = Folder(self.root)
-        found = {
-            file: declared
-            for file in folder.named(r".*\.ya?ml", _DEPTH)
-            if (declared := _read_yaml(file, self.encoding))
-        } or {
-            file: _Declared(dict(enumerate(line.strip() for _, line in Lines(file, self.encoding))))
-            for file in folder.named(_NAME_LISTS, _DEPTH)
-        }
-        first = next(iter(found), None)
-        for file, declared in found.items():
-            if first and declared.names != found[first].names:
-                raise UserError(f"{first} and {file} name the classes differently; remove one.")
-        return first, found[first] if first else _Declared({})
+    def _declared(self) -> dict[Path, Declared]:
+        """What holds for each folder of labels: the one list, or else the nearest above it."""
+        folder = Folder(self.root, self.encoding)
+        found = find_declared(folder)
+        alike = all([*one.names.values()] == [*found[0].names.values()] for one in found)
+        labels: dict[int, list[Path]] = {}
+        for label in (pair.label for pair in self.all_pairs if pair.label and found):
+            labels.setdefault(0 if alike else _nearest(found, self.root / label), []).append(label)
+        by_folder: dict[Path, Declared] = {}
+        for at, files in labels.items():
+            declared = found[at]
+            if declared.file.suffix.lower() not in (".yaml", ".yml"):
+                numbers = numbering(str(declared.file), [*declared.names], self._numbers(files))
+                names = dict(zip(numbers, declared.names.values(), strict=True))
+                declared = declared._replace(names=names)
+            by_folder |= dict.fromkeys((file.parent for file in files), declared)
+        return by_folder
+
+    def _numbers(self, files: list[Path]) -> Iterator[int]:
+        lines = (line for file in files for _, line in self.lines_of(file.as_posix()))
+        return (int(float(line.split()[0])) for line in lines if _LINE.fullmatch(line))
 
     @property
     def classes(self) -> list[str]:
-        return [name for _, name in sorted(self._declared[1].names.items())]
+        lists = (sorted(declared.names.items()) for declared in self._declared.values())
+        return list(dict.fromkeys(name for names in lists for _, name in names))
 
     @property
     def skeleton(self) -> Skeleton:
-        if not (skeleton := self._declared[1].skeleton):
+        if not (skeleton := next((one.skeleton for one in self._declared.values()), None)):
             raise UserError(
                 f"{self.root}: no YAML file says how many keypoints a line has. Add data.yaml with "
                 "`names` and, for 17 points of x, y and visibility, `kpt_shape: [17, 3]`."
             )
         return skeleton
 
-    def parse(self, text: str, source: str, image: Path) -> Annotations:
-        shapes: list[Shape] = []
-        sides = np.array(probe(image)[::-1])
-        for number, line in enumerate(text.split("\n"), 1):
-            if (line := line.strip()) and not line.startswith("#"):
-                limit_boxes(len(shapes) + 1, source)
-                shapes.append(self._shape(line, sides, f"{source}:{number}"))
-        return Annotations(shapes)
+    def parse(self, source: str, image: Path) -> Annotations:
+        found, sides = Annotations(), np.array(probe(image)[::-1])
+        declared = self._declared.get(Path(source).parent)
+        for place, line in self.lines_of(source):
+            if not line.startswith("#"):
+                limit_boxes(len(found.shapes) + 1, source)
+                found.shapes.append(_shape(line, declared, sides, place, found.notes))
+        return found
 
-    def _shape(self, line: str, sides: np.ndarray, place: str) -> Shape:
-        _, skeleton, columns = self._declared[1]
-        fields, count = line.split(), len(skeleton.names) if skeleton else 0
-        fits = len(fields) == 5 + count * columns if count else len(fields) % 2
-        if not (fits and _LINE.fullmatch(line)):
-            more = f" and {count} keypoints of {columns} numbers" * bool(count)
-            cause = f"a line is not `class x y width height`{more}, with spaces and decimal points"
-            raise BadSample(cause, place)
-        numbers = np.array(fields[1:], float)
-        corners = numbers[: 4 if count else None].reshape(-1, 2)
-        points = numbers[4:].reshape(count, columns) if count else corners
-        if max(np.abs(corners).max(), np.abs(points[:, :2]).max()) > _MAX_SHARE:
-            cause = "coordinates must be shares of the image's sides, from 0 to 1, not pixels"
-            raise BadSample(cause, place)
-        shape = Shape(self._name(int(float(fields[0])), place))
-        if len(corners) == 2:
-            centre, half = corners[0], corners[1] / 2
-            shape.box = [*(centre - half) * sides, *(centre + half) * sides]
+
+def _members(splits: Splits) -> dict[str, set[Pair]]:
+    return {split: set(group) for split, (_, group) in splits.items()}
+
+
+def _stated(folder: Folder, declared: Declared, split: str, pairs: list[Pair]) -> list[Pair]:
+    """The pairs in the folders and lists that a YAML file gives a split; none if one is missing."""
+    chosen = []
+    for place in declared.places(split):
+        if not place:
+            return []
+        if place.is_dir():
+            top = place.relative_to(folder.root)
+            labels = Path(*("labels" if part == "images" else part for part in top.parts))
+            chosen += [p for p in pairs if p.path.is_relative_to(top if p.image else labels)]
         else:
-            shape.polygons = [corners * sides]
-        if count:  # without a column for it, a point at 0, 0 or outside is not labelled
-            labelled = (points[:, :2] >= 0).all(axis=1) & points[:, :2].any(axis=1)
-            seen = points[:, 2] if columns == 3 else 2 * labelled
-            shape.points = np.column_stack([points[:, :2] * sides, seen])
-        return shape
-
-    def _name(self, number: int, place: str) -> str:
-        file, (names, _, _) = self._declared
-        if file and number not in names:
-            raise UserError(
-                f"{place}: class {number} has no name in {file}, which names {len(names)}, "
-                "counted from 0. Add the name there, or correct the labels."
-            )
-        return names.get(number, str(number))
+            chosen += listed(pairs, Lines(place, folder.encoding))
+    return chosen
 
 
-def _read_yaml(file: Path, encoding: str | None) -> _Declared | None:
-    text = read_text(file, encoding, max_bytes=1 << 20)
-    if not re.search(r"^\s*[\"']?names[\"']?\s*:", text, re.MULTILINE):
-        return None
-    remedy = "the classes; write them as `names: [cat, dog]`"
-    try:  # this loader leaves names such as `no` and `010` as text
-        content = yaml.load(text, yaml.BaseLoader)
-        if isinstance(names := content["names"], str):
-            raise TypeError
-        entries = names.items() if isinstance(names, dict) else enumerate(names)
-        names = {int(key): name.strip() for key, name in entries}
-        remedy = "the keypoints; write `kpt_shape: [17, 3]`, and in `flip_idx` each one's mirror"
-        pose = _pose(content) if "kpt_shape" in content else (None, 0)
-    except (yaml.YAMLError, AttributeError, LookupError, TypeError, ValueError, RecursionError):
-        raise UserError(f"{file}: cannot read {remedy}.") from None
-    return _Declared(names, *pose) if names else None
+def _nearest(found: list[Declared], label: Path) -> int:
+    """Which of several lists of names is the one for a label file."""
+    for above in label.parents:
+        if len(own := [at for at, one in enumerate(found) if one.file.parent == above]) == 1:
+            return own[0]
+        if own:
+            break
+    raise UserError(
+        f"{found[0].file} and {found[1].file} name the classes differently. Put each in the folder "
+        "of the labels that it numbers, or renumber the labels and keep one."
+    )
 
 
-def _pose(content: dict[str, Any]) -> tuple[Skeleton, int]:
-    count, columns = map(int, content["kpt_shape"])
-    if not 0 < count <= MAX_POINTS or columns not in (2, 3):
-        raise ValueError
-    names = next(iter(content.get("kpt_names", {}).values()), None) or range(count)
-    skeleton = Skeleton.named(list(map(str, names)))
-    mirror = list(map(int, content.get("flip_idx") or skeleton.mirror))
-    if len(names) != count or [mirror[twin] for twin in mirror] != list(range(count)):
-        raise ValueError
-    return skeleton._replace(mirror=mirror), columns
+def _shape(
+    line: str, declared: Declared | None, sides: np.ndarray, place: str, notes: list[str]
+) -> Shape:
+    count = len(declared.skeleton.names) if declared and declared.skeleton else 0
+    columns, fields = declared.point_columns if declared else 0, line.split()
+    numbers = np.array(fields[1:] if _LINE.fullmatch(line) else [], float)
+    rest = numbers[4:]
+    triples = len(rest) and len(rest) % 3 == 0 and np.isin(rest[2::3], (0, 1, 2)).all()
+    if not count and triples and (len(rest) % 2 or rest.max() == 2):  # keypoints, and no polygon
+        count, columns = len(rest) // 3, 3
+    if len(rest) == count * columns + 1 if count else len(numbers) % 2:
+        notes.append("a line ends in one more number, such as a confidence; that is left out")
+        numbers = numbers[:-1]
+    if not len(numbers) or count and len(numbers) != 4 + count * columns:
+        more = f" and {count} keypoints of {columns} numbers" * bool(count)
+        cause = f"a line is not `class x y width height`{more}, with spaces and decimal points"
+        raise BadSample(cause, place)
+    corners = numbers[: 4 if count else None].reshape(-1, 2)
+    points = numbers[4:].reshape(count, columns) if count else corners
+    if max(np.abs(corners).max(), np.abs(points[:, :2]).max()) > _MAX_SHARE:
+        cause = "coordinates must be shares of the image's sides, from 0 to 1, not pixels"
+        raise BadSample(cause, place)
+    shape = Shape(_name(int(float(fields[0])), declared, place))
+    if len(corners) == 2:
+        centre, half = corners[0], corners[1] / 2
+        shape.box = [*(centre - half) * sides, *(centre + half) * sides]
+    else:
+        shape.polygons = [corners * sides]
+    if count:  # without a column for it, a point at 0, 0 or outside is not labelled
+        labelled = (points[:, :2] >= 0).all(axis=1) & points[:, :2].any(axis=1)
+        seen = points[:, 2] if columns == 3 else 2 * labelled
+        shape.points = np.column_stack([points[:, :2] * sides, seen])
+    return shape
+
+
+def _name(number: int, declared: Declared | None, place: str) -> str:
+    if declared and number not in declared.names:
+        raise UserError(
+            f"{place}: class {number} has no name in {declared.file}, which names "
+            f"{len(declared.names)}, counted from 0. Add the name there, or correct the labels."
+        )
+    return declared.names[number] if declared else str(number)

@@ -19,7 +19,7 @@ from taskkit_plugins.vision.labels.masks import (
     is_colour,
     read_mask,
 )
-from taskkit_plugins.vision.labels.regions import Regions, parse_regions
+from taskkit_plugins.vision.labels.regions import PLACEHOLDERS, Regions, parse_regions
 from taskkit_plugins.vision.labels.samples import readable, source_of, take_notes
 from taskkit_plugins.vision.labels.transfer import (
     announce,
@@ -27,11 +27,11 @@ from taskkit_plugins.vision.labels.transfer import (
     common_classes,
     with_rows,
 )
-from taskkit_plugins.vision.labels.views import CLASS_MAP, OBJECTS, TEXT_REGIONS, View
+from taskkit_plugins.vision.labels.views import CLASS, CLASS_MAP, OBJECTS, TEXT_REGIONS, View
 
 __all__ = ["Annotations", "Shape", "Skeleton", "limit_boxes"]
-__all__ += ["CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
+__all__ += ["CLASS", "CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
 __all__ += ["BACKGROUNDS", "IGNORED", "VOID", "StoredMask", "Value", "colour_of", "is_colour"]
-__all__ += ["read_mask", "readable", "source_of", "take_notes"]
+__all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
 __all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
 __all__ += ["warn_of_lookalikes", "announce", "carry_classes", "common_classes", "with_rows"]

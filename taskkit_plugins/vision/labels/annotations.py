@@ -38,6 +38,8 @@ class Shape:
     """Shapes of one class and group are pieces of one object."""
     crowd: bool = False
     difficult: bool = False
+    ordered: bool = False
+    """Whether its outline starts at the top left corner of its text, as that is read."""
 
     def bounds(self) -> Sequence[float] | None:
         """The stated box, or else the box around the polygons. None if it has neither."""
@@ -56,6 +58,10 @@ class Annotations:
     """The height and width that the label file states."""
     notes: list[str] = field(default_factory=list)
     """A phrase for each thing that a reader or a view repaired or left out. They are counted."""
+    tags: list[str] = field(default_factory=list)
+    """The classes of the whole image."""
+    text: str | None = None
+    """What the whole image says."""
 
 
 class Skeleton(NamedTuple):
@@ -80,6 +86,11 @@ class Skeleton(NamedTuple):
             for at, twin in enumerate(twins)
         ]
         return cls(names, mirror, list(edges))
+
+
+def corners_of(box: Sequence[float]) -> np.ndarray:
+    left, top, right, bottom = box
+    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]], float)
 
 
 def limit_boxes(count: int, source: str) -> None:

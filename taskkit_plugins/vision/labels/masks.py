@@ -1,7 +1,7 @@
 """Reading a mask as it is stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +80,24 @@ def read_mask(sample: Sample) -> StoredMask:
         return _from_file(Path(label))
     except BadSample as error:
         raise BadSample(error.cause.replace("the image", "the mask"), error.detail) from None
+
+
+def read_masks(files: Sequence[Path]) -> StoredMask:
+    """Join the masks of one image. Each adds its pixels that are not 0."""
+    first, *others = (read_mask({"label": file}) for file in files)
+    if any(mask.pixels.shape != first.pixels.shape for mask in others):
+        raise UserError(f"{listing(files)} differ in size; save them all at their image's.")
+    # A one-bit file holds 1 where others hold 255.
+    ink = max(first.codes) if len(first.codes) == 2 else 0
+    layers = [np.where(mask.pixels > 0, ink or mask.pixels, 0) for mask in others]
+    joined = StoredMask.of(
+        first.name, np.maximum.reduce([first.pixels, *layers]).astype(first.pixels.dtype)
+    )
+    return (
+        replace(first, pixels=joined.pixels, counts=joined.counts)
+        if joined.codes == first.codes
+        else joined
+    )
 
 
 def _from_file(path: Path) -> StoredMask:

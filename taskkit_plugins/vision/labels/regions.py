@@ -13,6 +13,8 @@ from taskkit_plugins.vision.geometry import signed_areas, stack_polygons
 from taskkit_plugins.vision.labels.annotations import Shape, limit_polygons
 
 DONT_CARE = ("*", "###")
+PLACEHOLDERS = ("TEMPORARY", "待识别")
+"""The text that PPOCRLabel gives a box until someone types one."""
 _FORM = 'write it as [{"transcription": "text", "points": [[x, y], ...]}, ...]'
 _FARTHEST = 1e7
 
@@ -61,7 +63,7 @@ def read_regions(label: str | list[dict[str, Any]], source: str) -> tuple[np.nda
 
 def text_shape(text: str, polygon: np.ndarray) -> Shape:
     """A region as a shape of the class `text`."""
-    return Shape("text", text, polygons=[polygon], difficult=text in DONT_CARE)
+    return Shape("text", text, polygons=[polygon], difficult=text in DONT_CARE, ordered=True)
 
 
 def _load(label: str) -> list[dict[str, Any]]:

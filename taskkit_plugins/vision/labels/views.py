@@ -8,14 +8,15 @@ import numpy as np
 import pycocotools.mask
 from PIL import Image
 
-from taskkit import BadSample
+from taskkit import BadSample, listing
+from taskkit_plugins.vision.geometry import order_quads
 from taskkit_plugins.vision.images import MAX_PIXELS, ImageSource, probe, too_large
-from taskkit_plugins.vision.labels.annotations import Annotations, Shape
+from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.masks import BACKGROUNDS, IGNORED, StoredMask, Value
 from taskkit_plugins.vision.labels.regions import DONT_CARE
 
-Part = Literal["boxes", "polygons", "points"]
+Part = Literal["boxes", "polygons", "points", "tags", "text"]
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,17 @@ class View:
 
 
 def _with_area(annotations: Annotations) -> list[Shape]:
+    for shape in annotations.shapes:
+        shape.polygons = [piece for piece in shape.polygons if len(piece) > 2 or shape.ordered]
     shapes = [shape for shape in annotations.shapes if shape.box is not None or shape.polygons]
     flat = "a point, line or empty shape has no area; it is left out"
     annotations.notes += [flat] * (len(annotations.shapes) - len(shapes))
+    annotations.notes += ["a tag of the whole image is left out"] * len(annotations.tags)
     return shapes
 
 
 def _corners(shape: Shape) -> np.ndarray:
-    left, top, right, bottom = shape.bounds()  # type: ignore[misc]
-    return np.array([[left, top], [right, top], [right, bottom], [left, bottom]])
+    return corners_of(shape.bounds() or ())
 
 
 def _is_upright_rectangle(shape: Shape) -> bool:
@@ -76,7 +79,10 @@ def _regions(annotations: Annotations, image: ImageSource, source: str) -> list[
         if len(shape.polygons) > 1:
             annotations.notes.append("a shape has several pieces, and the box around them is used")
         outline = shape.polygons[0] if len(shape.polygons) == 1 else _corners(shape)
-        regions.append({"transcription": text, "points": outline.tolist()})
+        if len(outline) == 4 and not shape.ordered:  # it may start at any corner
+            outline = order_quads(outline[None])[0]
+        named = {"untranscribed": True} if shape.text is None else {}
+        regions.append({"transcription": text, "points": outline.tolist(), **named})
     return regions
 
 
@@ -85,23 +91,39 @@ def _class_map(annotations: Annotations, image: ImageSource, source: str) -> Sto
     height, width = annotations.size or probe(image)
     if height * width > MAX_PIXELS:
         raise too_large(source)
-    canvas, names = Image.new("I", (width, height)), [BACKGROUNDS[0]]
-    for shape in _with_area(annotations):
+    shapes, names, codes = _with_area(annotations), [BACKGROUNDS[0]], [0]
+    canvas = Image.new("I", (width, height))
+    for number, shape in enumerate(shapes, 1):
         if not (name := IGNORED if shape.difficult else class_name(shape.name)):
             raise BadSample("a shape has no label; name or delete it", source)
         name = BACKGROUNDS[0] if name in BACKGROUNDS else name
         names += [name] * (name not in names)
-        if shape.mask:
-            shape.mask(canvas, names.index(name))
-            continue
-        if not shape.polygons:
+        codes.append(names.index(name))
+        if not (shape.mask or shape.polygons):
             annotations.notes.append("a shape is only a box, so all of the box gets its class")
-        for polygon in shape.polygons or [_corners(shape)]:
-            _fill(canvas, polygon, names.index(name), source)
-    mask = StoredMask.of(source, np.asarray(canvas, np.uint8 if len(names) < 256 else None))
+        _paint(canvas, shape, number, source)
+    numbers = np.asarray(canvas)
+    pixels = np.array(codes, np.uint8 if len(names) < 256 else np.int32)[numbers]
+    counts = np.bincount(numbers.ravel(), minlength=len(codes))
+    for number in (number for number in range(1, len(codes)) if not counts[number]):
+        _paint(alone := Image.new("I", canvas.size), shapes[number - 1], 1, source)
+        if not len(under := pixels[np.asarray(alone) > 0]):
+            annotations.notes.append("a shape covers no pixel of its image; it is left out")
+        elif not (under == codes[number]).any():
+            cause = "a shape is wholly covered by later ones, and is lost; put it after them"
+            annotations.notes.append(cause)
+    mask = StoredMask.of(source, pixels)
     values: list[Value] = [names[code] for code in mask.codes]
     mask.values = mask.colours = values
     return mask
+
+
+def _paint(canvas: Image.Image, shape: Shape, number: int, source: str) -> None:
+    if shape.mask:
+        shape.mask(canvas, number)
+    else:
+        for polygon in shape.polygons or [_corners(shape)]:
+            _fill(canvas, polygon, number, source)
 
 
 def _fill(canvas: Image.Image, polygon: np.ndarray, number: int, source: str) -> None:
@@ -118,6 +140,19 @@ def _fill(canvas: Image.Image, polygon: np.ndarray, number: int, source: str) ->
         canvas.paste(number, tuple(low.astype(int).tolist()), inside)
 
 
+def _class(annotations: Annotations, image: ImageSource, source: str) -> str:
+    """The image's one tag."""
+    if len(tags := list(dict.fromkeys(annotations.tags))) > 1:
+        cause = "an image has several classes, and a classifier learns one; keep one"
+        raise BadSample(cause, f"{source} ({listing(tags)})")
+    annotations.notes += ["a shape is left out; only the image's tag is used"] * len(
+        annotations.shapes
+    )
+    return "".join(tags)
+
+
+CLASS = View({"tags"}, _class)
+TEXT = View({"text"}, lambda annotations, *_: annotations.text)
 OBJECTS = View({"boxes"}, _objects)
 TEXT_REGIONS = View({"boxes", "polygons"}, _regions)
 CLASS_MAP = View({"boxes", "polygons"}, _class_map)

@@ -1,15 +1,16 @@
 """The text regions of a detection set, as recognition samples."""
 
 import logging
+import math
 from typing import Annotated
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from taskkit import BadSample, Builder, Kind, Problems, Sample
-from taskkit_plugins.vision.geometry import crop_polygon, resize
+from taskkit import BadSample, Builder, Kind, Problems, Sample, UserError
+from taskkit_plugins.vision.geometry import crop_polygon, quad_of, resize
 from taskkit_plugins.vision.images import decode, probe
-from taskkit_plugins.vision.labels.regions import DONT_CARE, parse_regions
+from taskkit_plugins.vision.labels.regions import DONT_CARE, PLACEHOLDERS, parse_regions
 from taskkit_plugins.vision.labels.samples import source_of, take_notes
 
 log = logging.getLogger("taskkit")
@@ -19,7 +20,8 @@ class TextCrops:
     """One sample per transcribed region of the dataset `pages`.
 
     A page is decoded once, when one of its crops is first needed, and all of them stay in memory,
-    scaled down to `max_height` if taller.
+    scaled down to `max_height` if taller. With `objects`, the regions are labelled with classes
+    instead of texts, so none is turned or doubted.
     """
 
     def __init__(
@@ -27,10 +29,11 @@ class TextCrops:
         pages: Annotated[Builder, Kind("dataset")],
         margin: NonNegativeFloat = 0.0,
         max_height: PositiveInt = 96,
+        objects: bool = False,
     ) -> None:
         self._pages = pages()
-        self.margin, self.max_height = margin, max_height
-        self._polygons: dict[int, np.ndarray] = {}
+        self.margin, self.max_height, self.objects = margin, max_height, objects
+        self._polygons: dict[int, list[np.ndarray]] = {}
         self._crops: dict[int, list[np.ndarray]] = {}
         self._faults: dict[int, tuple[str, str]] = {}
         self._entries: list[tuple[int, int, str, str]] = []  # page, crop, label, source
@@ -39,6 +42,8 @@ class TextCrops:
             self._list(page, problems)
         for line in problems.lines():
             log.warning(f"Cropping {len(self._pages)} pages: {line}")
+        if problems.causes and not self._entries:
+            raise UserError(f"no region has a text to learn: {' '.join(problems.lines())}")
 
     def _list(self, page: int, problems: Problems) -> None:
         source = ""
@@ -55,14 +60,23 @@ class TextCrops:
             self._faults[page] = error.cause, error.detail
             self._entries.append((page, 0, "", source))
             return
-        kept: list[int] = []
-        for index, text in enumerate(regions.texts):
+        kept: list[np.ndarray] = []
+        for index, (polygon, text, ignored) in enumerate(zip(*regions, strict=True)):
+            place = f"{source} region {index + 1}"
             if text in DONT_CARE or not text.strip():
                 problems.add("a region is don't-care or has no text; it is left out", source)
-            elif not regions.ignored[index]:
-                self._entries.append((page, len(kept), text, f"{source} region {index + 1}"))
-                kept.append(index)
-        self._polygons[page] = regions.polygons[kept]
+            elif text in PLACEHOLDERS:
+                problems.add(f"a region still has the placeholder {text}; it is left out", place)
+            elif not ignored:
+                if not self.objects and _runs_down(polygon, text):
+                    problems.add("a text runs down its region, which is turned to the left", place)
+                    polygon = np.roll(quad_of(polygon), -1, axis=0)
+                self._entries.append((page, len(kept), text, place))
+                kept.append(polygon)
+        self._polygons[page] = kept
+        entries = [] if self.objects or isinstance(sample["label"], str) else sample["label"]
+        if named := sum("untranscribed" in entry for entry in entries):
+            note("a region has a class and no text; the class's name is taken as its text", named)
 
     def __len__(self) -> int:
         return len(self._entries)
@@ -99,3 +113,11 @@ class TextCrops:
         else:
             names = [str(page) for page in range(len(self._pages))]
         return [names[page] for page, *_ in self._entries]
+
+
+def _runs_down(polygon: np.ndarray, text: str) -> bool:
+    """Whether a region is too narrow for its text to stand side by side."""
+    if len(text.strip()) < 3:
+        return False
+    quad = quad_of(polygon).tolist()
+    return math.dist(quad[0], quad[3]) >= 2 * math.dist(quad[0], quad[1])

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import Layout
-from taskkit_plugins.vision.discover.choice import Reading
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.formats import ClassFolders, Formats, QuotedList, formats_for
+from taskkit_plugins.vision.formats.base import Reading
 from taskkit_plugins.vision.formats.lists import SimpleDataSet, SpacedList
 from taskkit_plugins.vision.formats.lmdb import LMDBDataSet
-from taskkit_plugins.vision.labels import TEXT_REGIONS
+from taskkit_plugins.vision.formats.numbered import WordNumbers
+from taskkit_plugins.vision.labels.views import TEXT, TEXT_REGIONS
 from taskkit_plugins.vision.text.crops import TextCrops
 
 ANGLES = ("0", "90", "180", "270")
@@ -21,11 +22,11 @@ _pages = formats_for(TEXT_REGIONS)
 _pages["labelme"] = _pages["labelme"].variant("LabelMeText")
 # A list's labels are this view already, so they are passed on as written.
 _pages["regions"] = SimpleDataSet.variant(kind="regions", expected=_pages["regions"].expected)
-_WORDS = {"list": SimpleDataSet, "words": QuotedList, "lmdb": LMDBDataSet}
+_WORDS = {"list": WordNumbers, "words": QuotedList, "lmdb": LMDBDataSet}
 _TRANSCRIBED = "regions", "icdar", "labelme"
 
 PAGES = Formats("text detection", _pages, _TRANSCRIBED)
-TEXTS = Formats("text", _pages | _WORDS, list(_WORDS), _TRANSCRIBED)
+TEXTS = Formats("text", _pages | formats_for(TEXT) | _WORDS, list(_WORDS), _TRANSCRIBED)
 TEXT_DATASETS: dict[str, Any] = TEXTS.datasets | {
     "SyntheticPages": "taskkit_plugins.vision.synth.pages:SyntheticPages",
     "SyntheticText": "taskkit_plugins.vision.synth.text:SyntheticText",
@@ -38,7 +39,7 @@ def find_text_data(
 ) -> Layout:
     """Find recognition data in any layout, or failing that, a detection set to crop."""
     layout = TEXTS.find(folder, encoding, label_format)
-    return layout if layout.label_format in _WORDS else cropped(layout)
+    return cropped(layout) if layout.label_format in _pages else layout
 
 
 def cropped(pages: Reading, **keys: Any) -> Layout:
@@ -46,8 +47,7 @@ def cropped(pages: Reading, **keys: Any) -> Layout:
     crops = {
         name: {"name": "TextCrops", "pages": node, **keys} for name, node in pages.splits.items()
     }
-    named = "" if pages.label_format in _TRANSCRIBED else ", and labelled with their classes"
-    description = f"{pages.description}; cropped by their polygons{named}"
+    description = f"{pages.description}; cropped by their polygons"
     return replace(pages, description=description, splits=crops)
 
 
@@ -58,9 +58,9 @@ def find_angles(root: Path, angles: list[str], encoding: str | None) -> Layout |
         labels = Counter(label for _, label in SpacedList.some_labels(folder))
         # A few labels that are not the angles, such as 0 and 1, are a mistake and not words.
         if len(labels) <= len(angles) or 2 * sum(labels[a] for a in angles) >= labels.total():
-            return lists
+            return TEXTS.accounted(folder, lists)
     elif folders := ClassFolders.find(folder):
         top = Path(next(iter(folders.splits.values()))["data_dir"])
         if any((top / angle).is_dir() for angle in angles):
-            return folders
+            return TEXTS.accounted(folder, folders)
     return None

@@ -1,56 +1,18 @@
 """Choosing the format in which a task reads a folder."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
-from taskkit import Layout, Node, UserError, listing
+from taskkit import UserError, listing
+from taskkit_plugins.vision.discover.account import MAX_ACCOUNTED, take_account
 from taskkit_plugins.vision.discover.folder import Folder, head
-from taskkit_plugins.vision.discover.paths import LIST_FILE, names_an_image
-from taskkit_plugins.vision.images import ImageSource
-from taskkit_plugins.vision.labels.annotations import Annotations
-from taskkit_plugins.vision.labels.views import Part, View
-
-
-@dataclass(frozen=True)
-class Reading(Layout):
-    """A layout in one format. `labelled` counts its images, when formats compete."""
-
-    labelled: Callable[[], int] = int
-    label_format: str = ""
-
-
-class Format:
-    """A dataset that can also recognise its own files in a folder."""
-
-    title: ClassVar[str]
-    """What the log calls its files."""
-    expected: ClassVar[str]
-    """What they look like, for a user whose folder has none."""
-    holds: ClassVar[tuple[Part, ...]] = ()
-    view: ClassVar[View] = View({"boxes", "polygons", "points"})
-    """Each task reads through a subclass that has its own."""
-
-    @classmethod
-    def find(cls, folder: Folder) -> Reading | None:
-        """The layout of this format's files, if there are any."""
-        raise NotImplementedError
-
-    @classmethod
-    def node(cls, **keys: Any) -> Node:
-        return {"name": cls.__name__, **keys}
-
-    @classmethod
-    def variant(cls, name: str = "", **attributes: Any) -> Any:
-        """A subclass with other class attributes, and perhaps another config name."""
-        attributes |= {"__doc__": cls.__doc__, "__module__": cls.__module__}
-        return type(name or cls.__name__, (cls,), attributes)
-
-    def sample(self, image: ImageSource, annotations: Annotations, source: str) -> dict[str, Any]:
-        label = self.view.take(annotations, image, source)
-        notes = annotations.notes
-        return {"image": image, "label": label, "notes": notes, "meta": {"source": source}}
+from taskkit_plugins.vision.discover.paths import names_an_image
+from taskkit_plugins.vision.formats.base import Format, Reading
+from taskkit_plugins.vision.formats.lists import SimpleDataSet
+from taskkit_plugins.vision.formats.table import ANNOTATED, unread_kind
 
 
 class Formats:
@@ -77,26 +39,54 @@ class Formats:
         return next(filter(None, readings), None)
 
     def find(
-        self, root: Path, encoding: str | None = None, label_format: str | None = None
+        self, root: Path, encoding: str | None = None, label_format: str | None = None, **keys: Any
     ) -> Reading:
-        """The layout of the folder `root`, or a refusal that says what was expected."""
-        folder = Folder(root.resolve(), encoding, label_format)
+        """The layout of the folder `root`, or a refusal that says what is there instead.
+
+        `keys` are further `Global` keys that formats heed.
+        """
+        folder = Folder(root.resolve(), encoding, label_format, **keys)
         if reading := self.look(folder):
-            return reading
+            return self.accounted(folder, reading)
         if label_format and label_format not in self.table:
             raise UserError(f"Global.label_format: use one of {listing(list(self.table), 30)}.")
-        forms = [self.table[name].expected for name in self.groups[0]]
+        forms = [self.table[name] for name in ([label_format] if label_format else self.groups[0])]
+        expected = "; or ".join(
+            kind.expected or kind.title for kind in forms or self.table.values()
+        )
         others = [name for group in self.groups[1:] for name in group]
-        expected = self.table[label_format].expected if label_format else "; or ".join(forms)
         if others and not label_format:
             expected += f". These formats are read too: {listing(others, 30)}"
-        lists = folder.named(LIST_FILE, depth=3)
-        lines = ((at, line) for at in lists for line in head(at).splitlines())
-        near = next(((at, line) for at, line in lines if names_an_image(line)), None)
-        hint = f"\n{near[0]} names images, but in another form: {near[1][:120]!r}" if near else ""
+        there = take_account(folder, (), {}, self._looks_like).phrases()
+        holds = "".join(f"\n  {phrase}" for phrase in there) or " no files"
         raise UserError(
-            f"{root}: found no {label_format or self.subject} labels. Expected {expected}.{hint}"
+            f"{root}: found no {label_format or self.subject} labels. It holds:{holds}\n"
+            f"Expected {expected}."
         )
+
+    def accounted(self, folder: Folder, reading: Reading) -> Reading:
+        """The reading with its account, and a phrase for every group of files that it leaves."""
+        if not reading.used:
+            vast = f"any files beside these labels, which are not looked for past {MAX_ACCOUNTED:,}"
+            return replace(reading, unused=[*reading.unused, f"{vast} entries"])
+        account = take_account(folder, reading.used(), reading.spare, self._looks_like)
+        return replace(reading, account=account, unused=[*reading.unused, *account.phrases()])
+
+    def _looks_like(self, file: Path) -> str:
+        """Say what a file that is not read seems to be."""
+        with suppress(UserError):  # it cannot be opened
+            for name, kind in self.table.items():
+                if kind.claims(file):
+                    return f"looks like {kind.title} (-o Global.label_format={name} tries it)"
+            for kind in ANNOTATED.values():
+                if kind.claims(file):
+                    return f"looks like {kind.title}, which holds no {self.subject} labels"
+            if known := unread_kind(file):
+                return known
+            listed = file.name.lower().endswith(SimpleDataSet.suffixes)
+            for line in filter(names_an_image, head(file).splitlines() if listed else ()):
+                return f"names images, but in another form ({line[:120]!r})"
+        return "in no form that is read"
 
     def _choose(self, folder: Folder, group: Sequence[str]) -> Reading | None:
         """The layout in `label_format`, or else in the format that labels the most images."""
@@ -123,8 +113,3 @@ class Formats:
         layout = found.pop(best[0])
         others = f"the {' and '.join(found)} labels cover fewer images; Global.label_format chooses"
         return replace(layout, unused=[*layout.unused, others])
-
-
-def left_out(folder: Folder, reasons: Mapping[str, list[Path]]) -> list[str]:
-    """The phrases for `Layout.unused`, from the files that each reason leaves out."""
-    return [f"{why}: {folder.shown(paths)}" for why, paths in reasons.items() if paths]

@@ -1,0 +1,196 @@
+"""Tables with named columns: CSV and TSV files, and Hugging Face's `metadata.jsonl`."""
+
+import logging
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from taskkit import UserError, listing, read_text
+from taskkit_plugins.vision.discover.folder import SAMPLED, Folder, head
+from taskkit_plugins.vision.discover.paths import is_image, stem_of
+from taskkit_plugins.vision.formats.base import FAULTS
+from taskkit_plugins.vision.formats.document import DocumentFormat, Entry
+from taskkit_plugins.vision.formats.rows import Row, read_rows
+from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.labels.annotations import Annotations, Shape
+
+log = logging.getLogger("taskkit")
+
+
+def _named(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern.replace("_", "[ _.-]?"), re.IGNORECASE)
+
+
+CLASS_COLUMN = _named("(labels?|class(es)?|category|target)(_(name|id))?")
+TEXT_COLUMN = _named("text|transcription|transcript|words?|utf8_string")
+_ID = _named("(image|img|file|photo)(_(id|name|path))?|id(_code)?|name|path")
+_SPLIT = _named("split|subset|(data_)?set|partition")
+_OTHER = _named("|unnamed: 0|index|id|(image_)?(width|height)")
+_RUNS = _named("encoded_pixels|rle.*|region_shape_attributes")
+_EDGES = [
+    _named(f"(bbox_|roi_)?({names})")
+    for names in ("x_min|x_?1|left", "y_min|y_?1|top", "x_max|x_?2|right", "y_max|y_?2|bottom")
+]
+
+
+def pick_column(file: Path, names: list[str], usual: re.Pattern[str], chosen: str | None) -> str:
+    """The column that holds the labels: the chosen one, the only one, or the one named so."""
+    fitting = [name for name in names if name == chosen or not chosen and usual.fullmatch(name)]
+    if len(fitting := fitting or ([] if chosen else names)) != 1:
+        raise UserError(
+            f"{file}: which of its columns {listing(names)} holds the labels? Name it, as in "
+            f"-o Global.label_column={(fitting or names or ['NAME'])[0]!r}"
+        )
+    if others := [name for name in names if name != fitting[0]]:
+        log.info(f"{file.name}: the labels are in the column {fitting[0]}, not {listing(others)}.")
+    return fitting[0]
+
+
+def _first(pattern: re.Pattern[str], names: Iterable[str]) -> str | None:
+    return next(filter(pattern.fullmatch, names), None)
+
+
+def _image_column(rows: list[Row]) -> str | None:
+    """The first column of images' names, or else one whose heading says that it holds ids."""
+    some = rows[:SAMPLED]
+    for name in some[0] if some else ():
+        if 2 * sum(is_image(str(row.get(name))) for row in some) > len(some):
+            return name
+    named = [name for name in (some[0] if some else ()) if _ID.fullmatch(name)]
+    return max(named, key=lambda name: name.lower().startswith(("im", "file")), default=None)
+
+
+def _edges(row: Row) -> list[str]:
+    found = [_first(edge, row) for edge in _EDGES]
+    return list(filter(None, found)) if all(found) and not _first(_named("x_?3"), row) else []
+
+
+class _Table(DocumentFormat):
+    suffixes = ".csv", ".tsv", ".jsonl"
+    one_row_each = False
+
+    @classmethod
+    def fits(cls, row: Row) -> bool:
+        """Whether a table with these columns holds what the view takes."""
+        raise NotImplementedError
+
+    @classmethod
+    def _top(cls, file: Path) -> list[Row]:
+        with suppress(UserError, *FAULTS):
+            text = head(file, 1 << 16)
+            return read_rows(file, text.rpartition("\n")[0] if len(text) > 1 << 13 else text)
+        return []
+
+    @classmethod
+    def claims(cls, file: Path) -> bool:
+        if not file.name.lower().endswith(cls.suffixes) or "submission" in file.name.lower():
+            return False
+        rows = cls._top(file)
+        return _image_column(rows) is not None and not _first(_RUNS, rows[0]) and cls.fits(rows[0])
+
+    @classmethod
+    def files(cls, folder: Folder) -> list[Path]:
+        """The tables that name images. One of ids must name some that are there."""
+
+        def names_images(file: Path) -> bool:
+            rows = cls._top(file)[:SAMPLED]
+            names = [str(row.get(_image_column(rows) or "")) for row in rows]
+            return any(is_image(n) or stem_of(n) in folder.by_stem(folder.root) for n in names)
+
+        return list(filter(names_images, super().files(folder)))
+
+    @classmethod
+    def search(cls, root: Path, name: str, folder: Folder) -> Path | None:
+        """Find an id, or a bare name, if just one image under `root` has it."""
+        found = folder.by_stem(root).get(stem_of(name), [])
+        found = [path for path in found if path.parent.as_posix().endswith(name.rpartition("/")[0])]
+        return found[0] if len(found) == 1 else None
+
+    def load(self) -> list[Entry]:
+        self._rows = read_rows(self.path, read_text(self.path, self.encoding))
+        if (image := _image_column(self._rows)) is None:
+            raise UserError(f"{self.path}: no column names images. Name that column `image`.")
+        split = _first(_SPLIT, self._rows[0])
+        taken = [image, split, *_edges(self._rows[0])]
+        self._columns = [n for n in self._rows[0] if n not in taken and not _OTHER.fullmatch(n)]
+        entries: dict[object, Entry] = {}
+        for at, row in enumerate(self._rows):
+            entry = Entry(str(row.get(image, "")), [], str(row.get(split or "", "")) * bool(split))
+            entries.setdefault(at if self.one_row_each else entry.name, entry).labels.append(row)
+        return list(entries.values())
+
+
+class LabelTable(_Table):
+    """A table with a column of images, and one of classes or texts, or a column of 0 and 1 for
+    each class."""
+
+    title, holds = "a table of labels", ("tags", "text")
+
+    @property
+    def one_row_each(self) -> bool:  # type: ignore[override]
+        return "text" in self.view.uses
+
+    @classmethod
+    def fits(cls, row: Row) -> bool:
+        placed = "objects" in row or "text" in cls.view.uses and _edges(row)
+        return not placed and sum(not _OTHER.fullmatch(n) or n.lower() == "id" for n in row) > 1
+
+    @cached_property
+    def _column(self) -> str | None:
+        """None if there is one for each class."""
+        cells = {str(row.get(name)) for row in self._rows for name in self._columns}
+        one_hot = len(self._columns) > 1 and cells <= {"0", "1", "0.0", "1.0"}
+        if one_hot and not (self.one_row_each or self.label_column):
+            return None
+        texts = self.one_row_each and _first(TEXT_COLUMN, self._columns)
+        usual = TEXT_COLUMN if texts else CLASS_COLUMN
+        return pick_column(self.path, self._columns, usual, self.label_column)
+
+    def annotations(self, labels: list[Row], image: Path, source: str) -> Annotations:
+        if self._column is None:
+            return Annotations(tags=[n for row in labels for n in self._columns if float(row[n])])
+        cells = [row.get(self._column) for row in labels]
+        values = [value for cell in cells for value in (cell if isinstance(cell, list) else [cell])]
+        tags = ["" if value is None else str(value) for value in values]
+        return Annotations(text=" ".join(tags)) if self.one_row_each else Annotations(tags=tags)
+
+
+class BoxTable(_Table):
+    """A table with a row per box, in the columns `xmin`, `ymin`, `xmax` and `ymax`; or
+    `metadata.jsonl` with `objects`, whose `bbox` are left, top, width and height."""
+
+    title, holds = "a table of boxes", ("boxes",)
+
+    @classmethod
+    def fits(cls, row: Row) -> bool:
+        return bool(_edges(row)) or isinstance(row.get("objects"), dict)
+
+    @cached_property
+    def _column(self) -> str | None:
+        names = [name for name in self._columns if not TEXT_COLUMN.fullmatch(name)]
+        return pick_column(self.path, names, CLASS_COLUMN, self.label_column) if names else None
+
+    def annotations(self, labels: list[Row], image: Path, source: str) -> Annotations:
+        found, edges = Annotations(), _edges(self._rows[0])
+        text = _first(TEXT_COLUMN, self._columns)
+        for row in labels:
+            if not edges:
+                objects = row["objects"]
+                names = objects[_first(_named("categor(y|ies)|labels?"), objects)]
+                for name, (left, top, across, down) in zip(names, objects["bbox"], strict=True):
+                    found.shapes.append(
+                        Shape(str(name), box=[left, top, left + across, top + down])
+                    )
+            elif any(row.get(edge) for edge in edges):  # an image without objects has empty cells
+                name = str(row[self._column]) if self._column else "object"
+                box = [float(row[edge]) for edge in edges]
+                found.shapes.append(Shape(name, row[text] if text else None, box))
+        if found.shapes and all(max(shape.box or ()) <= 1 for shape in found.shapes):
+            height, width = probe(image)  # they are shares of its sides
+            for shape in found.shapes:
+                shape.box = [
+                    a * b for a, b in zip(shape.box or (), [width, height] * 2, strict=True)
+                ]
+        return found

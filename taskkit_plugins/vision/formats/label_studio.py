@@ -1,0 +1,79 @@
+"""Label Studio's JSON export: a list of tasks, each with an image and its annotations."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+
+from taskkit import BadSample, Node
+from taskkit_plugins.vision.discover.folder import Folder
+from taskkit_plugins.vision.discover.paths import locate, names_an_image
+from taskkit_plugins.vision.formats.document import DocumentFormat, Entry, mentions
+from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.labels.annotations import Annotations, Shape
+from taskkit_plugins.vision.labels.outlines import ellipse, rectangle
+
+_UPLOADED = re.compile(r"^[0-9a-f]{8}-")  # what an upload puts before a file's name
+
+
+class LabelStudioDataSet(DocumentFormat):
+    """The annotated tasks of Label Studio's JSON. Predictions and cancelled work are not labels."""
+
+    title, suffixes, holds = "Label Studio JSON", (".json",), ("boxes", "polygons", "tags")
+
+    @classmethod
+    def claims(cls, file: Path) -> bool:
+        words = '"annotations"', '"result"', '"data"', '"choices"' * ("tags" in cls.view.uses)
+        return file.suffix.lower() == ".json" and mentions(file, *words)
+
+    @classmethod
+    def search(cls, root: Path, name: str, folder: Folder) -> Path | None:
+        return locate(root, _UPLOADED.sub("", Path(name).name))
+
+    def load(self) -> list[Entry]:
+        entries = []
+        for task in self.json():
+            if done := [work for work in task["annotations"] if not work.get("was_cancelled")]:
+                [address] = [text for text in task["data"].values() if names_an_image(str(text))][
+                    :1
+                ]
+                name = unquote(address.partition("?d=")[2] or address.partition("?")[0])
+                entries.append(Entry(re.sub(r"^\w+://", "/", name), done))
+        return entries
+
+    def annotations(self, labels: list[Node], image: Path, source: str) -> Annotations:
+        found = Annotations()
+        if len(labels) > 1:
+            found.notes.append("an image was annotated more than once; the last is used")
+        regions: dict[object, Node] = {}  # a region's outline, class and text share an id
+        for at, result in enumerate(labels[-1]["result"]):
+            if "value" in result:
+                regions.setdefault(result.get("id", at), {}).update(result["value"])
+        height, width = probe(image)
+        for value in regions.values():
+            if "rle" in value:
+                raise BadSample("a brush mask is not read; export the masks as PNG", source)
+            if {"x", "points"}.isdisjoint(value) and "text" not in value:
+                found.tags += value.get("choices", [])
+            else:
+                found.shapes.append(_shape(value, np.array([width, height]) / 100))
+        return found
+
+
+def _shape(value: Node, unit: np.ndarray) -> Shape:
+    """Coordinates are percentages. A text without any is that of the whole image."""
+    names = [name for key in value if key.endswith("labels") for name in value[key]]
+    name, degrees = "+".join(names) or "object", value.get("rotation", 0)
+    corner = np.array([value.get("x", 0), value.get("y", 0)], float) * unit
+    if "points" in value:
+        shape = Shape(name, polygons=[np.array(value["points"], float).reshape(-1, 2) * unit])
+    elif "radiusX" in value:
+        shape = ellipse(name, [*corner], [*unit * (value["radiusX"], value["radiusY"])], degrees)
+    elif "height" in value or "x" not in value:
+        sides = unit * (value.get("width", 100), value.get("height", 100))
+        shape = rectangle(name, [*corner, *corner + sides], degrees, pivot=[*corner])
+    else:
+        shape = Shape(name)  # a keypoint
+    shape.text = " ".join(value["text"]) if "text" in value else None
+    return shape
