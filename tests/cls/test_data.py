@@ -7,17 +7,21 @@ from taskkit import BadSample, UserError
 from taskkit_plugins.cls import Classification
 from taskkit_plugins.cls.direction import RotatedText
 from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
-from taskkit_plugins.vision.formats import ClassFolders, QuotedList, SimpleDataSet
+from taskkit_plugins.vision.formats import ClassFolders
 
 
 def read(folder, **settings):
     """Each split's labels."""
-    found = {}
-    for split, node in Classification(**settings).find_data(folder.resolve()).splits.items():
-        kinds = {kind.__name__: kind for kind in (ClassFolders, QuotedList, SimpleDataSet)}
-        kind = kinds[node.pop("name")]
-        found[split] = [sample["label"] for sample in kind(**node)]
-    return found
+    task = Classification(**settings)
+    return {
+        split: [sample["label"] for sample in opened(node)]
+        for split, node in task.find_data(folder.resolve()).splits.items()
+    }
+
+
+def opened(node, **keys):
+    kind = Classification.components["dataset"][node["name"]]
+    return kind(**{key: value for key, value in node.items() if key != "name"}, **keys)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +60,11 @@ def test_what_is_left_out_is_named(write_images, caplog):
     write_images("test/1.png", "val/a/1.png")
     (folder / "train/a/Thumbs.db").touch()
     (folder / "labels.csv").write_text("train/a/1.png,dog\n")
-    folders, tables, rival = Classification().find_data(folder).unused
-    assert "class folders: test" in folders and "labels.csv" in tables and "fewer" in rival
+    rival, *files = Classification().find_data(folder).unused
+    assert "fewer" in rival and [phrase.rpartition(": ")[2] for phrase in files] == [
+        "labels.csv",
+        "test/1.png",
+    ]
     assert len(ClassFolders("data/train")) == 2
     assert "a/2.heic, 3.png" in caplog.text and "Thumbs" not in caplog.text
 
@@ -165,20 +172,23 @@ def test_lists_of_names_split_class_folders_as_in_food_101(write_images):
     train, test = (ClassFolders(n["data_dir"], n["image_set"]) for n in layout.splits.values())
     assert train.groups()[:3] == ["a/1.jpg", "b/2.jpg", "b/3.jpg"]
     assert test.groups() == ["b/1.jpg", "a/2.jpg"]
-    assert layout.unused == ["in no split: food/images/a/3.jpg"]
+    assert layout.unused == [
+        "in no split: food/images/a/3.jpg",
+        "in no form that is read: food/meta/train.json",
+    ]
     with pytest.raises(BadSample, match="train.txt:4: no image of this name"):
         train[3]
 
 
-def test_tiny_imagenet_trains_on_its_class_folders(write_images):
+def test_tiny_imagenet_has_a_table_for_validation(write_images):
     folder = write_images("val/images/val_0.JPEG", "test/images/test_0.JPEG")
     (folder / "val/val_annotations.txt").write_text("val_0.JPEG\tn01\t0\t32\t44\t62\n")
     for name in "n01", "n02":
         write_images(f"train/{name}/images/{name}_0.JPEG")
         (folder / f"train/{name}/{name}_boxes.txt").write_text(f"{name}_0.JPEG\t0\t10\t63\t58\n")
-    assert read(folder) == {"train": ["n01", "n02"]}
-    folders, tables = Classification().find_data(folder).unused
-    assert "test, val" in folders and "val_annotations.txt" in tables
+    assert read(folder) == {"train": ["n01", "n02"], "val": ["n01"]}
+    [unused] = Classification().find_data(folder).unused
+    assert unused.endswith(": test/images/test_0.JPEG")
 
 
 def test_a_table_of_paths_and_labels(write_images):
@@ -186,3 +196,83 @@ def test_a_table_of_paths_and_labels(write_images):
     (folder / "train.csv").write_text("image_id,label\n1.png,cat\n2.png,dog\n")
     (folder / "sample_submission.csv").write_text("image_id,label\n3.png,cat\n")
     assert read(folder) == {"train": ["cat", "dog"]}
+
+
+def test_classes_may_be_named_like_licences(write_images):
+    names = ["invoice", "license", "notice", "passport"]
+    assert read(write_images(*(f"{name}/1.png" for name in names))) == {"train": names}
+
+
+def test_one_folder_of_listed_images_is_no_class(write_images):
+    folder = write_images("photos/0.png", "photos/1.png")
+    (folder / "train.txt").write_text("photos/0.png\tc0\nphotos/1.png\tc1\n")
+    assert read(folder) == {"train": ["c0", "c1"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.csv", "id,breed\nk1,pug\nk2,collie"),
+        ("labels.csv", "Dogs;;;\n;;;\n;File name;Age;Class\n0;k1.png;3;pug\n\n1;k2.png;4;collie"),
+        ("_classes.csv", "filename, pug, collie\nk1.png, 1, 0\nk2.png, 0, 1"),
+        ("labels.tsv", "label\timage_id\npug\tk1\ncollie\tk2"),
+        (
+            "metadata.jsonl",
+            '{"file_name": "x/k1.png", "label": "pug"}\n'
+            '{"file_name": "y/k2.png", "label": "collie"}',
+        ),
+    ],
+)
+def test_tables_with_named_columns(write_images, name, text):
+    folder = write_images("images/x/k1.png", "images/y/k2.png")
+    (folder / name).write_text(text)
+    (folder / "sample_submission.csv").write_text("id,label\nk1,pug")
+    assert read(folder, label_format="columns") == {"train": ["pug", "collie"]}
+    node = Classification(label_format="columns").find_data(folder).splits["train"]
+    assert [sample["image"].parent.name for sample in opened(node)] == ["x", "y"]
+
+
+def test_a_table_may_state_the_splits(write_images):
+    folder = write_images("1.png", "2.png", "3.png")
+    rows = "image,label,split\n1.png,cat,TRAIN\n2.png,dog,valid\n3.png,cow,spare"
+    (folder / "all.csv").write_text(rows)
+    assert read(folder) == {"train": ["cat"], "val": ["dog"]}
+    assert Classification().find_data(folder).unused == ["1 image that all.csv puts in no split"]
+
+
+def test_of_several_columns_the_user_chooses(write_images):
+    folder = write_images("images/0.png", "images/1.png")
+    (folder / "l.csv").write_text('"images/0.png","cat","ann"\n"images/1.png","dog","bob"\n')
+    with pytest.raises(UserError, match="which of its columns 2, 3 .*Global.label_column"):
+        read(folder)
+    node = Classification().find_data(folder).splits["train"]
+    assert [sample["label"] for sample in opened(node, label_column="2")] == ["cat", "dog"]
+
+
+def test_an_image_with_several_classes_is_named(write_images):
+    folder = write_images("1.png")
+    (folder / "l.csv").write_text("file,cat,dog\n1.png,1,1")
+    with pytest.raises(UserError, match=r"l.csv: 1.png \(cat, dog\).*several classes"):
+        classes_of(opened(Classification().find_data(folder).splits["train"]))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "names", "labels"),
+    [
+        ("0 1", "0 rose\n1 daisy", "rose daisy"),
+        ("0 1", "rose\ndaisy", "rose daisy"),
+        ("2 1", "rose\ndaisy", "daisy rose"),
+        ("0 3", "rose\n\ndaisy\niris", "rose iris"),
+        ("1 2", "rose\ndaisy\niris", "1 2"),  # from 0 or from 1
+        ("0 7", "rose\ndaisy", "0 7"),
+    ],
+)
+def test_a_file_names_the_numbers_if_they_fit(write_images, numbers, names, labels):
+    folder = write_images("a.png", "b.png")
+    (folder / "train.txt").write_text("a.png {}\nb.png {}".format(*numbers.split()))
+    (folder / "label.txt").write_text(names)
+    assert read(folder) == {"train": labels.split()}
+    layout = Classification().find_data(folder)
+    assert ["label.txt" in phrase for phrase in layout.unused] == [True] * (labels == numbers)
+    known_by_number = ClsLabelEncode(numbers.split())
+    assert list(map(known_by_number.index, opened(layout.splits["train"]))) == [0, 1]

@@ -1,6 +1,10 @@
 """Every format that holds boxes or polygons, read by every task that can use them."""
 
+import base64
+import contextlib
 import json
+import random
+import zlib
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -41,7 +45,45 @@ def labelme(*shapes):
     return json.dumps({"shapes": [{"label": "oak", **shape} for shape in shapes]})
 
 
+def cvat(shapes):
+    return f'<annotations><image name="a.png" width="40" height="32">{shapes}</image></annotations>'
+
+
+def label_studio(*values, image="/data/upload/3/0a1b2c3d-a.png"):
+    result = [{"id": str(value.pop("id", 0)), "value": value} for value in map(dict, values)]
+    undone = {"data": {"image": "b.png"}, "annotations": []}
+    return json.dumps([{"data": {"image": image}, "annotations": [{"result": result}]}, undone])
+
+
+def via(form, **attributes):
+    region = {"shape_attributes": form, "region_attributes": attributes}
+    return json.dumps({"a.png7": {"filename": "a.png", "regions": [region]}})
+
+
+def supervisely(kind, **keys):
+    entry = {"classTitle": "oak", "geometryType": kind, **keys}
+    return json.dumps({"size": {"height": 32, "width": 40}, "objects": [entry]})
+
+
+PERCENT = {"x": 20, "y": 12.5, "width": 50, "height": 50}
+LINE = '<Coords points="8,4 28,4 28,20 8,20"/><TextEquiv><Unicode>oak</Unicode></TextEquiv>'
 FILES = {
+    "boxes": {
+        "l.csv": "filename,width,height,class,xmin,ymin,xmax,ymax\na.png,40,32,oak,8,4,28,20"
+    },
+    "cvat": {"l.xml": cvat('<polygon label="oak" points="8,4;28,4;28,20;8,20"/>')},
+    "dota": {"a.txt": "gsd:0.1\n8 4 28 4 28 20 8 20 oak 0"},
+    "kitti": {"a.txt": "oak 0.00 0 -1.5 8 4 28 20 1.6 1.6 3.6 -0.6 1.7 46.7 -1.5"},
+    "labelstudio": {"l.json": label_studio(PERCENT | {"rectanglelabels": ["oak"]})},
+    "page": {"a.xml": f'<PcGts xmlns="urn:x"><TextLine>{LINE}</TextLine></PcGts>'},
+    "supervisely": {
+        "a.png.json": supervisely("rectangle", points={"exterior": [[8, 4], [27, 19]]})
+    },
+    "totaltext": {
+        "poly_gt_a.txt": "x: [[8 28\n 28 8]], y: [[4 4 20 20]], ornt: [u'h'], "
+        "transcriptions: [u'oak']"
+    },
+    "via": {"l.json": via({"name": "rect", "x": 8, "y": 4, "width": 20, "height": 16}, tree="oak")},
     "coco": {"a.json": coco({"bbox": [8, 4, 20, 16], "segmentation": [sum(QUAD, [])]})},
     "icdar": {"a.txt": "8,4,28,4,28,20,8,20,oak"},
     "labelme": {"a.json": labelme({"points": QUAD})},
@@ -79,7 +121,7 @@ def poses(files):
 
 
 def class_in(name):
-    return "text" if name in ("icdar", "regions") else "oak"
+    return "text" if name in ("icdar", "page", "regions", "totaltext") else "oak"
 
 
 def painted(sample, name="oak"):
@@ -117,7 +159,8 @@ def test_as_a_class_map(name):
     outline = name == "labelme"  # which paints it too
     expected[4 : 20 + outline, 8 : 28 + outline] = True
     assert (painted(sample, class_in(name)) == expected).all()
-    assert ["only a box" in note for note in sample["notes"]] == [True] * (name in ("voc", "yolo"))
+    boxed = name in ("boxes", "kitti", "labelstudio", "supervisely", "via", "voc", "yolo")
+    assert ["only a box" in note for note in sample["notes"]] == [True] * boxed
 
 
 @pytest.mark.slow
@@ -210,3 +253,115 @@ def test_coco_keypoints_are_found_beside_the_instances():
     dataset = poses(FILES["coco"] | {"person_keypoints.json": people})
     assert dataset.skeleton == Skeleton(names, [2, 1, 0], [[0, 1], [1, 2]])
     assert dataset[0]["label"].shapes[0].points.tolist() == [[9, 5, 2], [0, 0, 0], [20, 5, 1]]
+
+
+@every_format
+def test_saved_on_windows_and_nothing_left_over(name):
+    clean = read(ObjectDetection(), FILES[name])["label"]
+    for encoding in "utf-8-sig", "utf-16":
+        for file, text in FILES[name].items():
+            Path("data", file).write_bytes(f"{text}\n\n".replace("\n", "\r\n").encode(encoding))
+        np.testing.assert_equal(read(ObjectDetection(), {})["label"], clean)
+    assert not ObjectDetection().find_data(Path("data").resolve()).unused
+
+
+@every_format
+@pytest.mark.parametrize("task", [ObjectDetection, Segmentation, TextDetection])
+def test_damaged_files_are_read_or_refused(name, task):
+    """Any other exception fails the test."""
+    rng, (file, text), task = random.Random(0), next(iter(FILES[name].items())), task()
+    pieces = [*'\n ,;"[]{}<>-.', "null", "1e999", "nan", "9" * 30, "[]", "{}", '""', "-1", ""]
+    for _ in range(40):
+        at = rng.randrange(len(text))
+        damaged = text[:at] + rng.choice(pieces) + text[at + rng.choice([0, 1, 1, 2, 8]) :]
+        with contextlib.suppress(UserError, BadSample, IndexError):  # the last for an empty set
+            read(task, FILES[name] | {file: damaged})
+
+
+TURNED = [[16, 2, 24, 22]]
+CORNERS = 'xtl="10" ytl="8" xbr="30" ybr="16"'
+ON_ITS_CORNER = {"x": 60, "y": 6.25, "width": 50, "height": 25, "rotation": 90}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"l.xml": cvat(f'<box label="oak" {CORNERS} rotation="90"/>')},
+        {"l.xml": cvat('<ellipse label="oak" cx="20" cy="12" rx="10" ry="4" rotation="270"/>')},
+        {"l.json": label_studio(ON_ITS_CORNER, image="/data/local-files/?d=my%20set/a.png")},
+        {"l.json": via({"name": "ellipse", "cx": 20, "cy": 12, "rx": 4, "ry": 10, "theta": 0})},
+        {
+            "metadata.jsonl": '{"file_name": "a.png", '
+            '"objects": {"bbox": [[16, 2, 8, 20]], "categories": [0]}}'
+        },
+        {"l.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax\na,oak,0.4,0.6,0.0625,0.6875"},
+    ],
+)
+def test_other_ways_to_give_a_box(files):
+    sample = read(ObjectDetection(), files)
+    np.testing.assert_allclose(sample["label"]["boxes"], TURNED, atol=1e-6)
+    assert sample["image"].is_file() and not sample["notes"]
+
+
+def test_masks_as_patches():
+    inside = np.zeros((32, 40), bool)
+    inside[5, 8:10] = inside[6, 7] = True
+    png = cv2.imencode(".png", inside[5:7, 7:10] * np.uint8(255))[1].tobytes()
+    bitmap = {"data": base64.b64encode(zlib.compress(png)).decode(), "origin": [7, 5]}
+    runs = '<mask label="oak" rle="1, 3, 2" left="7" top="5" width="3" height="2"/>'
+    for name, files in (
+        ("cvat", {"l.xml": cvat(runs)}),
+        (
+            "supervisely",
+            {"a.json": supervisely("bitmap", bitmap=bitmap)},
+        ),
+    ):
+        assert (painted(read(Segmentation(label_format=name), files)) == inside).all()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "l.xml": cvat(
+                '<box label="word" xtl="8" ytl="4" xbr="28" ybr="20">'
+                '<attribute name="Text">elm</attribute></box>'
+            )
+        },
+        {
+            "l.json": label_studio(
+                PERCENT, PERCENT | {"labels": ["word"]}, PERCENT | {"text": ["elm"]}
+            )
+        },
+        {"l.json": coco({"bbox": [8, 4, 20, 16], "attributes": {"text": "elm"}})},
+    ],
+)
+def test_a_text_outranks_the_class(files, caplog):
+    assert read(TextRecognition(), files)["label"] == "elm" and not caplog.text
+
+
+def test_a_class_that_stands_in_for_a_text_is_counted(caplog):
+    read(TextRecognition(), FILES["voc"])
+    assert "1 x a region has a class and no text" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "files", [{"l.xml": cvat('<tag label="oak"/>')}, {"l.json": label_studio({"choices": ["oak"]})}]
+)
+def test_tags_are_classes(files):
+    assert read(Classification(), files)["label"] == "oak"
+    assert read(ObjectDetection(), files)["notes"] == ["a tag of the whole image is left out"]
+
+
+@pytest.mark.parametrize(
+    ("task", "files", "said"),
+    [
+        (Segmentation, {"t.csv": "ImageId,EncodedPixels\na.png,1 3"}, "Kaggle's run-length.*t.csv"),
+        (ObjectDetection, {"l.xml": "<annotations><track id='0'>"}, "export it as CVAT for images"),
+        (Classification, FILES["voc"], "looks like VOC XML.*: a.xml"),
+        (TextDetection, {"gt.mat": "MATLAB", "more.zip": ""}, "gt.mat\n.*unpack it.*more.zip"),
+    ],
+)
+def test_a_refusal_names_what_is_there(task, files, said):
+    with pytest.raises(UserError, match=said):
+        read(task(), files)

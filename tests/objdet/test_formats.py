@@ -70,7 +70,7 @@ def test_voc_beside_its_images_with_junk_and_an_unlabelled_one(files):
     files.write("LICENSE.txt", "0 0.5 0.5 0.5 0.5")
     files.write("pom.xml", "<project/>")
     assert contents() == {"train": {"é 1.JPG": [CAT], "renamed.png": [DOG]}}
-    assert "1 images without a label: todo.jpg" in found()[1]
+    assert "images without a label: todo.jpg" in found()[1]
 
 
 def test_voc_reads_difficult_and_not_an_objects_parts(files):
@@ -122,7 +122,7 @@ def test_yolo_numbers_are_the_names_until_a_file_gives_them(files):
         YOLODataSet("data")[0]
 
 
-@pytest.mark.parametrize("line", ["0 40 20 10 10", "0 0,5 0,5 0,1 0,1", "0 .5 .5 .1 .1 .9", "0 .5"])
+@pytest.mark.parametrize("line", ["0 40 20 10 10", "0 0,5 0,5 0,1 0,1", "0 .5"])
 def test_a_bad_yolo_line_is_named(files, line):
     files.image("a.png")
     files.write("a.txt", f"0 .5 .5 .5 .5\n\n{line}\n")
@@ -300,11 +300,105 @@ def test_an_unused_supercategory_is_no_class(files):
     assert found()[0]["train"].classes == ["cat", "dog"]
 
 
-def test_a_devkit_of_two_years_names_one_to_choose(files):
+def test_a_devkit_of_two_years_is_joined(files):
     for year in "VOC2007", "VOC2012":
         files.image(f"{year}/JPEGImages/{year}_a.jpg")
         files.voc(f"{year}/Annotations/{year}_a.xml", CAT)
         files.write(f"{year}/ImageSets/Main/train.txt", f"{year}_a")
-    with pytest.raises(UserError, match=r"Choose one data set, as in --data \S*data/VOC2007"):
-        found()
+    files.image("VOC2007/JPEGImages/b.jpg")
+    files.voc("VOC2007/Annotations/b.xml", DOG)
+    files.write("VOC2007/ImageSets/Main/test.txt", "b")
+    assert {split: [*images.values()] for split, images in contents().items()} == {
+        "train": [[CAT], [CAT]],
+        "test": [[DOG]],
+    }
     assert len(found("data/VOC2007")[0]["train"]) == 1
+
+
+def test_a_yolo_line_may_end_in_a_confidence(files):
+    files.image("a.png")
+    files.write("a.txt", "0 .25 .375 .25 .5 .93\n1 .1 .1 .5 .1 .3 1 .8")
+    sample = found()[0]["train"][0]
+    assert objects_of(sample) == [("0", *CAT[1:]), ("1", 8, 4, 40, 40)]
+    assert sum("confidence" in note for note in sample["notes"]) == 2
+
+
+def test_keypoints_without_a_yaml_file_are_no_polygon(files):
+    files.image("a.png")
+    files.write("a.txt", "0 .25 .375 .25 .5 .9 .9 2\n0 .25 .375 .25 .5 .9 .9 2 0 0 0")
+    assert contents() == {"train": {"a.png": [("0", *CAT[1:])] * 2}}
+
+
+@pytest.mark.parametrize(
+    ("numbers", "names"), [("0 1", "cat dog"), ("0 3", "cat cow"), ("0", "cat"), ("0 2", None)]
+)
+def test_the_numbers_in_use_settle_a_blank_line_among_the_names(files, numbers, names):
+    files.image("a.png")
+    files.write("a.txt", "".join(f"{number} .5 .5 .5 .5\n" for number in numbers.split()))
+    files.write("classes.txt", "cat\n\ndog\ncow\n")
+    if names:
+        assert found()[0]["train"][0]["label"]["names"] == names.split()
+    else:
+        with pytest.raises(UserError, match="classes.txt:2: this line is blank"):
+            contents()
+
+
+def test_each_folder_may_number_its_own_classes(files):
+    for folder, names in ("x", "cat\ndog"), ("y", "dog\ncat"):
+        files.image(f"{folder}/{folder}.png")
+        files.yolo(f"{folder}/{folder}.txt", CAT)
+        files.write(f"{folder}/classes.txt", names)
+    assert contents() == {"train": {"x/x.png": [CAT], "y/y.png": [("dog", *CAT[1:])]}}
+    Path("data/y/classes.txt").rename("data/x/obj.names")
+    with pytest.raises(UserError, match="renumber the labels"):
+        contents()
+
+
+def test_the_yaml_file_states_the_splits(files):
+    for place in "hill", "lake", "town", "wood":
+        files.image(f"images/{place}/{place}.png")
+        files.yolo(f"labels/{place}/{place}.txt", CAT)
+    files.write("rest.txt", "./images/town/town.png")
+    stated = "train: [../images/hill, /old/set/images/lake]\nval: rest.txt\ntest: gone"
+    files.write("set.yaml", f"names: [cat]\n{stated}")
+    assert {split: len(images) for split, images in contents().items()} == {"train": 2, "val": 1}
+    assert "in no split: images/wood/wood.png; labels/wood/wood.txt" in found()[1]
+    files.write("set.yaml", "names: [cat]\ntrain: images\nval: images")
+    assert list(contents()) == ["train"] and "val split of set.yaml, which repeats" in found()[1]
+    files.write("set.yaml", "names: [cat]\ntrain: elsewhere\nval: images/hill")
+    assert "its train images are not here" in found()[1]
+
+
+def test_a_label_may_be_named_like_a_licence(files):
+    files.image("images/license.png", "images/b.png")
+    files.yolo("labels/license.txt", CAT)
+    files.yolo("labels/b.txt")
+    files.write("classes.txt", "cat")
+    assert contents()["train"]["images/license.png"] == [CAT]
+
+
+@pytest.mark.parametrize("names", [["0.png", "day2/0.png"], ["day1/0.png", "day2/0.png"]])
+def test_a_missing_coco_image_is_not_taken_for_its_namesake(files, names):
+    files.image(names[0], "day3/1.png")
+    files.coco("l.json", {names[0]: [CAT], names[1]: [DOG], "day3/1.png": []})
+    assert [sample["image"].exists() for sample in found()[0]["train"]] == [True, False, True]
+
+
+def test_cvat_gives_coco_the_box_before_it_was_turned(files):
+    files.image("a.png")
+    files.coco("l.json", {"a.png": [("cat", 10, 16, 30, 24)]})
+    turned = '"attributes": {"rotation": 90}, "bbox"'
+    files.write("l.json", Path("data/l.json").read_text().replace('"bbox"', turned))
+    assert contents() == {"train": {"a.png": [("cat", 16, 10, 24, 30)]}}
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("ISO-8859-1", "Ã©tÃ©"), ("GB2312", "小狗")])
+def test_voc_is_read_in_the_encoding_that_it_declares(files, encoding, name):
+    files.image("a.png")
+    files.voc("a.xml", (name, 1, 1, 9, 9))
+    text = f'<?xml version="1.0" encoding="{encoding}"?>' + Path("data/a.xml").read_text("utf-8")
+    files.write("a.xml", text.encode(encoding))
+    assert found()[0]["train"][0]["label"]["names"] == [name]
+    files.write("a.xml", text.replace(encoding, "x-mine").encode(encoding))
+    with pytest.raises(UserError, match="a.xml.*x-mine"):
+        contents()

@@ -217,7 +217,7 @@ def test_a_test_list_beside_trainval_is_never_trained_on(save, stripes, read, ca
     job, _ = read()
     used = sorted(image for split in (job.train, job.eval) for image, _ in pairs(split))
     assert used == [f"images/{name}.jpg" for name in "abc"]
-    assert "in no split: images/e.jpg" in caplog.text
+    assert "in no split: annotations/trimaps/e.png; images/e.jpg" in caplog.text
 
 
 def test_cityscapes_other_pictures_are_no_lone_masks(save, stripes, read, caplog):
@@ -227,3 +227,45 @@ def test_cityscapes_other_pictures_are_no_lone_masks(save, stripes, read, caplog
             save(f"gtFine/{name}_gtFine_{kind}.png", stripes(0, 1))
     job, _ = read()
     assert pairs(job.train)[0][1].endswith("labelIds.png") and "Not used" not in caplog.text
+
+
+def test_numbered_masks_add_to_the_first(save, stripes, read, caplog):
+    for name in "ab":
+        save(f"{name}.png")
+        save(f"{name}_mask.png", stripes(255, 0, 0, 0))
+        save(f"{name}_mask_1.png", stripes(0, 0, 1, 0, dtype=bool))
+    assert (read()[1] == stripes(1, 0, 1, 0)).all() and "Not used" not in caplog.text
+
+
+def test_another_folder_of_pictures_is_named(save, stripes, read, caplog):
+    for name in "ab":
+        save(f"images/{name}.jpg")
+        save(f"mask/{name}.png", stripes(0, 1))
+        save(f"manual/{name}_first.gif", stripes(1, 0))
+    read()
+    assert "Not used: pictures that no label goes with: manual/ (2 files)" in caplog.text
+
+
+def test_a_blank_line_in_a_labels_file_may_have_a_number(save, stripes, read):
+    for name in "ab":
+        save(f"images/{name}.jpg")
+        save(f"masks/{name}.png", stripes(0, 2, 3))
+    save("labels.txt", "sky\n\nroad\ncar")
+    job, mask = read()
+    assert job.derived["mask_values"] == [0, 2, 3] and (mask == stripes(0, 1, 2)).all()
+
+
+def test_covered_shapes_are_counted_and_lines_explain_a_refusal(save, read, caplog):
+    def box(label, *corners):
+        return {"label": label, "shape_type": "rectangle", "points": [corners[:2], corners[2:]]}
+
+    shapes = [box("hole", 3, 3, 4, 4), box("plate", 5, 5, 6, 6), box("plate", 1, 1, 9, 9)]
+    for name in "ab":
+        save(f"{name}.jpg")
+        save(f"{name}.json", json.dumps({"shapes": shapes}))
+    read()
+    assert "1 x a shape is wholly covered" in caplog.text  # a plate under a plate is no loss
+    for name in "ab":
+        save(f"{name}.json", json.dumps({"shapes": [shapes[0] | {"shape_type": "linestrip"}]}))
+    with pytest.raises(UserError, match="2 x a point, line or empty shape"):
+        read()

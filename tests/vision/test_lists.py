@@ -161,7 +161,9 @@ def test_lists_are_told_apart_by_content():
     )
     assert found("d") == {"train": ["d/img/a.png"], "val": ["d/img/b.png"]}
     assert found("d", "text") == {"train": ["d/img/a.png"]}
-    assert find_lists(Path("d"), "regions").unused == ["no split is named: all.txt"]
+    assert find_lists(Path("d"), "regions").spare["no split is named"] == [
+        Path("d/all.txt").resolve()
+    ]
     assert find_lists(Path("d/img"), "regions") is None
 
 

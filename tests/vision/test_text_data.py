@@ -70,8 +70,8 @@ def test_the_reading_that_labels_every_image_wins_and_a_tie_names_both():
     write({"img/1.jpg": None, "img/2.jpg": None, "draft/1.txt": f"{CORNERS},old"})
     write({"gt/1.txt": f"{CORNERS},a", "gt/2.txt": f"{CORNERS},b", "some.txt": "img/1.jpg\t[]"})
     assert pages() == {"train": {"img/1.jpg": "a", "img/2.jpg": "b"}}
-    draft, lists = find_pages(Path("data").resolve()).unused
-    assert "draft" in draft and "regions" in lists
+    rival, lists, draft = find_pages(Path("data").resolve()).unused
+    assert "regions" in rival and "some.txt" in lists and "draft/1.txt" in draft
 
     write({"all.txt": "img/1.jpg\t[]\nimg/2.jpg\t[]"})
     with pytest.raises(UserError, match=r"(?s)all\.txt.*ICDAR files.*Global\.label_format"):
@@ -144,7 +144,7 @@ def test_word_lists_beside_their_coordinates(content, text):
 
 def test_a_list_in_another_form_is_shown():
     write({"w.png": None, "gt.txt": "word\tw.png"})
-    with pytest.raises(UserError, match=r"gt.txt names images, but in another form: 'word\\tw"):
+    with pytest.raises(UserError, match=r"names images, but in another form .'word\\tw.*gt.txt"):
         find_text_data(Path("data").resolve())
 
 
@@ -171,3 +171,82 @@ def test_icdar_2013_has_boxes(gap):
     write({"GT/gt_1.txt": f"{line}\n1 2 9"})
     with pytest.raises(BadSample, match="gt_1.txt:2.*left top"):
         ICDARDataSet("data")[0]
+
+
+def crops():
+    node = find_text_data(Path("data").resolve()).splits["train"]
+    keys = {key: value for key, value in node.get("pages", node).items() if key != "name"}
+    dataset = TEXT_DATASETS[node.get("pages", node)["name"]](**keys)
+    return list(TEXT_DATASETS["TextCrops"](lambda: dataset) if "pages" in node else dataset)
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('@,"oak"\n@,"a, b"', ["oak", "a, b"]),
+        ('@,"oak"\n@,elm', ['"oak"', "elm"]),
+        ('@,0,"oak"\n@,1,"elm"', ["oak", "###"]),
+        ("@,1,000,000\n@,640,480,32", ["1,000,000", "640,480,32"]),
+    ],
+)
+def test_what_tools_put_around_an_icdar_text(content, texts):
+    write({"a.png": None, "a.txt": content.replace("@", CORNERS)})
+    assert [region["transcription"] for region in ICDARDataSet("data")[0]["label"]] == texts
+
+
+def test_a_fifth_corner_is_no_text():
+    write({"a.png": None, "a.txt": "1,2,5,1,9,2,9,7,1,7,oak"})
+    sample = ICDARDataSet("data")[0]
+    assert sample["label"] == [{"transcription": "oak", "points": [QUAD[0], [5, 1], *QUAD[1:]]}]
+    assert "fifth corner" in sample["notes"][0]
+
+
+def test_labelme_has_no_first_corner_and_x_anylabeling_keeps_its_words_apart():
+    points = QUAD[3:] + QUAD[:3]
+    shapes = [{"label": "oak", "points": points, "description": "a comment"}]
+    shapes += [{"label": "text", "points": points, "description": "elm", "kie_linking": []}]
+    write({"a.png": None, "a.json": json.dumps({"shapes": shapes})})
+    assert [(c["label"], c["image"].shape[:2]) for c in crops()] == [
+        ("oak", (5, 8)),
+        ("elm", (5, 8)),
+    ]
+
+
+def test_tall_texts_are_turned_and_placeholders_left_out(caplog):
+    pixels = np.random.default_rng(0).integers(0, 256, (8, 10, 3), np.uint8)
+    tall = [[1, 0], [4, 0], [4, 8], [1, 8]]
+    texts = {"down": tall, "1": tall, "TEMPORARY": QUAD}
+    regions = [{"transcription": text, "points": points} for text, points in texts.items()]
+    write({"Label.txt": f"a.png\t{json.dumps(regions)}"})
+    cv2.imwrite("data/a.png", pixels)
+    turned, digit = crops()
+    assert (turned["image"] == np.rot90(pixels[:, 1:4])).all() and digit["image"].shape[:2] == (
+        8,
+        3,
+    )
+    assert "1 x a text runs down" in caplog.text and "placeholder TEMPORARY" in caplog.text
+    write({"Label.txt": f"a.png\t{json.dumps([regions[0] | {'transcription': ''}] * 2)}"})
+    with pytest.raises(UserError, match="no region has a text to learn: 2 x"):
+        crops()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.gt.txt": "oak, elm\n"},
+        {"metadata.jsonl": '{"file_name": "a.png", "text": "oak, elm"}'},
+        {"words.csv": ',file,writer,text\n0,a.png,7,"oak, elm"'},
+    ],
+)
+def test_texts_of_whole_images(files):
+    write({"a.png": None} | files)
+    assert [(crop["image"].name, crop["label"]) for crop in crops()] == [("a.png", "oak, elm")]
+
+
+def test_numbers_stand_for_a_lexicons_words_if_the_names_agree():
+    write({"1_ELM_1.png": None, "lexicon.txt": "ash\nelm", "train.txt": "./1_ELM_1.png 1"})
+    assert [crop["label"] for crop in crops()] == ["ELM"]
+    write({"1_ELM_1.png": None, "train.txt": "./1_ELM_1.png 0"})
+    assert [crop["label"] for crop in crops()] == ["0"]
+    [doubt] = find_text_data(Path("data").resolve()).unused
+    assert "may stand for its words" in doubt and "lexicon.txt" in doubt

@@ -1,10 +1,11 @@
 """Reading XML label files."""
 
+import codecs
 import re
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from taskkit import BadSample, read_text
+from taskkit import BadSample, UserError, read_text
 from taskkit_plugins.vision.discover.folder import head
 
 _DECLARED = re.compile(r"""\s*<\?xml[^>]*encoding=["'](?!utf)([\w.-]+)""", re.IGNORECASE)
@@ -14,7 +15,10 @@ def read_xml(path: Path, encoding: str | None, source: str, max_bytes: int) -> E
     """Parse a file. An encoding that it declares outranks `Global.encoding`, unless it is UTF."""
     if declared := _DECLARED.match(head(path, 200)):
         remedy = "correct the encoding that its first line declares"
-        text = read_text(path, declared[1], remedy, max_bytes)
+        try:
+            text = read_text(path, codecs.lookup(declared[1]).name, remedy, max_bytes)
+        except LookupError:
+            raise UserError(f"{path}: the encoding {declared[1]} is unknown; {remedy}.") from None
     else:
         text = read_text(path, encoding, max_bytes=max_bytes)
     if "<!ENTITY" in text:
