@@ -215,6 +215,10 @@ def test_one_folder_of_listed_images_is_no_class(write_images):
         ("labels.csv", "id,breed\nk1,pug\nk2,collie"),
         ("labels.csv", "Dogs;;;\n;;;\n;File name;Age;Class\n0;k1.png;3;pug\n\n1;k2.png;4;collie"),
         ("_classes.csv", "filename, pug, collie\nk1.png, 1, 0\nk2.png, 0, 1"),
+        (
+            "_classes.csv",
+            "\tDogs\t\tNote\nfile\tpug\tcollie\tby\nk1.png\t1.0\t0\tx\nk2.png\t0\t1\ty",
+        ),
         ("labels.tsv", "label\timage_id\npug\tk1\ncollie\tk2"),
         (
             "metadata.jsonl",

@@ -186,6 +186,7 @@ def crops():
         ('@,"oak"\n@,"a, b"', ["oak", "a, b"]),
         ('@,"oak"\n@,elm', ['"oak"', "elm"]),
         ('@,0,"oak"\n@,1,"elm"', ["oak", "###"]),
+        ("@,0,oak\n@,1,elm", ["oak", "###"]),
         ("@,1,000,000\n@,640,480,32", ["1,000,000", "640,480,32"]),
     ],
 )
@@ -235,6 +236,7 @@ def test_tall_texts_are_turned_and_placeholders_left_out(caplog):
     [
         {"a.gt.txt": "oak, elm\n"},
         {"metadata.jsonl": '{"file_name": "a.png", "text": "oak, elm"}'},
+        {"words.txt": "file\twriter\ttext\na.png\t7\toak, elm"},
         {"words.csv": ',file,writer,text\n0,a.png,7,"oak, elm"'},
     ],
 )

@@ -119,4 +119,5 @@ def head(path: Path, size: int = 4096) -> str:
             f"{path}: cannot read this file ({error.strerror}); fix or remove it."
         ) from None
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", "replace").replace("\0", "")
+    text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
+    return re.sub(r"\r\n?", "\n", text.replace("\0", ""))

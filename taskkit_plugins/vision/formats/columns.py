@@ -29,6 +29,7 @@ _ID = _named("(image|img|file|photo)(_(id|name|path))?|id(_code)?|name|path")
 _SPLIT = _named("split|subset|(data_)?set|partition")
 _OTHER = _named("|unnamed: 0|index|id|(image_)?(width|height)")
 _RUNS = _named("encoded_pixels|rle.*|region_shape_attributes")
+_BIT = re.compile(r"[01](\.0*)?([eE][-+]?0+)?")
 _EDGES = [
     _named(f"(bbox_|roi_)?({names})")
     for names in ("x_min|x_?1|left", "y_min|y_?1|top", "x_max|x_?2|right", "y_max|y_?2|bottom")
@@ -68,7 +69,7 @@ def _edges(row: Row) -> list[str]:
 
 
 class _Table(DocumentFormat):
-    suffixes = ".csv", ".tsv", ".jsonl"
+    suffixes = ".csv", ".tsv", ".txt", ".jsonl"
     one_row_each = False
 
     @classmethod
@@ -86,6 +87,8 @@ class _Table(DocumentFormat):
     @classmethod
     def claims(cls, file: Path) -> bool:
         if not file.name.lower().endswith(cls.suffixes) or "submission" in file.name.lower():
+            return False
+        if file.suffix.lower() == ".txt" and "\t" not in head(file):  # most are lists or labels
             return False
         rows = cls._top(file)
         return _image_column(rows) is not None and not _first(_RUNS, rows[0]) and cls.fits(rows[0])
@@ -138,19 +141,24 @@ class LabelTable(_Table):
         return not placed and sum(not _OTHER.fullmatch(n) or n.lower() == "id" for n in row) > 1
 
     @cached_property
-    def _column(self) -> str | None:
-        """None if there is one for each class."""
-        cells = {str(row.get(name)) for row in self._rows for name in self._columns}
-        one_hot = len(self._columns) > 1 and cells <= {"0", "1", "0.0", "1.0"}
-        if one_hot and not (self.one_row_each or self.label_column):
-            return None
+    def _one_hot(self) -> list[str]:
+        """The columns of 0 and 1, if they are the classes."""
+        if self.one_row_each or self.label_column or _first(CLASS_COLUMN, self._columns):
+            return []
+        rows = self._rows
+        names = [n for n in self._columns if all(_BIT.fullmatch(str(row.get(n))) for row in rows)]
+        one_each = all(sum(float(row[name]) for name in names) == 1 for row in rows)
+        return names if len(names) > 1 and (one_each or names == self._columns) else []
+
+    @cached_property
+    def _column(self) -> str:
         texts = self.one_row_each and _first(TEXT_COLUMN, self._columns)
         usual = TEXT_COLUMN if texts else CLASS_COLUMN
         return pick_column(self.path, self._columns, usual, self.label_column)
 
     def annotations(self, labels: list[Row], image: Path, source: str) -> Annotations:
-        if self._column is None:
-            return Annotations(tags=[n for row in labels for n in self._columns if float(row[n])])
+        if self._one_hot:
+            return Annotations(tags=[n for row in labels for n in self._one_hot if float(row[n])])
         cells = [row.get(self._column) for row in labels]
         values = [value for cell in cells for value in (cell if isinstance(cell, list) else [cell])]
         tags = ["" if value is None else str(value) for value in values]

@@ -26,7 +26,7 @@ _BOX = re.compile(
 )
 _MORE_POINTS = re.compile(rf"(?:{_CELL}[,;\t]){{4}}", re.ASCII)
 _HEADING = re.compile(r'"?x_?[01]"? *[,;\t] *"?y_?[01]|sep=.$', re.IGNORECASE)
-_FLAGGED = re.compile(r'([01]),"(.*)"')
+_FLAGGED = re.compile(r'"?([01])(?:\.0)?"?[,;\t](?:"(.*)"|(\D.*))')
 _FIFTH = re.compile(r"(0|[1-9]\d{0,5}), ?(0|[1-9]\d{0,5}),(.+)", re.ASCII)
 _SCRIPT = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),")
 
@@ -76,8 +76,10 @@ class ICDARDataSet(PerImageFormat):
             return Annotations(list(map(_box_region, rows)))
         texts, notes = _texts(rows, source.lower().endswith(".csv"), self._quoted)
         flagged = [_FLAGGED.fullmatch(text) for text in texts]
-        if all(flagged):  # as in RCTW-17
-            texts = ["###" if row[1] == "1" else row[2] for row in filter(None, flagged)]
+        if all(flagged) and (len(texts) > 1 or '"' in "".join(texts)):  # as in RCTW-17
+            texts = [
+                "###" if row[1] == "1" else row[2] or row[3] or "" for row in filter(None, flagged)
+            ]
         found = Annotations(notes=notes)
         for row, words in zip(rows, texts, strict=True):
             corners = [float(cell.strip('" ')) for cell in row["corners"].split(row["gap"])]

@@ -64,15 +64,19 @@ class LabelStudioDataSet(DocumentFormat):
 def _shape(value: Node, unit: np.ndarray) -> Shape:
     """Coordinates are percentages. A text without any is that of the whole image."""
     names = [name for key in value if key.endswith("labels") for name in value[key]]
-    name, degrees = "+".join(names) or "object", value.get("rotation", 0)
-    corner = np.array([value.get("x", 0), value.get("y", 0)], float) * unit
+    name, degrees = "+".join(names) or "object", float(value.get("rotation", 0))
+
+    def pixels(across: str, down: str, default: float = 0) -> np.ndarray:
+        return np.array([value.get(across, default), value.get(down, default)], float) * unit
+
+    corner = pixels("x", "y")
     if "points" in value:
         shape = Shape(name, polygons=[np.array(value["points"], float).reshape(-1, 2) * unit])
     elif "radiusX" in value:
-        shape = ellipse(name, [*corner], [*unit * (value["radiusX"], value["radiusY"])], degrees)
+        shape = ellipse(name, [*corner], [*pixels("radiusX", "radiusY")], degrees)
     elif "height" in value or "x" not in value:
-        sides = unit * (value.get("width", 100), value.get("height", 100))
-        shape = rectangle(name, [*corner, *corner + sides], degrees, pivot=[*corner])
+        far = corner + pixels("width", "height", 100)
+        shape = rectangle(name, [*corner, *far], degrees, pivot=[*corner])
     else:
         shape = Shape(name)  # a keypoint
     shape.text = " ".join(value["text"]) if "text" in value else None

@@ -70,7 +70,7 @@ def _named_image(path: Path, content: dict[str, Any]) -> ImageSource:
 
 
 def _shape(entry: dict[str, Any]) -> Shape:
-    kind = entry.get("shape_type") or "polygon"
+    kind = (entry.get("shape_type") or "polygon").strip().lower()
     points = np.array(entry["points"], float).reshape(len(entry["points"]), 2)
     if not (np.abs(points) < _FARTHEST).all():
         raise ValueError("not a place in an image")

@@ -19,6 +19,7 @@ from taskkit_plugins.vision.formats.list_lines import (
     WordList,
     find_listed,
     is_one_cell,
+    unquoted,
 )
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.samples import readable
@@ -26,7 +27,6 @@ from taskkit_plugins.vision.labels.samples import readable
 ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
 _NAME = re.compile(rf"\s*({IMAGE_NAME})(?![^ \t,;])", re.IGNORECASE)
 _REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
-_BOX_COLUMNS = re.compile(r"(^|\t)\d+(\t\d+){3}\s*$")  # as in Tiny-ImageNet
 _CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
 _LABELS_SAMPLED = 200
 
@@ -150,7 +150,10 @@ def _kind_of(head: str) -> str | None:
         cells = sum(map(is_one_cell, words))
         return "words" if 2 * cells > len(words) else None
     labels = [entry[2] for entry in map(ENTRY.match, lines) if entry]
-    if 2 * len(labels) < len(lines) or all(map(_BOX_COLUMNS.search, labels)):
+    if not labels or 2 * len(labels) < len(lines):
         return None
     regions = sum(bool(_REGIONS.match(label)) for label in labels)
-    return "regions" if 2 * regions >= len(labels) else "text"
+    if 2 * regions >= len(labels):
+        return "regions"
+    is_table = all("\t" in label.strip() and unquoted(label, True) == label for label in labels)
+    return None if is_table else "text"

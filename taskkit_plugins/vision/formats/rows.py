@@ -31,8 +31,11 @@ def read_rows(path: Path, text: str) -> list[Row]:
         return []
     # A title fills one cell. A heading may leave only that of an index column empty.
     first = next(at for at, count in enumerate(filled) if count >= max(2, usual - 1))
+    named = [any(map(is_image, cells)) for _, cells in numbered[: len(filled)]]
+    if any(named[first + 1 :]) and not named[first]:  # the fullest row above the first image
+        first = max(range(first, named.index(True, first)), key=filled.__getitem__)
     heading = numbered[first][1]
-    if any(map(is_image, heading)):
+    if named[first]:
         heading, first = [str(at + 1) for at in range(len(heading))], first - 1
     if twice := [name for name, count in Counter(filter(None, heading)).items() if count > 1]:
         raise UserError(f"{path}: two columns are named {twice[0]!r}; rename one.")
