@@ -143,8 +143,8 @@ def test_word_lists_beside_their_coordinates(content, text):
 
 
 def test_a_list_in_another_form_is_shown():
-    write({"w.png": None, "gt.txt": "word\tw.png"})
-    with pytest.raises(UserError, match=r"names images, but in another form .'word\\tw.*gt.txt"):
+    write({"w.png": None, "gt.txt": "word = w.png"})
+    with pytest.raises(UserError, match=r"names images, but in another form .'word = w.*gt.txt"):
         find_text_data(Path("data").resolve())
 
 
@@ -237,6 +237,7 @@ def test_tall_texts_are_turned_and_placeholders_left_out(caplog):
         {"a.gt.txt": "oak, elm\n"},
         {"metadata.jsonl": '{"file_name": "a.png", "text": "oak, elm"}'},
         {"words.txt": "file\twriter\ttext\na.png\t7\toak, elm"},
+        {"gt.txt": "oak, elm\ta.png"},
         {"words.csv": ',file,writer,text\n0,a.png,7,"oak, elm"'},
     ],
 )
