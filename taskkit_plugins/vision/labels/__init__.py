@@ -7,6 +7,7 @@ from taskkit_plugins.vision.labels.classes import (
     ClassList,
     class_name,
     derive_classes,
+    derive_skeleton,
     listed_classes,
     warn_of_lookalikes,
 )
@@ -33,5 +34,12 @@ __all__ = ["Annotations", "Shape", "Skeleton", "limit_boxes"]
 __all__ += ["CLASS", "CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
 __all__ += ["BACKGROUNDS", "IGNORED", "VOID", "StoredMask", "Value", "colour_of", "is_colour"]
 __all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
-__all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
+__all__ += [
+    "INTEGER",
+    "ClassList",
+    "class_name",
+    "derive_classes",
+    "derive_skeleton",
+    "listed_classes",
+]
 __all__ += ["warn_of_lookalikes", "announce", "carry_classes", "common_classes", "with_rows"]

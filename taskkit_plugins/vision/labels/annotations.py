@@ -63,6 +63,12 @@ class Annotations:
     text: str | None = None
     """What the whole image says."""
 
+    def __str__(self) -> str:
+        """For a report: a line for each shape, with its class and its points or else its box."""
+        places = (one.bounds() if one.points is None else one.points for one in self.shapes)
+        rows = (np.array([] if at is None else at, float).round(1).tolist() for at in places)
+        return "\n".join(f"{s.name} {r}".strip() for s, r in zip(self.shapes, rows, strict=True))
+
 
 class Skeleton(NamedTuple):
     """What a data set says about its keypoints."""

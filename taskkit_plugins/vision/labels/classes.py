@@ -1,10 +1,11 @@
-"""Class names: their spelling, and deriving them from a dataset."""
+"""Names of classes and keypoints: their spelling, and deriving them from a dataset."""
 
 import logging
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from taskkit import Dataset, Sample, UserError, listing
 from taskkit_plugins.vision.labels.samples import readable
@@ -39,6 +40,19 @@ def derive_classes(dataset: Dataset, names_in: Callable[[Sample], Iterable[str]]
         log.info(f"{len(names)} classes: {listing(names)}")
     warn_of_lookalikes(names)
     return names
+
+
+def derive_skeleton(dataset: Any) -> dict[str, Any]:
+    """The dataset's `skeleton` as `point_names`, `mirror` and `edges`, for `Task.derive`."""
+    names, mirror, edges = dataset.skeleton
+    if pairs := [f"{names[at]}/{names[twin]}" for at, twin in enumerate(mirror) if at < twin]:
+        log.info(f"{len(names)} keypoints. A flip swaps {listing(pairs)}")
+    else:
+        log.warning(
+            "A flip swaps none of the keypoints. If some are twins, put `left` and `right` in "
+            "their names or give YOLO's `flip_idx`; otherwise flips teach the wrong sides."
+        )
+    return {"point_names": names, "mirror": mirror, "edges": edges}
 
 
 def warn_of_lookalikes(names: list[str]) -> None:

@@ -4,11 +4,12 @@ from .base import Geometric, PositiveShare, Share, happens
 from .colour import RandomDistort
 from .geometric import RandomCrop, RandomFlip, RandomWarp, ResizeToFit
 from .pixels import DecodeImage, NormalizeImage, ToCHWImage
+from .points import PointLabelEncode
 from .text_augment import JitterBox, RecAug
 from .text_resize import RecResizeImg
 
 __all__ = [
     "DecodeImage", "Geometric", "JitterBox", "NormalizeImage", "PositiveShare", "RandomCrop",
     "RandomDistort", "RandomFlip", "RandomWarp", "RecAug", "RecResizeImg", "ResizeToFit", "Share",
-    "ToCHWImage", "happens",
+    "ToCHWImage", "PointLabelEncode", "happens",
 ]  # fmt: skip

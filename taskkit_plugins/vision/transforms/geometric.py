@@ -49,10 +49,10 @@ class RandomCrop(Geometric):
 class RandomWarp(Geometric):
     """A random scale, rotation, crop of `size` (height, width) and flip, in one resampling.
 
-    What the image does not cover is void.
+    Without `size`, the image keeps its own. What it does not cover is void.
     """
 
-    size: tuple[PositiveInt, PositiveInt]
+    size: tuple[PositiveInt, PositiveInt] | None = None
     scale: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5)
     flip: Share = 0.5
     vertical_flip: Share = 0.0
@@ -63,14 +63,15 @@ class RandomWarp(Geometric):
         scale = math.exp(ctx.rng.uniform(math.log(min(self.scale)), math.log(max(self.scale))))
         angle = ctx.rng.uniform(-self.degrees, self.degrees)
         flip, vertical_flip, *places = ctx.rng.random(4).tolist()
-        side, shifts = 2 * max(self.size), []  # a frame round the window, wide enough for any turn
-        for length, crop, place in zip(affine.size[::-1], self.size[::-1], places, strict=True):
+        size = self.size or affine.size
+        side, shifts = 2 * max(size), []  # a frame round the window, wide enough for any turn
+        for length, crop, place in zip(affine.size[::-1], size[::-1], places, strict=True):
             # Windows drawn evenly from inside would seldom reach the edges, so draw wider and clip.
             room = abs(length * scale - crop) / 2
             offset = (2 * place - 1) * (room + min(length * scale, crop) / 4)
             shifts.append((side - length * scale) / 2 - min(max(offset, -room), room))
         x, y = shifts
-        affine = affine.then(((scale, 0, x), (0, scale, y)), (side, side)).rotate(angle, self.size)
+        affine = affine.then(((scale, 0, x), (0, scale, y)), (side, side)).rotate(angle, size)
         affine = affine.flip() if flip < self.flip else affine
         return affine.flip(vertical=True) if vertical_flip < self.vertical_flip else affine
 
@@ -79,15 +80,18 @@ class RandomWarp(Geometric):
 class ResizeToFit(Geometric):
     """Scales the long side to `image_size`, and pads both sides to a multiple of `pad_to`.
 
-    Padding goes right and below. Adds `shape`: the source's height and width, and the two factors.
+    Padding goes right and below; `square` pads all images to one size, so that they fill a batch.
+    Adds `shape`: the source's height and width, and the two factors.
     """
 
     image_size: Shared[PositiveInt] = 320
     pad_to: PositiveInt = 1
+    square: bool = False
     adds_shape = True
 
     def plan(self, affine: Affine, sample: Sample, ctx: Context) -> Affine:
         factor = self.image_size / max(affine.size)
         affine = affine.scale(factor, "area" if factor < 0.5 else "linear")
-        height, width = (-(-side // self.pad_to) * self.pad_to for side in affine.size)
+        sides = (self.image_size,) * 2 if self.square else affine.size
+        height, width = (-(-side // self.pad_to) * self.pad_to for side in sides)
         return affine.crop(0, 0, (height, width))
