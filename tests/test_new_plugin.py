@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from taskkit.cli import main
 
@@ -45,7 +46,9 @@ class Reader:
     def forget_modules(self):
         """Commands run in this process, where Paddle is loaded, but must see files afresh."""
         importlib.invalidate_caches()
-        for name in [n for n in sys.modules if n.startswith(("taskkit_otter", "smooth"))]:
+        for name in [
+            n for n in sys.modules if n.startswith(("taskkit_otter", "taskkit_heron", "smooth"))
+        ]:
             del sys.modules[name]
 
     def taskkit(self, *arguments):
@@ -94,6 +97,27 @@ def test_the_tutorial_works_from_nothing_to_a_wheel(capsys, monkeypatch):
     assert "Spiral [taskkit-otter] count, arms=3" in reader.printed["taskkit list otter"][0].out
     last = Path("output/otter-5/metrics.jsonl").read_text().splitlines()[-1]
     assert json.loads(last)["acc"] > 0.9
+
+
+def test_an_image_task_works_as_the_manual_says_and_reads_a_folder(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    section = (ROOT / "docs/plugins.md").read_text().split("\n## Image tasks\n")[1]
+    reader = Reader(capsys)
+    reader.follow("sh", section.split("```sh\n")[1].split("```")[0])
+    assert Path("output/heron-samples.png").exists()
+    assert "data:image/" in Path("report.html").read_text()
+    reader.pytest("heron")
+
+    Path("own").mkdir()
+    for at in range(12):  # of several shapes, with 0 to 2 objects
+        Image.new("RGB", (40 + 5 * at, 60), (20 * at, 0, 0)).save(f"own/{at}.png")
+        Path(f"own/{at}.txt").write_text("0 0.5 0.5 0.2 0.2\n" * (at % 3))
+    reader.follow("sh", "taskkit train -c heron.yml --data own -o Global.max_steps=2")
+    reader.follow("sh", "taskkit predict output/heron own/0.png --draw drawn")
+    reader.forget_modules()
+    trained, predicted = (printed for (printed,) in list(reader.printed.values())[-2:])
+    assert "YOLO text" in trained.err
+    assert predicted.out == "own/0.png\tcount: 0\n" and Path("drawn/0.png").exists()
 
 
 def test_a_name_of_several_words_gives_a_short_task_of_that_name():

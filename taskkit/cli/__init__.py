@@ -120,6 +120,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
     plugin = command("new-plugin", new_plugin.create, "write a package that holds a new task")
     plugin.add_argument("name", metavar="NAME", help="of the task, and of the folder to create")
+    plugin.add_argument("--image", action="store_true", help="start from a task on images")
 
     for subparser in (checker, evaluate, predict, lister):
         subparser.add_argument("--json", action="store_true", help="print one JSON document")

@@ -12,10 +12,10 @@ from taskkit.task import CONTRACT
 
 _FILES = {
     "pyproject.toml": "pyproject.toml",
-    "README.md": "README.md",
-    "task.py": "$module/__init__.py",
-    "config.yml": "$module/configs/$name.yml",
-    "test.py": "tests/test_$module.py",
+    "$kind/README.md": "README.md",
+    "$kind/task.py": "$module/__init__.py",
+    "$kind/config.yml": "$module/configs/$name.yml",
+    "$kind/test.py": "tests/test_$module.py",
 }
 
 
@@ -44,7 +44,8 @@ def create(arguments: Namespace) -> None:
     try:
         folder.mkdir()
         for template, target in _FILES.items():
-            text = (files("taskkit.cli") / "plugin_template" / f"{template}.in").read_text("utf-8")
+            template = Template(template).substitute(kind="image" if arguments.image else "plain")
+            text = (files("taskkit.cli") / f"plugin_template/{template}.in").read_text("utf-8")
             path = folder / Template(target).substitute(values)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(Template(text).substitute(values), "utf-8")

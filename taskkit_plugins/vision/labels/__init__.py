@@ -30,16 +30,9 @@ from taskkit_plugins.vision.labels.transfer import (
 )
 from taskkit_plugins.vision.labels.views import CLASS, CLASS_MAP, OBJECTS, TEXT_REGIONS, View
 
-__all__ = ["Annotations", "Shape", "Skeleton", "limit_boxes"]
+__all__ = ["Annotations", "Shape", "Skeleton", "derive_skeleton", "limit_boxes"]
 __all__ += ["CLASS", "CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
 __all__ += ["BACKGROUNDS", "IGNORED", "VOID", "StoredMask", "Value", "colour_of", "is_colour"]
 __all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
-__all__ += [
-    "INTEGER",
-    "ClassList",
-    "class_name",
-    "derive_classes",
-    "derive_skeleton",
-    "listed_classes",
-]
+__all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
 __all__ += ["warn_of_lookalikes", "announce", "carry_classes", "common_classes", "with_rows"]
