@@ -22,6 +22,7 @@ def test_is_no_parity_test(): pytest.skip()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("present", "named", "code", "summary"),
     [

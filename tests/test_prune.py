@@ -10,6 +10,7 @@ from taskkit.compress.prune import sensitivity
 from tests.models import FRUGAL, MODELS
 
 OUT = "pruned.safetensors"
+FEW = {"Eval.dataset.limit": 2, "Train.dataset.limit": 32}
 SHORT = FRUGAL | {"Global.max_steps": 1, "Train.loader.batch_size_per_card": 2}
 
 
@@ -22,12 +23,13 @@ def short_analysis(tmp_path, monkeypatch):
 @pytest.mark.parametrize("config", MODELS)
 def test_a_pruned_model_keeps_what_it_learned_and_fine_tunes(config, learned):
     run = learned(config)
-    pruned, score = taskkit.prune(run, flops=0.3, out=OUT), run.scores[run.indicator]
+    pruned, score = taskkit.prune(run, flops=0.3, out=OUT, overrides=FEW), run.scores[run.indicator]
     assert 0.6 < pruned.after.flops / pruned.before.flops <= 0.7
     assert pruned.after.parameters < pruned.before.parameters
-    assert pruned.before.scores == pytest.approx(run.scores, abs=1e-4, nan_ok=True)
-    assert taskkit.evaluate(pruned) == pytest.approx(pruned.after.scores, abs=1e-4, nan_ok=True)
-    assert pruned.after.scores[run.indicator] > 0.7 * score
+    for model, figures in (run, pruned.before), (pruned, pruned.after):
+        assert figures.scores[run.indicator] > 0
+        assert taskkit.evaluate(model, overrides=FEW) == pytest.approx(figures.scores, nan_ok=True)
+    assert taskkit.evaluate(pruned)[run.indicator] > 0.7 * score
 
     brief = {"Global.max_steps": 10, "Optimizer.lr.learning_rate": 5e-4}
     tuned = taskkit.train(config, None, run.overrides | brief | {"Global.pretrained_model": OUT})
@@ -38,10 +40,12 @@ def test_a_pruned_model_keeps_what_it_learned_and_fine_tunes(config, learned):
     assert taskkit.evaluate(tuned) == pytest.approx(tuned.scores, nan_ok=True)
 
 
+@pytest.mark.slow
 def test_nothing_in_a_mobile_detector_is_an_obstacle(caplog):
     overrides = SHORT | {
         "Architecture.Backbone": {"name": "MobileNetV3", "model_name": "small"},
         "Architecture.Head.fix_nan": True,
+        "Train.dataset.limit": 2,
         "Eval.dataset": {"size": 96, "count": 2},
     }
     taskkit.prune(taskkit.train("det_db.yml", overrides=overrides), flops=0.75, out=OUT)

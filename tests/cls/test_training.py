@@ -39,6 +39,7 @@ def test_lenet_learns_with_every_regulariser(lenet):
     assert taskkit.train(config).best >= 0.8
 
 
+@pytest.mark.slow
 def test_from_class_folders_to_pictures(lenet, write_images, capsys):
     data = write_images(*files(COLOURS, prefix="train/"), *files(COLOURS[1:], 2, "val/"))
     run = taskkit.train(lenet(25), data)

@@ -43,6 +43,7 @@ def assert_refused(capsys, command, key, remedy):
     assert "lacks" in error and key in error and remedy in error, error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["latest", "best_accuracy"])
 def test_a_checkpoint_that_lacks_a_key_is_refused(train, capsys, name):
     path = train("Global.max_steps=1").folder / f"{name}.safetensors"

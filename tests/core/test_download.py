@@ -75,6 +75,7 @@ def fetch(url):
     return download.fetch_weights(url, "Global.pretrained_model")
 
 
+@pytest.mark.slow
 def test_a_run_starts_from_a_url_and_never_needs_it_again(server, cache, train, tensors):
     first = train().folder
     url = server.offer("/get?id=7", (first / "best_accuracy.safetensors").read_bytes())
@@ -231,6 +232,7 @@ def test_every_command_takes_an_address_as_its_model(server, train, tensors):
     assert pruned.after.flops < pruned.before.flops and len(server.asked) == 2
 
 
+@pytest.mark.slow
 def test_a_run_resumes_from_the_hub(hub, train, tensors, command):
     whole = train("Global.save_epoch_step=2")
     hub("v1", "half.safetensors", (whole.folder / "iter_epoch_2.safetensors").read_bytes())
@@ -240,6 +242,7 @@ def test_a_run_resumes_from_the_hub(hub, train, tensors, command):
     np.testing.assert_equal(tensors("again"), tensors(whole))
 
 
+@pytest.mark.slow
 def test_the_hub_serves_revisions_and_files_once_each(server, hub):
     def fetched(*addresses):
         command = [sys.executable, "-c", FETCH_EACH, *addresses]

@@ -132,6 +132,7 @@ def test_sizes_are_free_unless_fixed(train):
         export(run, out="other", fixed_shape=True, data={"val": mixed})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shortcut", [False, True])
 def test_batch_norm_is_folded_where_it_can_be_and_training_branches_go(train, shortcut):
     run = train("Architecture.name=toy_graphs:Normed", f"Architecture.shortcut={shortcut}")

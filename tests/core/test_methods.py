@@ -31,6 +31,7 @@ def test_it_freezes_a_part_and_its_loss_is_added_and_logged(train, tensors, reco
     assert added["size"] > 1 and added["loss"] == pytest.approx(plain["loss"] + added["size"])
 
 
+@pytest.mark.slow
 def test_its_edit_is_replayed_to_resume_score_and_export(train, tensors):
     whole = train(ADAPTED, "Global.save_epoch_step=2")
     resumed = train(ADAPTED, f"Global.checkpoints={whole.folder / 'iter_epoch_2'}")

@@ -22,6 +22,7 @@ def update(train, tensors):
     return update
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lr", "expected"),
     [

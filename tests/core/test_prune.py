@@ -185,6 +185,7 @@ def test_frozen_weights_stay_frozen_and_are_named(chain, caplog, tensors):
     assert not np.array_equal(before["model/second.weight"], after["model/second.weight"])
 
 
+@pytest.mark.slow
 def test_what_cannot_be_done_is_refused_by_name(chain, train, capsys):
     run = chain()
     export = taskkit.export(run, out="export", format="paddle", allow_imports=True).folder
@@ -210,6 +211,7 @@ def test_what_cannot_be_done_is_refused_by_name(chain, train, capsys):
         prune(run, criterion="fpgn")
 
 
+@pytest.mark.slow
 def test_a_channel_takes_over_from_its_copy_if_there_is_training_data(chain, caplog):
     filters = np.random.default_rng(0).normal(size=(4, 32))
     filters[:, :8] = 0.3 * filters[:, 8:16] / np.abs(filters[:, 8:16]).sum(0)

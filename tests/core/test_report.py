@@ -23,6 +23,7 @@ def sources_in(name):
     return re.findall(r'<span class="source">(.*?)</span>', Path(name).read_text())
 
 
+@pytest.mark.slow
 def test_any_task_gets_its_worst_samples_and_the_same_scores(train):
     run = train().folder
     scores = taskkit.evaluate(run, overrides=MANY, report="new/r.html", details="d.jsonl")

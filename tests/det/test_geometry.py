@@ -93,6 +93,7 @@ def test_a_small_page_without_text_is_padded(crop):
     assert sample["shrink_mask"].all() and not sample["shrink_map"].any()
 
 
+@pytest.mark.slow
 @seeded
 @given(SEEDS, st.floats(0.3, 0.7), st.booleans())
 def test_targets_follow_the_distance_to_the_outline(seed, ratio, concave):

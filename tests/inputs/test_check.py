@@ -64,6 +64,7 @@ def test_every_refused_mask_is_counted(make_data):
     assert error.count == 2 and "a.png is 32x9" in error.places[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", ["det_db", "rec_crnn", "cls_resnet", "objdet_yolov3"])
 def test_a_sample_without_its_image_is_refused(config):
     labels = ["a", "b"] if config != "objdet_yolov3" else [{"boxes": [], "names": []}] * 2

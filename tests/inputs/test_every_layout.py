@@ -33,6 +33,7 @@ def assert_same(found, clean):
     np.testing.assert_equal((found.arrays, found.derived), (clean.arrays, clean.derived))
 
 
+@pytest.mark.slow
 def test_labels_read_the_same_however_they_were_saved(data):
     clean = data.read()
     for save in SAVED:

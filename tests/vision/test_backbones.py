@@ -127,6 +127,7 @@ def test_backbones_give_the_channels_and_strides_that_they_state(build):
     assert [96 / x.shape[3] for x in maps] == model.strides
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "keys", "refusal"),
     [

@@ -91,6 +91,7 @@ def run(steps, sample, ctx, fuse=True):
     return reduce(lambda sample, step: step(sample, ctx), chain, sample)
 
 
+@pytest.mark.slow
 @seeded
 @given(seeds, st.lists(st.sampled_from(SCALING + RANDOM), min_size=1, max_size=4), st.booleans())
 def test_a_box_a_polygon_a_mask_and_points_still_mark_one_object(seed, steps, fuse):

@@ -17,6 +17,7 @@ PYTORCH = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", PYTORCH)
 def test_imagenet_weights_give_pytorchs_logits(layers):
     source = f"hf://timm/resnet{layers}.a1_in1k"
