@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from taskkit.components import (
+    Arrays,
     Batch,
     Builder,
     Context,
@@ -17,6 +18,7 @@ from taskkit.components import (
     Metric,
     Node,
     PostProcess,
+    Prediction,
     Sample,
     Shared,
     Transform,
@@ -28,12 +30,13 @@ from taskkit.task import Inspection, Layout, Task
 if TYPE_CHECKING:
     from taskkit.api import check, evaluate, export, load, prune, train
     from taskkit.architecture import Architecture
-    from taskkit.logs import printable
+    from taskkit.logs import log, printable
     from taskkit.model.download import fetch
     from taskkit.text import Lines, read_text
 
 __all__ = [
     "Architecture",
+    "Arrays",
     "BadSample",
     "Batch",
     "Builder",
@@ -47,6 +50,7 @@ __all__ = [
     "Metric",
     "Node",
     "PostProcess",
+    "Prediction",
     "Problems",
     "Sample",
     "Shared",
@@ -61,6 +65,7 @@ __all__ = [
     "fetch",
     "listing",
     "load",
+    "log",
     "prune",
     "printable",
     "read_text",
@@ -69,7 +74,7 @@ __all__ = [
 
 # Imported on first use, so that `taskkit --help` starts at once.
 _LAZY = dict.fromkeys(["train", "check", "evaluate", "export", "prune", "load"], "api")
-_LAZY |= dict.fromkeys(["Lines", "read_text"], "text") | {"printable": "logs"}
+_LAZY |= dict.fromkeys(["Lines", "read_text"], "text") | {"log": "logs", "printable": "logs"}
 _LAZY |= {"Architecture": "architecture", "fetch": "model.download"}
 
 

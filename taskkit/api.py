@@ -12,7 +12,7 @@ from taskkit.checking.findings import Findings
 from taskkit.compress.prune.choice import CRITERIA
 from taskkit.config.layers import ConfigLike, Overrides, of_sections, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
-from taskkit.errors import UserError, near
+from taskkit.errors import UserError, near, require_for_onnx, require_paddle
 from taskkit.files import PathLike
 from taskkit.inference.predictor import Predictor
 from taskkit.inference.scoring import Scorer
@@ -21,7 +21,6 @@ from taskkit.inference.stored import open_stored, origin_of
 from taskkit.model.locate import read_run_config
 from taskkit.model.manifest import GRAPH_FILES
 from taskkit.report.run import checked_file, score_and_report
-from taskkit.requirements import require_for_onnx, require_paddle
 from taskkit.training.launch import launch, remove_environment_logs
 
 if TYPE_CHECKING:
@@ -97,9 +96,8 @@ def evaluate(
     files = checked_file("--report", report), checked_file("--details", details)
     if nproc != 1:
         alone = partial(evaluate, model, config, data=data, split=split, overrides=overrides)
-        return launch(
-            partial(alone, allow_imports=allow_imports, report=report, details=details), nproc
-        )
+        alone = partial(alone, allow_imports=allow_imports, report=report, details=details)
+        return launch(alone, nproc)
     parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
     chosen, name = choose_split(stored, data, split, parsed)

@@ -6,7 +6,7 @@ default, and the core reads those of any component through `optional`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import isfunction
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 Sample = dict[str, Any]
 Batch = dict[str, Any]
 Node = dict[str, Any]
+Arrays = dict[str, "np.ndarray"]
+Prediction = dict[str, Any]
+Derived = Mapping[str, Any]
 Mode = Literal["train", "eval", "predict"]
 
 T = TypeVar("T")

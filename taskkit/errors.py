@@ -1,7 +1,9 @@
 """The faults that are the user's to fix, and the wording they share."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class UserError(Exception):
@@ -51,3 +53,27 @@ def gist(error: object) -> str:
     """The end of a library's message, where the cause is, on one line."""
     text = " ".join(str(error).split())
     return text if len(text) <= 400 else f"...{text[-400:]}"
+
+
+def require_paddle() -> None:
+    if find_spec("paddle") is None:
+        raise UserError(
+            "PaddlePaddle is not installed. For the CPU, run:\n"
+            '  python -m pip install "paddlepaddle>=3.2.2,<3.4"\nFor a GPU (CUDA 12.6):\n'
+            '  python -m pip install "paddlepaddle-gpu>=3.2.2,<3.4" '
+            "--extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu126/"
+        )
+
+
+def require_for_onnx(module: str) -> None:
+    if find_spec(module) is not None:
+        return
+    if module == "paddle2onnx" and sys.version_info >= (3, 13):
+        raise UserError(
+            "paddle2onnx, which converts to ONNX, needs Python 3.12 or older. Export with one of "
+            "those, or use --format paddle."
+        )
+    raise UserError(
+        f"ONNX needs {module}, which is not installed. Install taskkit with its `export` extra, "
+        f"or run:\n  python -m pip install {module}"
+    )

@@ -1,7 +1,5 @@
 """A tally of everything that was left out or altered, so that none of it passes in silence."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from taskkit.errors import BadSample, SkipSample, UserError
@@ -35,7 +33,7 @@ class Problems:
         self.add(error.cause, place)
         self.causes[error.cause].unreadable = isinstance(error, BadSample)
 
-    def merge(self, other: Problems) -> None:
+    def merge(self, other: "Problems") -> None:
         for cause, entry in other.causes.items():
             self.add(cause, count=entry.count)
             self.causes[cause].unreadable = entry.unreadable

@@ -5,8 +5,6 @@ have started, scripts need no `__main__` guard, `/dev/shm` is not involved, and 
 its parent however that ends: its pipe closes.
 """
 
-from __future__ import annotations
-
 import json
 import mmap
 import os

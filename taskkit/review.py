@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,8 +15,6 @@ from taskkit.components import Batch, Sample, optional
 from taskkit.errors import UserError
 
 if TYPE_CHECKING:
-    from collections import Counter
-
     import numpy as np
 
 
@@ -135,10 +134,8 @@ class Reviewer:
         """Called for every sample."""
         scores: dict[str, float] = {}
         # A correlation, say, is undefined for one sample.
-        with (
-            suppress(ArithmeticError, LookupError, ValueError, UserError),
-            warnings.catch_warnings(),
-        ):
+        undefined = suppress(ArithmeticError, LookupError, ValueError, UserError)
+        with undefined, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             sums = self.metric.measure([case.prediction], case.batch)
             # With nothing to find and nothing found, an F1 of 0 would rank it the worst.

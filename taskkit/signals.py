@@ -1,7 +1,5 @@
 """Turn Ctrl-C and SIGTERM into a request to stop after the current step."""
 
-from __future__ import annotations
-
 import os
 import signal
 import threading
@@ -23,7 +21,7 @@ class StopRequest:
         self._pass_on = pass_on
         self._previous: dict[int, Any] = {}
 
-    def __enter__(self) -> StopRequest:
+    def __enter__(self) -> "StopRequest":
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 self._previous[number] = signal.signal(number, self._handle)

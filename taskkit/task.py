@@ -1,7 +1,5 @@
 """The plugin contract: what a task is."""
 
-from __future__ import annotations
-
 import hashlib
 import pickle
 from collections import Counter
@@ -10,13 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from taskkit.components import Dataset, Mode, Node, Sample
+from taskkit.components import Arrays, Dataset, Derived, Mode, Node, Prediction, Sample
 from taskkit.errors import UserError
 from taskkit.problems import Problems
 from taskkit.review import Reviewer
 
 if TYPE_CHECKING:
-    import numpy as np
+    pass
 
 CONTRACT = 1
 
@@ -103,13 +101,7 @@ class Task:
         plus a suffix, and return its path. Its folder may not exist yet."""
         return None
 
-    def adapt_weights(
-        self,
-        weights: dict[str, np.ndarray],
-        theirs: Mapping[str, Any],
-        model: Any,
-        ours: Mapping[str, Any],
-    ) -> dict[str, np.ndarray]:
+    def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         """Fit pretrained weights, made for the derived values `theirs`, to `model` and `ours`.
 
         `theirs` is empty for a file that stores none.
@@ -126,25 +118,20 @@ class Task:
         """The transforms for a model whose config has no Eval section."""
         return training
 
-    def describe(self, prediction: Mapping[str, Any]) -> str:
+    def describe(self, prediction: Prediction) -> str:
         """One line for the console."""
         return ", ".join(f"{key}: {value}" for key, value in prediction.items())
 
-    def to_json(self, prediction: Mapping[str, Any]) -> dict[str, Any]:
+    def to_json(self, prediction: Prediction) -> dict[str, Any]:
         """What `predict --json` prints. Arrays left in it become lists, so pack large ones."""
         return dict(prediction)
 
-    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+    def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         """Write a picture of a prediction to `stem` plus a suffix. `sample` is untransformed."""
         raise UserError("--draw: this task draws nothing; use --json.")
 
     def write_label(
-        self,
-        sample: Sample,
-        prediction: Mapping[str, Any],
-        folder: Path,
-        name: str,
-        derived: Mapping[str, Any],
+        self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
     ) -> None:
         """Add an untransformed sample, labelled with its prediction, to a data set in `folder`
         that `find_data` reads. The folder starts empty; `name` is a file stem used only once."""

@@ -95,9 +95,8 @@ class Lines:
             raise _too_long(self.path, lengths.argmax() + 1)
         filled = lengths > 0
         first = raw[self._starts[:-1]]
-        for row in np.flatnonzero(
-            filled & ((first <= 32) | np.isin(first, [*separators.encode()]))
-        ):
+        maybe_blank = (first <= 32) | np.isin(first, [*separators.encode()])
+        for row in np.flatnonzero(filled & maybe_blank):
             filled[row] = bool(self._row(int(row)).strip().strip(separators))
         self._rows = np.flatnonzero(filled)
 

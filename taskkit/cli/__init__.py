@@ -92,15 +92,14 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
     export = command("export", None, "convert a model for deployment, and verify it")
     _add_model(export, "a run folder or checkpoint (default: the most recent run)")
-    export.add_argument("--out", metavar="DIR", required=True, help="a new or empty folder")
-    export.add_argument(
-        "--format", choices=["onnx", "paddle"], default="onnx", help="default: onnx"
-    )
-    export.add_argument("--data", metavar="DIR", help="verify on this, not the evaluation data")
-    export.add_argument(
+    add = export.add_argument
+    add("--out", metavar="DIR", required=True, help="a new or empty folder")
+    add("--format", choices=["onnx", "paddle"], default="onnx", help="default: onnx")
+    add("--data", metavar="DIR", help="verify on this, not the evaluation data")
+    add(
         "--int8", action="store_true", help="quantise, calibrating on the training data (ONNX only)"
     )
-    export.add_argument(
+    add(
         "--fixed-shape",
         action="store_true",
         help="take one sample at a time, of the one shape that the transforms give",
@@ -108,12 +107,11 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
 
     prune = command("prune", None, "remove channels, to make a model smaller and faster")
     _add_model(prune, "a run folder or checkpoint (default: the most recent run)")
-    prune.add_argument(
-        "--flops", type=float, metavar="SHARE", required=True, help="to remove, such as 0.3"
-    )
-    prune.add_argument("--out", metavar="FILE", required=True, help="a new .safetensors file")
-    prune.add_argument("--criterion", choices=["l1", "fpgm"], default="l1", help="default: l1")
-    prune.add_argument("--data", metavar="DIR", help="measure on this, not the evaluation data")
+    add = prune.add_argument
+    add("--flops", type=float, metavar="SHARE", required=True, help="to remove, such as 0.3")
+    add("--out", metavar="FILE", required=True, help="a new .safetensors file")
+    add("--criterion", choices=["l1", "fpgm"], default="l1", help="default: l1")
+    add("--data", metavar="DIR", help="measure on this, not the evaluation data")
 
     lister = command("list", listing.show, "show the tasks and configs, or a task's components")
     lister.add_argument("task", metavar="TASK", nargs="?")

@@ -55,7 +55,7 @@ def evaluate(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
-    from taskkit.inference.prelabels import labelling
+    from taskkit.inference.predictor import labelling
     from taskkit.model.locate import is_model
 
     inputs, stdout = arguments.inputs, sys.stdout
@@ -103,10 +103,8 @@ class _Pictures:
         self.folder = folder
         target, paths = folder.resolve(), [Path(item).expanduser() for item in inputs]
         self._among_inputs = target.is_dir() and any(
-            target.is_relative_to(path.resolve())
-            if path.is_dir()
-            else path.parent.resolve() == target
-            for path in paths
+            target.is_relative_to(p.resolve()) if p.is_dir() else p.parent.resolve() == target
+            for p in paths
         )
         self._taken: set[str] = set()
 

@@ -73,12 +73,10 @@ def _print_components(kinds: dict[str, Any]) -> None:
     for kind, components in kinds.items():
         print(kind)
         for name, entry in components.items():
-            keys = [
-                key
-                + ("*" if facts["shared"] else "")
-                + ("" if facts["required"] else f"={json.dumps(facts['default'], default=str)}")
-                for key, facts in entry.get("parameters", {}).items()
-            ]
+            keys = []
+            for key, facts in entry.get("parameters", {}).items():
+                value = "" if facts["required"] else f"={json.dumps(facts['default'], default=str)}"
+                keys.append(key + "*" * facts["shared"] + value)
             line = f"{name} [{entry['package']}] {entry.get('error') or ', '.join(keys)}"
             print(textwrap.fill(line, 100, initial_indent="  ", subsequent_indent="      "))
     print("\n* may come from Global, or be derived from the data")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
-from taskkit.components import Dataset, Mode, Node, optional
+from taskkit.components import Dataset, Derived, Mode, Node, optional
 from taskkit.config.layers import section, without
 from taskkit.config.registry import Registry, installed
 from taskkit.config.schema import Component, Schema, parameters
@@ -66,7 +66,7 @@ class Job:
     config: Node
     objects: Mapping[str, Dataset] = field(default_factory=dict)
     """The datasets that were given in Python."""
-    derived: Mapping[str, Any] = field(default_factory=dict)
+    derived: Derived = field(default_factory=dict)
     importable: Collection[str] | None = None
     borrowed: Mapping[str, str] = field(default_factory=dict)
     """These two are as in `Registry`."""

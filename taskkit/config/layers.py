@@ -16,6 +16,8 @@ from taskkit.text import read_text
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Iterable[str] | None
+Changes = dict[str, Any]
+"""Overrides once they are parsed: values by dotted key."""
 
 # The second key wins when both are set, so a later layer that sets only the first clears it.
 _RIVALS = {"epoch_num": "max_steps", "eval_batch_step": "eval_batch_epoch"}
@@ -46,9 +48,8 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Node:
     if path in chain:
         cycle = " -> ".join(str(link) for link in (*chain, path))
         raise UserError(f"_base_ forms a cycle: {cycle}. Remove one of these links.")
-    config = yaml_io.parse(
-        read_text(path, remedy="save it as UTF-8", max_bytes=yaml_io.MAX_BYTES), str(path)
-    )
+    text = read_text(path, remedy="save it as UTF-8", max_bytes=yaml_io.MAX_BYTES)
+    config = yaml_io.parse(text, str(path))
     if not isinstance(config, dict):
         raise UserError(f"{path}: not a config; expected sections such as Global and Architecture.")
     return _with_bases(config, path.parent, (*chain, path))
@@ -87,8 +88,7 @@ def merge(base: Any, layer: Any) -> Any:
     return merged | {key: merge(base.get(key), value) for key, value in layer.items()}
 
 
-def parse_overrides(overrides: Overrides) -> dict[str, Any]:
-    """Values by dotted key."""
+def parse_overrides(overrides: Overrides) -> Changes:
     if isinstance(overrides, Mapping):
         return _plain(dict(overrides))
     parsed = {}
@@ -100,7 +100,7 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     return parsed
 
 
-def override(config: Node, overrides: Mapping[str, Any]) -> Node:
+def override(config: Node, overrides: Changes) -> Node:
     """Set dotted keys. A list item is named by its index or its component's name."""
     config = deepcopy(config)
     for key, value in overrides.items():
@@ -159,7 +159,7 @@ def without(node: Node, keys: Collection[str]) -> Node:
     return {key: value for key, value in node.items() if key not in keys}
 
 
-def of_sections(overrides: Mapping[str, Any], *names: str) -> dict[str, Any]:
+def of_sections(overrides: Changes, *names: str) -> dict[str, Any]:
     """Pick the overrides that fall in these top-level sections."""
     return {key: value for key, value in overrides.items() if key.split(".")[0] in names}
 

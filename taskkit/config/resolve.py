@@ -3,11 +3,10 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from taskkit.components import Dataset, Node
 from taskkit.config.job import DATASET_KEYS, Job
-from taskkit.config.layers import merge, of_sections, override, section, without
+from taskkit.config.layers import Changes, merge, of_sections, override, section, without
 from taskkit.config.spelling import refuse_misspellings
 from taskkit.errors import UserError, near
 from taskkit.logs import log
@@ -17,7 +16,7 @@ Data = str | os.PathLike[str] | Dataset | Mapping[str, Dataset]
 SPLITS = ("train", "val", "test")
 
 
-def resolve(config: Node, data: Data | None, overrides: Mapping[str, Any]) -> Job:
+def resolve(config: Node, data: Data | None, overrides: Changes) -> Job:
     """Make the job of a training config."""
     with_data = section(config, "WithData")
     config = without(config, ["WithData"])
@@ -34,9 +33,7 @@ def resolve(config: Node, data: Data | None, overrides: Mapping[str, Any]) -> Jo
     return Job(config, objects).with_defaults()
 
 
-def find_layout(
-    config: Node, data: Data, overrides: Mapping[str, Any]
-) -> tuple[Layout, dict[str, Dataset]]:
+def find_layout(config: Node, data: Data, overrides: Changes) -> tuple[Layout, dict[str, Dataset]]:
     """Find what `data` holds. Also return the dataset objects, if it is not a folder."""
     if not isinstance(data, str | os.PathLike):
         objects = dict(data) if isinstance(data, Mapping) else {"train": data}

@@ -1,10 +1,8 @@
 """A constructor's signature is its config schema: check nodes against it, then build them."""
 
-from __future__ import annotations
-
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import MISSING, dataclass, field, replace
 from functools import cache
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -12,7 +10,7 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic.errors import PydanticUserError
 
-from taskkit.components import SHARED, Kind, Node
+from taskkit.components import SHARED, Derived, Kind, Node
 from taskkit.config.registry import Registry
 from taskkit.config.spelling import refuse_misspellings
 from taskkit.errors import UserError, near
@@ -81,7 +79,7 @@ class Component:
     path: str
     factory: Callable[..., Any]
     arguments: dict[str, Any]
-    derived: Mapping[str, Any] = field(default_factory=dict)
+    derived: Derived = field(default_factory=dict)
     open_keys: list[Parameter] = field(default_factory=list)
     """Shared parameters that the node leaves unset."""
     kind: str = ""
@@ -107,7 +105,7 @@ class Component:
 class Schema:
     """Validates nodes, and collects every problem to report them at once."""
 
-    def __init__(self, registry: Registry, global_keys: Node, derived: Mapping[str, Any]) -> None:
+    def __init__(self, registry: Registry, global_keys: Node, derived: Derived) -> None:
         self.registry, self.global_keys, self.derived = registry, global_keys, derived
         self.shared_names: set[str] = set()
         self.errors: list[str] = []
@@ -186,9 +184,8 @@ class Schema:
             inner = [str(at) for at in failure["loc"] if isinstance(at, int) or at in repr(value)]
             reason = failure["msg"].removeprefix("Value error, ").removeprefix("Input ")
             reasons.append(f"item {'.'.join(inner)}: {reason}" if inner else reason)
-        self.errors.append(
-            f"{path}: got {value!r:.80}, but {', or '.join(dict.fromkeys(reasons))}."
-        )
+        why = ", or ".join(dict.fromkeys(reasons))
+        self.errors.append(f"{path}: got {value!r:.80}, but {why}.")
         return None
 
 

@@ -1,11 +1,10 @@
 """Ordered prefetch on worker processes."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from itertools import cycle
 from typing import Any
 
@@ -18,7 +17,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 
 
-class Workers:
+class Workers(AbstractContextManager["Workers"]):
     """Runs named functions of one argument. With no workers they run in this process."""
 
     def __init__(self, functions: Functions, count: int) -> None:
@@ -48,9 +47,6 @@ class Workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-
-    def __enter__(self) -> Workers:
-        return self
 
     def __exit__(self, *_: object) -> None:
         for child in self._children:

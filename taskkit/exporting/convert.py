@@ -1,13 +1,13 @@
 """From layers to a graph's files. Importing this module imports Paddle."""
 
 import io
-import subprocess
 import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
+from subprocess import PIPE, STDOUT, run
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -153,14 +153,8 @@ def traced(function: Any, specs: list[Any]) -> Iterator[Any]:
 
 
 def _translate(folder: Path) -> None:
-    done = subprocess.run(
-        [sys.executable, "-c", _TO_ONNX, *GRAPH_FILES["paddle"], *GRAPH_FILES["onnx"]],
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
+    command = [sys.executable, "-c", _TO_ONNX, *GRAPH_FILES["paddle"], *GRAPH_FILES["onnx"]]
+    done = run(command, cwd=folder, stdout=PIPE, stderr=STDOUT, text=True, errors="replace")
     result = folder / GRAPH_FILES["onnx"][0]
     if done.returncode or not result.is_file() or not result.stat().st_size:
         errors = [line for line in done.stdout.splitlines() if "[ERROR]" in line]

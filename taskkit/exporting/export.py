@@ -1,6 +1,5 @@
 """`taskkit export`: convert a model, and keep the result only if it predicts the same."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -11,12 +10,11 @@ import numpy as np
 import paddle
 
 from taskkit import runtime
-from taskkit.config.layers import override, section
+from taskkit.config.layers import Changes, override, section
 from taskkit.config.resolve import Data, with_source
 from taskkit.errors import UserError, listing
 from taskkit.exporting import convert, verify
 from taskkit.exporting.verify import Axis, Call, Differs
-from taskkit.exporting.verify_data import first_run
 from taskkit.files import staging, writing
 from taskkit.inference.engines import Layers, Unfit
 from taskkit.inference.scoring import Scores
@@ -52,7 +50,7 @@ class Exporter:
     out: Path
     graph: str
     data: Data | None
-    overrides: Mapping[str, Any]
+    overrides: Changes
     fixed_shape: bool
 
     tolerance = {"outputs": verify.OUTPUT_TOLERANCE, "score": verify.SCORE_TOLERANCE}
@@ -66,7 +64,9 @@ class Exporter:
             job = replace(job, config=override(job.config, {key: 1}))
             self.stored = replace(self.stored, job=job)
         with staging(self.out, "--out", MANIFEST) as self.folder, writing(self.out, "--out"):
-            self.used, self.reference, expected = first_run(self.stored, self.data, self.overrides)
+            self.used, self.reference, expected = verify.first_run(
+                self.stored, self.data, self.overrides
+            )
             for name, output in self.reference.calls[0].outputs.items():
                 if not isinstance(output, np.ndarray):
                     raise UserError(

@@ -47,11 +47,8 @@ class Draft:
             self._model.graph.ClearField(field)
         model.CopyFrom(self._model)
         model.graph.node.extend(self.nodes)
-        model.graph.initializer.extend(
-            numpy_helper.from_array(value, name)
-            for name, value in self.constants.items()
-            if name in read
-        )
+        kept = {name: value for name, value in self.constants.items() if name in read}
+        model.graph.initializer.extend(map(numpy_helper.from_array, kept.values(), kept))
         path.write_bytes(model.SerializeToString())
 
     def _drop_unread(self) -> None:

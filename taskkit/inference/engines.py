@@ -8,13 +8,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from taskkit import runtime
-from taskkit.components import Batch
+from taskkit.components import Arrays, Batch
 from taskkit.config.sections import Settings
-from taskkit.errors import UserError, gist
+from taskkit.errors import UserError, gist, require_for_onnx, require_paddle
 from taskkit.logs import log
 from taskkit.model.manifest import GRAPH_FILES, Input, Manifest
-from taskkit.model.weights import Arrays
-from taskkit.requirements import require_for_onnx, require_paddle
 
 _Sizes = tuple[tuple[str, int], ...]
 """The length of each free axis, by its name."""

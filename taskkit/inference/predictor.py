@@ -1,20 +1,25 @@
-"""Predict with a stored model."""
+"""Predict with a stored model, and keep its predictions as a data set."""
 
-from collections.abc import Iterable, Iterator
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from taskkit.components import Context, Sample, optional
+from taskkit.components import Context, Prediction, Sample, optional
 from taskkit.config.layers import section
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample
+from taskkit.files import staging, unused_name, writing
 from taskkit.inference.engines import Network, Unfit
 from taskkit.inference.stored import Stored
 from taskkit.logs import log
 
-Result = dict[str, Any]
+_UNSAFE = re.compile(r"[^\w ().+-]|^[ .]|[ .]$")
 
 
 class Predictor:
@@ -36,7 +41,7 @@ class Predictor:
         self._postprocess = job.build("PostProcess")
         self._batch_size = split.loader.batch_size_per_card
 
-    def predict(self, inputs: Any) -> list[Result]:
+    def predict(self, inputs: Any) -> list[Prediction]:
         """A dict per input, in order: its name under `input`, and the prediction.
 
         Takes one input or a list; a folder stands for its files. An input that cannot be read
@@ -44,7 +49,7 @@ class Predictor:
         """
         return [result for _, result in self.stream(inputs)]
 
-    def stream(self, inputs: Any) -> Iterator[tuple[Sample, Result]]:
+    def stream(self, inputs: Any) -> Iterator[tuple[Sample, Prediction]]:
         """Like `predict`, one at a time, each result with its untransformed sample."""
         items = inputs if isinstance(inputs, list | tuple | Iterator) else [inputs]
         samples = self._samples(items)
@@ -53,15 +58,14 @@ class Predictor:
 
     def _samples(self, items: Iterable[Any]) -> Iterator[Sample]:
         for number, item in enumerate(items):
-            is_dataset = hasattr(item, "__getitem__") and not isinstance(
-                item, str | bytes | dict | list | tuple | np.ndarray
-            )
+            plain = isinstance(item, str | bytes | dict | list | tuple | np.ndarray)
+            is_dataset = hasattr(item, "__getitem__") and not plain
             found = (item[i] for i in range(len(item))) if is_dataset else None
             for sample in found or self.task.read_inputs(item):
                 yield sample | {"meta": {"source": f"input {number}", **sample.get("meta", {})}}
 
-    def _predict(self, chunk: list[Sample]) -> list[Result]:
-        results: list[Result] = [{"input": sample["meta"]["source"]} for sample in chunk]
+    def _predict(self, chunk: list[Sample]) -> list[Prediction]:
+        results: list[Prediction] = [{"input": sample["meta"]["source"]} for sample in chunk]
         ctx, ready = Context(np.random.default_rng(0), "predict"), []
         for slot, sample in enumerate(chunk):
             try:
@@ -85,3 +89,23 @@ class Predictor:
         for line in ctx.problems.lines():
             log.warning("%s", line)
         return results
+
+
+@contextmanager
+def labelling(folder: Path) -> Iterator[Callable[[Predictor, Sample, Prediction], None]]:
+    """Give a function that adds a sample to a new folder, which fills once all are written."""
+    taken: set[str] = set()
+
+    def add(predictor: Predictor, sample: Sample, prediction: Prediction) -> None:
+        stem = unicodedata.normalize("NFC", Path(sample["meta"]["source"]).stem[:60])
+        name = unused_name(_UNSAFE.sub("_", stem) or "_", taken)
+        with writing(folder, "--labels"):
+            predictor.task.write_label(sample, prediction, hidden, name, predictor.derived)
+
+    with staging(folder, "--labels") as hidden:
+        yield add
+    if taken:
+        log.info(
+            "Labelled %d inputs in %s. Correct the model's mistakes, then train with --data %s",
+            *(len(taken), folder, folder),
+        )

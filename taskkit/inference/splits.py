@@ -1,11 +1,8 @@
 """Choose the data that a stored model is scored on."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from taskkit.components import Node
 from taskkit.config.job import DATASET_KEYS, Split
-from taskkit.config.layers import of_sections, override, section, without
+from taskkit.config.layers import Changes, of_sections, override, section, without
 from taskkit.config.resolve import SPLITS, Data, find_layout, with_source
 from taskkit.errors import UserError, counted, near
 from taskkit.inference.stored import Stored
@@ -16,7 +13,7 @@ _ALIASES = {"validation": "val", "valid": "val", "dev": "val", "eval": "val"}
 
 
 def choose_split(
-    stored: Stored, data: Data | None, split: str | None, overrides: Mapping[str, Any]
+    stored: Stored, data: Data | None, split: str | None, overrides: Changes
 ) -> tuple[Split, str]:
     """Return the split to score, and a phrase that names it."""
     split = _ALIASES.get(split or "", split)
@@ -36,7 +33,7 @@ def choose_split(
 
 
 def _choose(
-    stored: Stored, data: Data | None, split: str | None, overrides: Mapping[str, Any]
+    stored: Stored, data: Data | None, split: str | None, overrides: Changes
 ) -> tuple[Split, str]:
     job = stored.job
     ours = of_sections(overrides, "Eval")
@@ -95,7 +92,7 @@ def _stored_sources(config: Node) -> dict[str, Node]:
     }
 
 
-def _names_other_data(stored: Stored, sources: dict[str, Node], ours: Mapping[str, Any]) -> bool:
+def _names_other_data(stored: Stored, sources: dict[str, Node], ours: Changes) -> bool:
     """Whether `-o` points `Eval` away from the data that the model held a part out of."""
     card, scored = stored.card, stored.job.eval
     if not (card.data and sources.get("val", {}).get("holdout")):

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,21 +10,19 @@ from typing import Any
 from taskkit import runtime
 from taskkit.components import Node
 from taskkit.config.job import DATASET_KEYS, Job
-from taskkit.config.layers import ConfigLike, merge, of_sections, override, section
+from taskkit.config.layers import Changes, ConfigLike, merge, of_sections, override, section
 from taskkit.config.registry import installed
 from taskkit.config.resolve import resolve, source_in, with_source
 from taskkit.config.schema import parameters
-from taskkit.errors import UserError
+from taskkit.errors import UserError, require_paddle
 from taskkit.files import PathLike
 from taskkit.inference.engines import GRAPHS, Layers, Network
 from taskkit.logs import log
 from taskkit.model import edits, weights
 from taskkit.model.card import ModelCard
-from taskkit.model.checkpoint import Checkpoint, open_checkpoint
+from taskkit.model.checkpoint import Checkpoint, open_checkpoint, read_pdparams
 from taskkit.model.locate import choose_model
 from taskkit.model.manifest import Manifest, read_manifest
-from taskkit.model.pdparams import read_pdparams
-from taskkit.requirements import require_paddle
 
 _SCORING = ("PostProcess", "Metric", "Eval")
 
@@ -58,10 +55,7 @@ class Stored:
 
 
 def open_stored(
-    model: PathLike | None,
-    config: ConfigLike | None,
-    overrides: Mapping[str, Any],
-    allow_imports: bool,
+    model: PathLike | None, config: ConfigLike | None, overrides: Changes, allow_imports: bool
 ) -> Stored:
     path, given = choose_model(model, config, overrides)
     if path.is_dir():
@@ -80,7 +74,7 @@ def open_stored(
 
 
 def open_export(
-    folder: Path, given: Node | None, overrides: Mapping[str, Any], allow_imports: bool
+    folder: Path, given: Node | None, overrides: Changes, allow_imports: bool
 ) -> Stored:
     """Open an export without its architecture's code, so that Paddle is not imported."""
     if runtime.ranks() > 1:
@@ -92,22 +86,20 @@ def open_export(
     return Stored(_validated(job, {"PostProcess"}, overrides), folder, card)
 
 
-def _validated(job: Job, sections: set[str], overrides: Mapping[str, Any]) -> Job:
+def _validated(job: Job, sections: set[str], overrides: Changes) -> Job:
     touched = {key.split(".")[0] for key in overrides}
     keys = [key.split(".")[1] for key in of_sections(overrides, "Global") if "." in key]
     job.validate(sections | touched - {"Global"}, keys)
     task: Any = job.registry.task
     settled = [*job.derived, *(key for key, own in parameters(task).items() if not own.shared)]
     if job.derived and (given := [key for key in keys if key in settled]):
-        log.warning(
-            "The model keeps the %s that it was trained with, whatever Global.%s says",
-            *(", ".join(job.derived), given[0]),
-        )
+        kept = f"The model keeps the {', '.join(job.derived)} that it was trained with"
+        log.warning("%s, whatever Global.%s says", kept, given[0])
     return job
 
 
 def _job_of(
-    card: ModelCard, path: Path, given: Node | None, overrides: Mapping[str, Any], imports: bool
+    card: ModelCard, path: Path, given: Node | None, overrides: Changes, imports: bool
 ) -> Job:
     config = override(card.config, {"Global.device": "auto"})  # this may be another machine
     if (task := config["Architecture"]["model_type"]) not in installed("tasks"):

@@ -1,23 +1,39 @@
-"""The checkpoint file: safetensors, with a JSON header that makes it stand alone.
+"""Files of weights: taskkit's checkpoints, and Paddle's `.pdparams`.
 
+A checkpoint is safetensors, with a JSON header that makes it stand alone.
 A tensor's name starts with its group, as in `model/head.weight`.
 """
 
 import json
+import pickle
+from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
 
+from taskkit.components import Arrays
 from taskkit.errors import UserError
 from taskkit.files import write_atomically
 from taskkit.model.card import CheckpointCard, RunCard
-from taskkit.model.weights import Arrays
 
 SUFFIX = ".safetensors"
 GROUPS = ("model", "averaged", "averaging", "optimizer", "precision")
 _OTHER = "Name a run folder, or a file that `taskkit train` wrote."
+_RECONSTRUCT = np.empty(0).__reduce__()[0]
+_FROM_BUFFER = np.empty(1).__reduce_ex__(5)[0]
+_ALLOWED = {
+    "numpy.ndarray": np.ndarray,
+    "numpy.dtype": np.dtype,
+    "numpy.core.multiarray._reconstruct": _RECONSTRUCT,
+    "numpy._core.multiarray._reconstruct": _RECONSTRUCT,
+    "numpy.core.numeric._frombuffer": _FROM_BUFFER,
+    "numpy._core.numeric._frombuffer": _FROM_BUFFER,
+    "collections.OrderedDict": OrderedDict,
+    "_codecs.encode": lambda text, _: text.encode("latin1"),  # bytes, in protocol 2
+}
 
 
 def save(path: Path, card: CheckpointCard, groups: Mapping[str, Arrays]) -> None:
@@ -73,3 +89,27 @@ class Checkpoint:
 def open_checkpoint(path: Path) -> Checkpoint | None:
     """Open a file of weights, or return None for a `.pdparams` file, which has no card."""
     return None if path.suffix == ".pdparams" else Checkpoint(path)
+
+
+class _ArraysOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}" not in _ALLOWED:
+            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which was refused")
+        return _ALLOWED[f"{module}.{name}"]
+
+
+def read_pdparams(path: Path) -> Arrays:
+    """Read a `.pdparams` file, which is a pickle, without running any code that it names."""
+    try:
+        with path.open("rb") as file:
+            content = _ArraysOnly(file, encoding="latin1").load()
+        return {
+            str(name): value
+            for name, value in content.items()
+            if isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
+        }
+    except Exception as error:  # a damaged pickle can raise anything
+        raise UserError(
+            f"{path}: not a plain file of weights ({error}). Download it again, or save it "
+            "with paddle.save(model.state_dict(), path)."
+        ) from None

@@ -19,8 +19,7 @@ from taskkit import runtime
 from taskkit.errors import UserError
 from taskkit.files import TEMPORARY
 from taskkit.logs import log
-from taskkit.model.checkpoint import SUFFIX
-from taskkit.model.pdparams import read_pdparams
+from taskkit.model.checkpoint import SUFFIX, read_pdparams
 
 TIMEOUT = 30  # seconds of silence
 _HUB_TIMEOUT = 10

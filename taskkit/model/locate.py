@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 from taskkit.components import Node
-from taskkit.config.layers import ConfigLike, of_sections, override, read_config, section
+from taskkit.config.layers import Changes, ConfigLike, of_sections, override, read_config, section
 from taskkit.errors import UserError
 from taskkit.files import PathLike
 from taskkit.logs import log
@@ -58,7 +57,7 @@ def is_model(word: str) -> bool:
 
 
 def choose_model(
-    model: PathLike | None, config: ConfigLike | None, overrides: Mapping[str, Any]
+    model: PathLike | None, config: ConfigLike | None, overrides: Changes
 ) -> tuple[Path, Node | None]:
     """Locate the model that a command's MODEL, `-c` and `-o` name, and read the given config."""
     if model is not None and config is None and Path(model).suffix in _CONFIGS:

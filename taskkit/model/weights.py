@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.components import Arrays
 from taskkit.errors import UserError, near
 from taskkit.logs import log
-
-Arrays = dict[str, np.ndarray]
 
 
 def tensors(model: Any) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 Points = list[tuple[float, float]]
+Lines = Mapping[str, Points]
 
 LEFT, RIGHT, TOP, BOTTOM = 46, 388, 18, 196
 _MAX_POINTS, _MAX_LINES = 300, 6
@@ -32,7 +33,7 @@ class Axis:
 class Chart:
     title: str
     across: str
-    lines: Mapping[str, Points]
+    lines: Lines
     x: Axis
     y: Axis
     rules: Mapping[str, float]
@@ -40,11 +41,7 @@ class Chart:
 
 
 def chart(
-    title: str,
-    across: str,
-    lines: Mapping[str, Points],
-    rules: Mapping[str, float],
-    log: bool = False,
+    title: str, across: str, lines: Lines, rules: Mapping[str, float], log: bool = False
 ) -> Chart | None:
     """None if there is nothing to draw. `log` allows a logarithmic scale where it helps."""
     finite = {name: [p for p in points if math.isfinite(p[1])] for name, points in lines.items()}

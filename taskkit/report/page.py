@@ -143,10 +143,6 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "number": _number,
-        "points": _points,
-        "shown": classes.shown,
-        "token": classes.token,
-    }
+    environment.filters.update(number=_number, points=_points)
+    environment.filters.update(shown=classes.shown, token=classes.token)
     return environment.get_template("page.html")

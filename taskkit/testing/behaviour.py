@@ -13,7 +13,7 @@ import numpy as np
 from safetensors.numpy import load_file
 
 from taskkit import api
-from taskkit.components import Batch, Context, Sample, optional
+from taskkit.components import Arrays, Batch, Context, Sample, optional
 from taskkit.config.layers import without
 from taskkit.data.pipeline import collate
 from taskkit.errors import SkipSample
@@ -64,7 +64,7 @@ def sharding(run: ShortRun) -> None:
         )
 
 
-def _outputs(run: ShortRun, shards: list[Shard]) -> dict[str, np.ndarray]:
+def _outputs(run: ShortRun, shards: list[Shard]) -> Arrays:
     """Each sample's row of each output, unless another sample has the same source."""
     rows: dict[str, list[np.ndarray]] = {}
     for _, batch in shards:
@@ -146,10 +146,9 @@ def checkpoint(run: ShortRun) -> None:
                     f"{error.__cause__ or error!r}. Set skip_in_prediction on the transforms that "
                     "read them, and keep what else the post-processor needs in `meta`."
                 ) from error
-            result = {key: value for key, value in result.items() if key != "input"}
-            found = difference(expected, result, 1e-5) or difference(
-                device.infer(model, batch), device.infer(predictor.model, batch), 1e-5
-            )
+            result = without(result, ["input"])
+            live, loaded = (device.infer(each, batch) for each in (model, predictor.model))
+            found = difference(expected, result, 1e-5) or difference(live, loaded, 1e-5)
             if found:
                 raise Violation(
                     f"The loaded model predicts unlike the one that was saved: {found}. Keep the "

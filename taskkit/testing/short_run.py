@@ -11,7 +11,7 @@ from typing import Any
 from taskkit import api
 from taskkit.components import Node
 from taskkit.config.job import Job, Split
-from taskkit.config.layers import ConfigLike, override, read_config, section
+from taskkit.config.layers import Changes, ConfigLike, override, read_config, section
 from taskkit.config.resolve import resolve
 from taskkit.data.batches import first_batch
 from taskkit.inference import device
@@ -48,9 +48,7 @@ class Fit:
 
 
 class ShortRun:
-    def __init__(
-        self, task: str, config: ConfigLike, overrides: Mapping[str, Any], folder: Path
-    ) -> None:
+    def __init__(self, task: str, config: ConfigLike, overrides: Changes, folder: Path) -> None:
         self._task, self._given, self._overrides = task, config, overrides
         self.name = "the config" if isinstance(config, Mapping) else Path(config).name
         self.folder = folder

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import distributed, runtime
-from taskkit.components import OPTIONAL, optional
+from taskkit.components import OPTIONAL, Node, optional
 from taskkit.config.job import Job
 from taskkit.config.spelling import refuse_misspellings
 from taskkit.data.batches import EvalBatches, TrainBatches
@@ -19,20 +19,20 @@ from taskkit.inference.scoring import Scorer
 from taskkit.logs import log
 from taskkit.model import runs
 from taskkit.model.card import Progress, RunCard
-from taskkit.training import callbacks, resume
+from taskkit.training import callbacks
 from taskkit.training.calendar import Calendar
 from taskkit.training.learner import Learner
-from taskkit.training.resume import Saved
+from taskkit.training.resume import Saved, require_same_data, restore_threads
 from taskkit.training.sample_checks import FaultLog, check_samples
 from taskkit.training.saver import Saver
 from taskkit.training.trainer import Trainer
 
 
 def assemble(
-    job: Job, folder: Path, origin: dict[str, Any], saved: Saved | None, observers: Sequence[Any]
+    job: Job, folder: Path, origin: Node, saved: Saved | None, observers: Sequence[Any]
 ) -> Trainer:
     if saved:
-        resume.restore_threads(saved)
+        restore_threads(saved)
     log.info("%s", runtime.describe())
     job.log_inert_keys()
 
@@ -41,7 +41,7 @@ def assemble(
     plan = batches.plan
     card = _card(job, saved.card.origin if saved else origin, plan.sizes)
     if saved:
-        resume.require_same_data(saved, card)
+        require_same_data(saved, card)
     learner = Learner(job, calendar, saved)
     if settings.cal_metric_during_train and job.task.scores_training_batches:
         learner.scorer = Scorer(job)
@@ -74,11 +74,10 @@ def plan_run(job: Job) -> tuple[TrainBatches, Calendar]:
     plan = Plan(
         samples.parts, samples.ratios, sizes, loader.shuffle, loader.drop_last, settings.seed
     )
-    if unused := [size for variant, size in enumerate(sizes) if variant not in plan.variants]:
+    if unused := [str(size) for at, size in enumerate(sizes) if at not in plan.variants]:
         log.warning(
-            "Train.sampler: %d samples are too few for a batch of each size, so it never makes "
-            "those of %s. Lower Train.loader.batch_size_per_card",
-            *(plan.epoch_size, "/".join(map(str, unused))),
+            f"Train.sampler: {plan.epoch_size} samples are too few for a batch of each size, so it "
+            f"never makes those of {'/'.join(unused)}. Lower Train.loader.batch_size_per_card"
         )
     calendar = Calendar(settings, plan.steps_per_epoch)
     pipeline = job.train.pipeline("train")
@@ -86,7 +85,7 @@ def plan_run(job: Job) -> tuple[TrainBatches, Calendar]:
     return TrainBatches(samples, pipeline, plan, calendar.steps, calendar.epochs, shard), calendar
 
 
-def _card(job: Job, origin: dict[str, Any], sizes: list[int]) -> RunCard:
+def _card(job: Job, origin: Node, sizes: list[int]) -> RunCard:
     data = {n: s.samples.fingerprint for n, s in [("Train", job.train), ("Eval", job.eval)] if s}
     if any(other != data for other in distributed.gather(data)):
         raise UserError("The ranks read different data. Give every machine the same files.")

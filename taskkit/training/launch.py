@@ -53,11 +53,8 @@ def launch(call: Callable[[], T], count: int) -> T:
 
 def _environment(rank: int, count: int, store: str) -> dict[str, str]:
     environment = dict(os.environ)
-    if (
-        "paddle" in sys.modules
-        and runtime.threads() > 1
-        and environment.get("OMP_NUM_THREADS") == "1"
-    ):
+    threaded = "paddle" in sys.modules and runtime.threads() > 1
+    if threaded and environment.get("OMP_NUM_THREADS") == "1":
         del environment["OMP_NUM_THREADS"]  # Paddle wrote it, not the user
     environment.setdefault("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])
     return environment | {

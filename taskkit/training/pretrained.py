@@ -8,9 +8,8 @@ from taskkit.config.job import Job
 from taskkit.errors import UserError, listing
 from taskkit.logs import log
 from taskkit.model import edits, weights
-from taskkit.model.checkpoint import open_checkpoint
+from taskkit.model.checkpoint import open_checkpoint, read_pdparams
 from taskkit.model.locate import PRETRAINED, locate
-from taskkit.model.pdparams import read_pdparams
 from taskkit.model.weights import fits, in_parts, part_of
 
 MIN_SHARE = 0.25

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
-from taskkit.components import Node
+from taskkit.components import Arrays, Node
 from taskkit.config.layers import flatten
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
@@ -16,7 +16,7 @@ from taskkit.model import runs
 from taskkit.model.card import RunCard
 from taskkit.model.checkpoint import GROUPS, Checkpoint, open_checkpoint
 from taskkit.model.locate import CHECKPOINTS, locate
-from taskkit.model.weights import Arrays, in_parts
+from taskkit.model.weights import in_parts
 
 # What may change in mid-run without making the saved state, position or best score meaningless.
 _FREE = [
@@ -99,11 +99,8 @@ def open_saved(path: Path, config: Node, folder: Path) -> Saved:
         raise _refusal(path, [changes[key] for key in unsound[:8]])
     for change in changes.values():
         log.warning("Changed since the save: %s", change)
-    return Saved(
-        path,
-        _with_best(saved.card, path.parent, folder),
-        {group: saved.group(group) for group in GROUPS},
-    )
+    card = _with_best(saved.card, path.parent, folder)
+    return Saved(path, card, {group: saved.group(group) for group in GROUPS})
 
 
 def _locates_data(key: str, *values: Any) -> bool:
@@ -128,7 +125,7 @@ def restore_threads(saved: Saved) -> None:
 
 def require_same_data(saved: Saved, card: RunCard) -> None:
     changes = [
-        f"{split} data: it has changed ({_count(then)} samples then, {_count(now)} now)"
+        f"{split} data: it has changed ({then.split(':')[0]} samples then, {now.split(':')[0]} now)"
         for split, now in card.data.items()
         if (then := saved.card.data.get(split, "0")) != now
     ]
@@ -145,10 +142,6 @@ def require_same_data(saved: Saved, card: RunCard) -> None:
         )
     if changes:
         raise _refusal(saved.path, changes)
-
-
-def _count(fingerprint: str) -> str:
-    return fingerprint.split(":")[0]
 
 
 def _refusal(path: Path, changes: list[str]) -> UserError:

@@ -10,7 +10,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from taskkit import distributed, logs, runtime
+from taskkit import distributed, runtime
+from taskkit.components import Node
 from taskkit.config import yaml_io
 from taskkit.config.job import Job
 from taskkit.config.layers import override
@@ -18,7 +19,7 @@ from taskkit.errors import UserError, counted
 from taskkit.files import RESUME, write_atomically
 from taskkit.inference import device
 from taskkit.inference.scoring import Scores
-from taskkit.logs import log
+from taskkit.logs import log, record_to
 from taskkit.model import runs
 from taskkit.signals import Stopped, StopRequest
 from taskkit.training import resume
@@ -43,7 +44,7 @@ class Run:
 
 
 def run_training(
-    job: Job, name: str, origin: dict[str, Any], resuming: bool, observers: Sequence[Any]
+    job: Job, name: str, origin: Node, resuming: bool, observers: Sequence[Any]
 ) -> Run:
     """Train a job. `origin` tells later commands which sections of its config have changed."""
     started = time.monotonic()
@@ -75,7 +76,7 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
     if runtime.rank() == 0:
         new = not runs.holds_run(folder)
         write_atomically(folder / runs.CONFIG, [yaml_io.dump(job.config).encode()])
-        logs.record_to(folder / runs.LOG)
+        record_to(folder / runs.LOG)
     try:
         with StopRequest() as stop:
             notify(trainer.callbacks, "on_start", folder, job.config)

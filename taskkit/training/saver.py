@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from taskkit import runtime
+from taskkit.components import Arrays
 from taskkit.errors import UserError
 from taskkit.model import checkpoint, runs, weights
 from taskkit.model.card import Progress, RunCard
-from taskkit.model.checkpoint import SUFFIX, Checkpoint
-from taskkit.model.weights import Arrays
 from taskkit.training.learner import Learner
 
 MIN_SECONDS_BETWEEN_EPOCH_SAVES = 20
@@ -27,7 +26,7 @@ class Saver:
         self._saved_at = time.monotonic() - MIN_SECONDS_BETWEEN_EPOCH_SAVES
         self.best_on_disk: Progress | None = None
         if runtime.rank() == 0 and (folder / runs.BEST).is_file():
-            self.best_on_disk = Checkpoint(folder / runs.BEST).progress
+            self.best_on_disk = checkpoint.Checkpoint(folder / runs.BEST).progress
 
     def scheduled(self, step: int) -> bool:
         every = self._settings.save_batch_step
@@ -48,7 +47,7 @@ class Saver:
             return
         step, groups = self._learner.progress.step, self._learner.groups()
         if self._snapshot_due(step):
-            self._save(f"iter_epoch_{self._calendar.epoch(step)}{SUFFIX}", groups)
+            self._save(f"iter_epoch_{self._calendar.epoch(step)}{checkpoint.SUFFIX}", groups)
             if keep := self._settings.keep_checkpoint_max:
                 runs.keep_last_snapshots(self._folder, keep)
         self._save(runs.LATEST, groups)

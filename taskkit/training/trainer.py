@@ -74,10 +74,8 @@ class Trainer:
             if runtime.ranks() == 1:
                 return values
             live = weights.tensors(model)
-            buffers = {n: t.numpy() for n, t in live.items() if t.stop_gradient}
-            return values | distributed.from_first(
-                {n: values.get(n, a) for n, a in buffers.items()}
-            )
+            buffers = {n: values.get(n, t.numpy()) for n, t in live.items() if t.stop_gradient}
+            return values | distributed.from_first(buffers)
 
         model.eval()
         raw: Scores = {}

@@ -1,18 +1,17 @@
 """Image classification: one class for each image."""
 
-import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from taskkit import Dataset, Inspection, Layout, Sample, Shared, UserError
+from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
 from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
 from taskkit_plugins.cls.report import ClsReviewer
-from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
+from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.formats import (
     ClassFolders,
@@ -23,15 +22,13 @@ from taskkit_plugins.vision.formats import (
 )
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import CLASS, ClassList, carry_classes, listed_classes
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, TEXTS, cropped
 
-log = logging.getLogger("taskkit")
-
-_CLS = "taskkit_plugins.cls"
-_VISION = "taskkit_plugins.vision"
+_own = entries_in(__name__)
 _DRAWN_SIDE = 448  # suits the lettering, for a thumbnail as for a full photo
 _TABLE = "a CSV file of just the two columns `path,label`"
-_OWN = {
+_OWN_FORMATS = {
     "list": ClassNumbers,
     "table": QuotedList.variant(title="label lists", expected=_TABLE),
     "folders": ClassFolders,
@@ -41,41 +38,28 @@ _TAGGED = {
     name: kind.variant(kind.__name__.replace("DataSet", "Tags"))
     for name, kind in formats_for(CLASS).items()
 }
-_FORMATS = Formats("class", _OWN | _TAGGED, list(_OWN))
+_FORMATS = Formats("class", _OWN_FORMATS | _TAGGED, list(_OWN_FORMATS))
 LabelFormat: Any = Literal[_FORMATS.names, TEXTS.names]
 
 
 class Classification(ImageTask):
     """Classifies images. A prediction is `{"label", "class_id", "confidence", "top"}`."""
 
-    components = with_shared(
-        {
-            "dataset": {
-                **TEXT_DATASETS,
-                **_FORMATS.datasets,
-                "RotatedText": f"{_CLS}.direction:RotatedText",
-                "SyntheticShapes": f"{_CLS}.shapes:SyntheticShapes",
-            },
-            "transform": {
-                "BaseDataAugmentation": f"{_CLS}.direction:BaseDataAugmentation",
-                "ClsLabelEncode": f"{_CLS}.labels:ClsLabelEncode",
-                "ClsResizeImg": f"{_CLS}.direction:ClsResizeImg",
-                "RandAugment": f"{_CLS}.augment:RandAugment",
-                "RandomDistort": f"{_VISION}.transforms:RandomDistort",
-                "RandomFlip": f"{_VISION}.transforms:RandomFlip",
-                "RandomResizedCrop": f"{_CLS}.resize:RandomResizedCrop",
-                "ResizeImage": f"{_CLS}.resize:ResizeImage",
-            },
-            "batch_transform": {"Cutmix": f"{_CLS}.mix:Cutmix", "Mixup": f"{_CLS}.mix:Mixup"},
-            "backbone": {
-                "LeNet": f"{_CLS}.network:LeNet",
-                "MobileNetV3": f"{_VISION}.nets:ClsMobileNetV3",
-            },
-            "head": {"ClsHead": f"{_CLS}.network:ClsHead"},
-            "loss": {"ClsLoss": f"{_CLS}.network:ClsLoss"},
-            "postprocess": {"ClsPostProcess": f"{_CLS}.metric:ClsPostProcess"},
-            "metric": {"ClsMetric": f"{_CLS}.metric:ClsMetric"},
-        }
+    components = table(
+        dataset=TEXT_DATASETS
+        | _FORMATS.datasets
+        | _own("direction", "RotatedText")
+        | kit("scenes", SyntheticShapes="ShapeClasses"),
+        transform=_own("labels", "ClsLabelEncode")
+        | _own("direction", "BaseDataAugmentation", "ClsResizeImg")
+        | _own("transforms", "RandAugment", "RandomResizedCrop", "ResizeImage")
+        | kit("transforms", "RandomDistort", "RandomFlip"),
+        batch_transform=_own("transforms", "Cutmix", "Mixup"),
+        backbone=_own("network", "LeNet") | kit("nets", MobileNetV3="ClsMobileNetV3"),
+        head=_own("network", "ClsHead"),
+        loss=_own("network", "ClsLoss"),
+        postprocess=_own("metric", "ClsPostProcess"),
+        metric=_own("metric", "ClsMetric"),
     )
     reviewer = ClsReviewer
 
@@ -121,43 +105,30 @@ class Classification(ImageTask):
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
         inspection.counts[self._encoder.names[self._encoder.index(sample)]] += 1
 
-    def draw_targets(
-        self, image: np.ndarray, sample: Sample, inspection: Inspection
-    ) -> tuple[np.ndarray, str]:
+    def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         names, shares = inspection.shared["classes"], sample.get("target")
         if shares is None:
             return image, names[sample["label"]]
         return image, " + ".join(f"{shares[at]:.0%} {names[at]}" for at in np.flatnonzero(shares))
 
-    def adapt_weights(
-        self,
-        weights: dict[str, np.ndarray],
-        theirs: Mapping[str, Any],
-        model: Any,
-        ours: Mapping[str, Any],
-    ) -> dict[str, np.ndarray]:
+    def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         """A head for other classes is replaced, even if it has the right shape."""
         old, new = theirs.get("classes"), ours["classes"]
         if old is None:
             log.info("These weights name no classes; a head that fits must be in this order.")
         return carry_classes(weights, old, model, new, axis=-1)
 
-    def describe(self, prediction: Mapping[str, Any]) -> str:
+    def describe(self, prediction: Prediction) -> str:
         best = prediction["top"][:3]
         return ", ".join(f"{entry['label']} ({entry['confidence']:.3f})" for entry in best)
 
-    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+    def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         text = f"{prediction['label']}  ({prediction['confidence']:.2f})"
         image = decode(sample["image"])
         height = max(1, _DRAWN_SIDE * len(image) // max(image.shape[:2]))
         save_picture(captioned(image, text, height), stem)
 
     def write_label(
-        self,
-        sample: Sample,
-        prediction: Mapping[str, Any],
-        folder: Path,
-        name: str,
-        derived: Mapping[str, Any],
+        self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
     ) -> None:
         add_to_list(sample, prediction["label"], folder, name)

@@ -1,5 +1,6 @@
 """Text direction: the classes are angles, and any recognition data teaches them once turned."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -67,20 +68,11 @@ def _turned(sample: Sample, angle: str) -> Sample:
     return {"image": image, "label": angle, "meta": {"source": f"{source_of(sample)} at {angle}"}}
 
 
+@dataclass
 class BaseDataAugmentation(RecAug):
     """`RecAug` without the bending."""
 
-    def __init__(
-        self,
-        crop_prob: Share = 0.4,
-        reverse_prob: Share = 0.4,
-        noise_prob: Share = 0.4,
-        jitter_prob: Share = 0.4,
-        blur_prob: Share = 0.4,
-        hsv_aug_prob: Share = 0.4,
-    ) -> None:
-        chances = crop_prob, reverse_prob, noise_prob, jitter_prob, blur_prob, hsv_aug_prob
-        super().__init__(0, *chances)
+    tia_prob: Share = field(default=0, init=False)
 
 
 class ClsResizeImg(RecResizeImg):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Batch, Metric, Shared, UserError
+from taskkit import Arrays, Batch, Metric, Prediction, Shared, UserError
 from taskkit_plugins.vision.scoring import class_scores, confusion, confusion_lines, named_scores
 
 _PER_CLASS = ("recall", "precision", "f1")
@@ -17,7 +17,7 @@ class ClsPostProcess:
     def __init__(self, classes: Shared[list[str]], topk: PositiveInt = 5) -> None:
         self.classes, self.topk = classes, topk
 
-    def __call__(self, outputs: dict[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+    def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         # Logits still rank the classes whose probabilities have all rounded to 0.
         ranks = np.argsort(-outputs["logits"], axis=1, kind="stable")[:, : self.topk].tolist()
         predictions = []
@@ -36,7 +36,7 @@ class ClsMetric(Metric):
     def __init__(self, classes: Shared[list[str]], main_indicator: str = "acc") -> None:
         self.classes, self.main_indicator = classes, main_indicator
 
-    def measure(self, predictions: list[dict[str, Any]], batch: Batch) -> dict[str, Any]:
+    def measure(self, predictions: list[Prediction], batch: Batch) -> dict[str, Any]:
         truth = batch.get("label")
         if not isinstance(truth, np.ndarray):
             raise UserError("ClsMetric needs class indices: add ClsLabelEncode, and keep label.")

@@ -1,18 +1,13 @@
 """Classification in a report."""
 
-from collections.abc import Sequence
-
 from taskkit import Sample
-from taskkit.review import Case, Picture, Reviewer, Verdict
-from taskkit_plugins.vision.scoring import picture_of
+from taskkit.review import Case, Picture, Verdict
+from taskkit_plugins.vision.scoring import ClassReviewer, picture_of
 
 
-class ClsReviewer(Reviewer):
+class ClsReviewer(ClassReviewer):
     kept, side, unit = 120, 480, "images"
     ranking = "confidence: the surest mistakes, which are often wrong labels, then near misses"
-
-    def classes(self) -> Sequence[str]:
-        return self.shared["classes"]
 
     def judge(self, case: Case) -> Verdict:
         truth, said = self.classes()[case["label"]], case.prediction["label"]

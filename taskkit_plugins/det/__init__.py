@@ -1,70 +1,44 @@
 """Text detection: where on a page the words are."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from taskkit import Inspection, Node, Sample, Shared, counted
+from taskkit import Inspection, Node, Prediction, Sample, Shared, counted
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
-from taskkit_plugins.vision import ImageTask, add_to_list, only, with_shared
+from taskkit_plugins.vision import ImageTask, add_to_list, only
 from taskkit_plugins.vision.draw import RED, Canvas, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import parse_regions, source_of, take_notes
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS
 
-_DET = "taskkit_plugins.det"
-_VISION = "taskkit_plugins.vision"
+_own = entries_in(__name__)
 LabelFormat: Any = PAGES.names
 
 
 class TextDetection(ImageTask):
     """Finds text in images. A prediction is `{"boxes", "scores"}`, in the image's own pixels."""
 
-    components = with_shared(
-        {
-            "backbone": {
-                "CompactNet": f"{_VISION}.nets:CompactNet",
-                "MobileNetV3": f"{_VISION}.nets:DetMobileNetV3",
-                "PPLCNetV3": f"{_VISION}.nets:PPLCNetV3",
-                "ResNet": f"{_VISION}.nets:ResNet",
-                "ResNet_vd": f"{_VISION}.nets:ResNetVd",
-            },
-            "neck": {
-                "DBFPN": f"{_VISION}.nets:DBFPN",
-                "EASTFPN": f"{_DET}.east.network:EASTFPN",
-                "RSEFPN": f"{_VISION}.nets:RSEFPN",
-            },
-            "head": {
-                "DBHead": f"{_DET}.db.network:DBHead",
-                "EASTHead": f"{_DET}.east.network:EASTHead",
-            },
-            "loss": {
-                "DBLoss": f"{_DET}.db.loss:DBLoss",
-                "EASTLoss": f"{_DET}.east.loss:EASTLoss",
-            },
-            "postprocess": {
-                "DBPostProcess": f"{_DET}.db.postprocess:DBPostProcess",
-                "EASTPostProcess": f"{_DET}.east.postprocess:EASTPostProcess",
-            },
-            "metric": {"DetMetric": f"{_DET}.metric:DetMetric"},
-            "dataset": PAGES.datasets | {"SyntheticPages": TEXT_DATASETS["SyntheticPages"]},
-            "transform": {
-                "CopyPaste": f"{_DET}.paste:CopyPaste",
-                "DetLabelEncode": f"{_DET}.labels:DetLabelEncode",
-                "DetResizeForTest": f"{_DET}.resize:DetResizeForTest",
-                "EASTProcessTrain": f"{_DET}.east.targets:EASTProcessTrain",
-                "EastRandomCropData": f"{_DET}.augment:EastRandomCropData",
-                "IaaAugment": f"{_DET}.augment:IaaAugment",
-                "MakeBorderMap": f"{_DET}.db.targets:MakeBorderMap",
-                "MakeQuadMaps": f"{_DET}.east.targets:MakeQuadMaps",
-                "MakeShrinkMap": f"{_DET}.db.targets:MakeShrinkMap",
-                "RandomWindow": f"{_DET}.augment:RandomWindow",
-            },
-        }
+    components = table(
+        backbone=kit("nets", "CompactNet", "PPLCNetV3")
+        | kit("nets", MobileNetV3="DetMobileNetV3", ResNet_vd="ResNetVd"),
+        neck=kit("nets", "DBFPN", "RSEFPN") | _own("east.network", "EASTFPN"),
+        head=_own("db.network", "DBHead") | _own("east.network", "EASTHead"),
+        loss=_own("db.network", "DBLoss") | _own("east.network", "EASTLoss"),
+        postprocess=_own("db.postprocess", "DBPostProcess")
+        | _own("east.postprocess", "EASTPostProcess"),
+        metric=_own("metric", "DetMetric"),
+        dataset=PAGES.datasets | {"SyntheticPages": TEXT_DATASETS["SyntheticPages"]},
+        transform=_own("labels", "DetLabelEncode")
+        | _own("augment", "CopyPaste", "EastRandomCropData", "IaaAugment", "RandomWindow")
+        | _own("resize", "DetResizeForTest")
+        | _own("db.targets", "MakeBorderMap", "MakeShrinkMap")
+        | _own("east.targets", "EASTProcessTrain", "MakeQuadMaps"),
     )
     formats, reviewer = PAGES, DetReviewer
     scores_training_batches = False
@@ -92,9 +66,7 @@ class TextDetection(ImageTask):
             inspection.counts.update({"don't-care regions": ignored})
             inspection.counts.update({"images without text": int(regions.ignored.all())})
 
-    def draw_targets(
-        self, image: np.ndarray, sample: Sample, inspection: Inspection
-    ) -> tuple[np.ndarray, str]:
+    def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         """Regions to learn are green, and ignored ones red."""
         polygons, ignored = sample["polys"], np.asarray(sample["ignore_tags"], bool)
         image = Canvas(image).polygons(polygons[ignored], RED).polygons(polygons[~ignored]).image
@@ -110,19 +82,14 @@ class TextDetection(ImageTask):
             {"KeepKeys": {"keep_keys": ["image", "shape"]}},
         ]
 
-    def describe(self, prediction: Mapping[str, Any]) -> str:
+    def describe(self, prediction: Prediction) -> str:
         return counted(len(prediction["boxes"]), "text region")
 
-    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+    def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         save_picture(Canvas(decode(sample["image"])).polygons(prediction["boxes"]).image, stem)
 
     def write_label(
-        self,
-        sample: Sample,
-        prediction: Mapping[str, Any],
-        folder: Path,
-        name: str,
-        derived: Mapping[str, Any],
+        self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
     ) -> None:
         outlines = (np.asarray(box).tolist() for box in prediction["boxes"])
         regions = [{"transcription": "", "points": points} for points in outlines]

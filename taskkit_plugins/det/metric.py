@@ -1,13 +1,12 @@
 """Precision, recall and their harmonic mean, by the rules of ICDAR 2015."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from taskkit import Batch, Metric, UserError
+from taskkit import Batch, Metric, Prediction, UserError
 from taskkit_plugins.vision.scoring import match_regions
 
 _Threshold = Annotated[float, Field(ge=0, lt=1)]
@@ -24,16 +23,15 @@ class DetMetric(Metric):
     iou_constraint: _Threshold = 0.5
     area_precision_constraint: _Threshold = 0.5
 
-    def measure(self, predictions: Sequence[Mapping[str, Any]], batch: Batch) -> dict[str, int]:
+    def measure(self, predictions: list[Prediction], batch: Batch) -> dict[str, int]:
         if "polys" not in batch or "ignore_tags" not in batch:
             raise UserError(
                 "DetMetric needs polys and ignore_tags: list DetLabelEncode in "
                 "Eval.dataset.transforms, and both keys in its KeepKeys."
             )
         sums = {"matched": 0, "regions": 0, "detections": 0}
-        for prediction, truth, ignored in zip(
-            predictions, batch["polys"], batch["ignore_tags"], strict=True
-        ):
+        samples = zip(predictions, batch["polys"], batch["ignore_tags"], strict=True)
+        for prediction, truth, ignored in samples:
             ignored = np.asarray(ignored, bool)
             pairs, dropped = self.match(truth, ignored, prediction["boxes"])
             sums["matched"] += len(pairs)
@@ -41,7 +39,7 @@ class DetMetric(Metric):
             sums["detections"] += int((~dropped).sum())
         return sums
 
-    def summarize(self, sums: Mapping[str, int]) -> dict[str, float]:
+    def summarize(self, sums: dict[str, int]) -> dict[str, float]:
         matched, regions, detections = sums["matched"], sums["regions"], sums["detections"]
         return {
             "precision": matched / max(detections, 1),

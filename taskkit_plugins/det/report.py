@@ -12,13 +12,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from taskkit import Sample
+from taskkit import Sample, log
 from taskkit.review import Case, Mark, Picture, Reviewer, Sweep, Table, Verdict
 from taskkit_plugins.det.metric import DetMetric
 from taskkit_plugins.vision.geometry import corners
 from taskkit_plugins.vision.scoring import THRESHOLDS, detection_facts, picture_of
-
-log = logging.getLogger("taskkit")
 
 _SWEPT = {
     "box_thresh": "A region is kept if its mean probability reaches this.",
@@ -91,10 +89,8 @@ class DetReviewer(Reviewer):
             if right + missed:
                 rows.append([band, right + missed, missed, right / (right + missed)])
         note = "A region's shorter side, in the image's own pixels."
-        return [
-            *sections,
-            Table("By text size", ["pixels", "regions", "missed", "recall"], rows, note),
-        ]
+        columns = ["pixels", "regions", "missed", "recall"]
+        return [*sections, Table("By text size", columns, rows, note)]
 
     def _match(self, case: Case) -> tuple[np.ndarray, dict[int, int], np.ndarray]:
         ignored = np.asarray(case["ignore_tags"], bool)

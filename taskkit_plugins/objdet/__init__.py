@@ -1,20 +1,19 @@
 """Object detection: a box and a class for each object in an image."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Dataset, Inspection, Node, Sample, Shared
+from taskkit import Arrays, Dataset, Inspection, Node, Prediction, Sample, Shared
 from taskkit_plugins.objdet.labels import box_shares, names_in, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.transforms import IMAGE_SIZE
-from taskkit_plugins.objdet.yolo.anchors import Anchors, fit_anchors
-from taskkit_plugins.objdet.yolo.transfer import carry_head
-from taskkit_plugins.vision import ImageTask, only, with_shared
+from taskkit_plugins.objdet.yolo.anchors import Anchors, carry_head, fit_anchors
+from taskkit_plugins.vision import ImageTask, only
 from taskkit_plugins.vision.draw import Canvas, save_picture
 from taskkit_plugins.vision.formats import Formats, formats_for, write_voc
 from taskkit_plugins.vision.images import decode
@@ -25,10 +24,9 @@ from taskkit_plugins.vision.labels import (
     listed_classes,
     take_notes,
 )
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 
-_HERE = "taskkit_plugins.objdet"
-_VISION = "taskkit_plugins.vision"
-_TRANSFORMS = ("Mixup", "RandomCrop", "RandomExpand", "RandomFlip", "ResizeToFit")
+_own = entries_in(__name__)
 _MIN_SIDE, _DRAWN_SIDE = 4, 480
 _FORMATS = Formats("object detection", formats_for(OBJECTS), ["coco", "voc", "yolo"])
 LabelFormat: Any = _FORMATS.names
@@ -40,26 +38,18 @@ class ObjectDetection(ImageTask):
     The surest come first. A box is left, top, right and bottom in the image's own pixels.
     """
 
-    components = with_shared(
-        {
-            "backbone": {
-                "DarkNet": f"{_VISION}.nets:DarkNet",
-                "MobileNetV3": f"{_VISION}.nets:DetMobileNetV3",
-            },
-            "neck": {"YOLOv3FPN": f"{_HERE}.yolo.network:YOLOv3FPN"},
-            "head": {"YOLOv3Head": f"{_HERE}.yolo.network:YOLOv3Head"},
-            "loss": {"YOLOv3Loss": f"{_HERE}.yolo.loss:YOLOv3Loss"},
-            "postprocess": {"NMS": f"{_HERE}.postprocess:NMS"},
-            "metric": {"COCOMetric": f"{_HERE}.metric:COCOMetric"},
-            "dataset": _FORMATS.datasets
-            | {"SyntheticShapes": f"{_HERE}.generated:SyntheticShapes"},
-            "transform": {
-                "BoxLabelEncode": f"{_HERE}.labels:BoxLabelEncode",
-                "RandomDistort": f"{_VISION}.transforms:RandomDistort",
-                **{name: f"{_HERE}.transforms:{name}" for name in _TRANSFORMS},
-            },
-            "batch_transform": {"BatchRandomResize": f"{_HERE}.transforms:BatchRandomResize"},
-        }
+    components = table(
+        backbone=kit("nets", "DarkNet", MobileNetV3="DetMobileNetV3"),
+        neck=_own("yolo.network", "YOLOv3FPN"),
+        head=_own("yolo.network", "YOLOv3Head"),
+        loss=_own("yolo.loss", "YOLOv3Loss"),
+        postprocess=_own("postprocess", "NMS"),
+        metric=_own("metric", "COCOMetric"),
+        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeBoxes"),
+        transform=_own("labels", "BoxLabelEncode")
+        | kit("transforms", "RandomDistort")
+        | _own("transforms", "Mixup", "RandomCrop", "RandomExpand", "RandomFlip", "ResizeToFit"),
+        batch_transform=_own("transforms", "BatchRandomResize"),
     )
     formats, reviewer = _FORMATS, BoxReviewer
     scores_training_batches = False
@@ -101,9 +91,7 @@ class ObjectDetection(ImageTask):
                 tiny,
             )
 
-    def draw_targets(
-        self, image: np.ndarray, sample: Sample, inspection: Inspection
-    ) -> tuple[np.ndarray, str]:
+    def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         classes, ignored = inspection.shared["classes"], sample["ignored"]
         names = np.where(ignored, "ignored", np.take(classes, sample["class_ids"])).tolist()
         picture = (
@@ -111,23 +99,17 @@ class ObjectDetection(ImageTask):
         )
         return picture, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
-    def adapt_weights(
-        self,
-        weights: dict[str, np.ndarray],
-        theirs: Mapping[str, Any],
-        model: Any,
-        ours: Mapping[str, Any],
-    ) -> dict[str, np.ndarray]:
+    def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         return carry_head(weights, theirs.get("classes"), model, ours["classes"])
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
         return only(training, "DecodeImage", "ResizeToFit", "NormalizeImage", "ToCHWImage")
 
-    def describe(self, prediction: Mapping[str, Any]) -> str:
-        counts = Counter(prediction["labels"]).most_common()
+    def describe(self, prediction: Prediction) -> str:
+        counts = Counter[str](prediction["labels"]).most_common()
         return ", ".join(f"{count} {name}" for name, count in counts) or "no objects"
 
-    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+    def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         captions = list(map("{} {:.2f}".format, prediction["labels"], prediction["scores"]))
         canvas = Canvas(decode(sample["image"]), _DRAWN_SIDE)
         save_picture(
@@ -135,11 +117,6 @@ class ObjectDetection(ImageTask):
         )
 
     def write_label(
-        self,
-        sample: Sample,
-        prediction: Mapping[str, Any],
-        folder: Path,
-        name: str,
-        derived: Mapping[str, Any],
+        self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
     ) -> None:
         write_voc(sample, prediction["boxes"], prediction["labels"], folder, name)

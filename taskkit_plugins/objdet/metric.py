@@ -13,7 +13,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from pydantic import PositiveInt
 
-from taskkit import Batch, Metric, Shared, UserError
+from taskkit import Batch, Metric, Prediction, Shared, UserError
 from taskkit_plugins.objdet.labels import Objects
 
 
@@ -37,15 +37,13 @@ class COCOMetric(Metric):
     max_detections: PositiveInt = 100
     skip_unknown: bool = False
 
-    def measure(
-        self, predictions: Sequence[Mapping[str, Any]], batch: Batch
-    ) -> dict[str, list[Scored]]:
+    def measure(self, predictions: list[Prediction], batch: Batch) -> dict[str, list[Scored]]:
         if any("objects" not in meta for meta in batch["meta"]):
             raise UserError("COCOMetric needs BoxLabelEncode in Eval.dataset.transforms.")
         pairs = zip(batch["meta"], predictions, strict=True)
         return {"images": [Scored(meta["source"], meta["objects"], found) for meta, found in pairs]}
 
-    def summarize(self, sums: Mapping[str, list[Scored]]) -> dict[str, float]:
+    def summarize(self, sums: dict[str, list[Scored]]) -> dict[str, float]:
         # Equal scores rank by their image's place, which batching must not change.
         images = sorted(sums["images"], key=lambda image: image.source)
         unknown = {name for image in images for name in image.truth.names} - set(self.classes)
@@ -62,7 +60,7 @@ class COCOMetric(Metric):
             **{f"ap50/{names[index]}": table[0, index] for index in present},
         }
 
-    def report(self, sums: Mapping[str, list[Scored]]) -> Iterator[str]:
+    def report(self, sums: dict[str, list[Scored]]) -> Iterator[str]:
         counts = [Counter(image.truth.names) for image in sums["images"]]
         if all(image.truth.ignored.all() for image in sums["images"]):
             yield "These images hold no object to find, so average precision is undefined."
@@ -82,9 +80,8 @@ class COCOMetric(Metric):
                 # a difficult one. A crowd has a looser rule of its own.
                 flags = {"iscrowd": int(crowd), "area": -1 if difficult else 1}
                 truths.append(_annotation(number, ids.get(name, -1), box) | flags)
-            for box, name, score in zip(
-                found["boxes"], found["labels"], found["scores"], strict=True
-            ):
+            rows = zip(found["boxes"], found["labels"], found["scores"], strict=True)
+            for box, name, score in rows:
                 entry = _annotation(number, ids.get(name, -1), box)
                 detections.append(entry | {"score": float(score), "area": 1})
         with redirect_stdout(io.StringIO()):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Batch, Shared
+from taskkit import Arrays, Batch, Prediction, Shared
 from taskkit_plugins.vision.geometry import areas, iou, to_source
 from taskkit_plugins.vision.transforms import Share
 
@@ -29,7 +29,7 @@ class NMS:
     nms_top_k: PositiveInt = 5000
     keep_top_k: PositiveInt = 300
 
-    def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+    def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         return [
             self._detect(
                 to_source(boxes, batch, index), outputs["scores"][index], batch["meta"][index]

@@ -1,16 +1,15 @@
 """Object detection in a report: what `predict` would show, matched at an IoU of 0.5."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from taskkit import Sample
-from taskkit.review import Case, Mark, Picture, Reviewer, Sweep, Verdict
+from taskkit.review import Case, Mark, Picture, Sweep, Verdict
 from taskkit_plugins.objdet.labels import Objects
 from taskkit_plugins.vision.geometry import areas, iou
-from taskkit_plugins.vision.scoring import THRESHOLDS, detection_facts, picture_of
+from taskkit_plugins.vision.scoring import THRESHOLDS, ClassReviewer, detection_facts, picture_of
 
 _IOU = 0.5
 
@@ -34,9 +33,8 @@ def outcomes(truth: Objects, found: dict[str, Any], threshold: float) -> list[Ou
     overlaps = np.where(truth.crowd, within / np.maximum(areas(boxes), 1e-9)[:, None], overlaps)
     names, ignored = np.array(truth.names, object), truth.ignored
     free, results = np.ones(len(names), bool), []
-    for box, name, score, row in zip(
-        boxes, found["labels"], found["scores"], overlaps, strict=True
-    ):
+    detections = zip(boxes, found["labels"], found["scores"], overlaps, strict=True)
+    for box, name, score, row in detections:
         if not score > threshold:
             continue
         kind: Literal["right", "false", "ignored"] = "false"
@@ -50,7 +48,7 @@ def outcomes(truth: Objects, found: dict[str, Any], threshold: float) -> list[Ou
     ]
 
 
-class BoxReviewer(Reviewer):
+class BoxReviewer(ClassReviewer):
     kept, unit = 36, "objects"
 
     def __post_init__(self) -> None:
@@ -61,9 +59,6 @@ class BoxReviewer(Reviewer):
             f"the number of missed and false objects, at a score above {self.threshold:g} and an "
             f"IoU of {_IOU}"
         )
-
-    def classes(self) -> Sequence[str]:
-        return self.shared["classes"]
 
     def judge(self, case: Case) -> Verdict:
         results = self._outcomes(case, self.threshold)
@@ -87,14 +82,10 @@ class BoxReviewer(Reviewer):
         )
 
     def show(self, sample: Sample, case: Case) -> list[Picture]:
-        marks = [
-            Mark(
-                box[[[0, 1], [2, 1], [2, 3], [0, 3]]],
-                kind,
-                "" if kind == "label" else name if score is None else f"{name} {score:.2f}",
-            )
-            for kind, box, name, score in self._outcomes(case, self.threshold)
-        ]
+        marks = []
+        for kind, box, name, score in self._outcomes(case, self.threshold):
+            text = "" if kind == "label" else name if score is None else f"{name} {score:.2f}"
+            marks.append(Mark(box[[[0, 1], [2, 1], [2, 3], [0, 3]]], kind, text))
         return [picture_of(sample, sorted(marks, key=lambda mark: mark.kind != "right"))]
 
     def count(self, case: Case) -> Counter[Any]:

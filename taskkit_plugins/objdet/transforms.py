@@ -69,13 +69,11 @@ class Mixup:
         other, weight = ctx.other(), ctx.rng.beta(self.alpha, self.alpha)
         images = sample["image"], other["image"]
         size = tuple(np.maximum(*(image.shape[:2] for image in images)).tolist())
-        first, second = (
-            Affine(x.shape[:2]).crop(0, 0, size).image(x, Geometric.fill) for x in images
-        )
-        joined = {
-            k: np.concatenate([sample[k], other[k]]) for k in ("boxes", "class_ids", "ignored")
-        }
-        return {**sample, **joined, "image": cv2.addWeighted(first, weight, second, 1 - weight, 0)}
+        padded = [Affine(x.shape[:2]).crop(0, 0, size).image(x, Geometric.fill) for x in images]
+        keys = "boxes", "class_ids", "ignored"
+        joined = {key: np.concatenate([sample[key], other[key]]) for key in keys}
+        blend = cv2.addWeighted(padded[0], weight, padded[1], 1 - weight, 0)
+        return {**sample, **joined, "image": blend}
 
 
 class BatchRandomResize:

@@ -1,7 +1,6 @@
 """Going through the pages, and writing the text, JSON, pictures or scores."""
 
 import json
-import logging
 import sys
 import time
 from collections.abc import Iterable
@@ -9,14 +8,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from taskkit import SkipSample, UserError, printable
-from taskkit_plugins.ocr.draw import side_by_side
+import cv2
+import numpy as np
+
+from taskkit import SkipSample, UserError, log, printable
 from taskkit_plugins.ocr.pages import Page
 from taskkit_plugins.ocr.reader import Reader, Word
 from taskkit_plugins.ocr.score import Score
-from taskkit_plugins.vision.draw import save_picture
+from taskkit_plugins.vision.draw import GREEN, RED, Canvas, lettering, save_picture
+from taskkit_plugins.vision.geometry import Affine
 
-log = logging.getLogger("taskkit")
+_DOUBTFUL = 0.8
+_BLACK = (0, 0, 0)
 
 
 class Output:
@@ -74,14 +77,10 @@ class Output:
             self.score.add(page.truth, words)
         if self.pictures:
             save_picture(side_by_side(page.image, words), _stem(self.pictures, page, position))
-        return entry | {
-            "width": page.image.shape[1],
-            "height": page.image.shape[0],
-            "text": "\n".join(map(_text, lines)),
-            "words": [
-                asdict(word) | {"line": at} for at, line in enumerate(lines) for word in line
-            ],
-        }
+        height, width = page.image.shape[:2]
+        text = "\n".join(" ".join(word.text for word in line) for line in lines)
+        placed = [asdict(word) | {"line": at} for at, line in enumerate(lines) for word in line]
+        return entry | {"width": width, "height": height, "text": text, "words": placed}
 
     def _print_scores(self, scores: dict[str, float]) -> None:
         if self.as_json:
@@ -94,11 +93,34 @@ class Output:
         print(printable(text), file=self.stdout, flush=True)
 
 
-def _text(line: list[Word]) -> str:
-    return " ".join(word.text for word in line)
-
-
 def _stem(folder: Path, page: Page, position: int) -> Path:
     """Numbered, so that pictures sort like the output and none replaces another."""
     suffix = f"-page{page.number}" if page.number else ""
     return folder / f"{position:04d}-{Path(page.input).stem[:60]}{suffix}"
+
+
+def side_by_side(image: np.ndarray, words: list[Word]) -> np.ndarray:
+    """The page with its boxes, beside a blank one with what was read. Doubtful words are red."""
+    sheet = np.full_like(image, 255)
+    sheet[:, 0] = 128
+    sure = [word for word in words if word.confidence >= _DOUBTFUL]
+    doubtful = [word for word in words if word.confidence < _DOUBTFUL]
+    for group, outline, ink in ((sure, GREEN, _BLACK), (doubtful, RED, RED)):
+        image = Canvas(image).polygons([word.box for word in group], outline).image
+        for word in group:
+            _write(sheet, word, ink)
+    return np.hstack([image, sheet])
+
+
+def _write(sheet: np.ndarray, word: Word, colour: tuple[int, int, int]) -> None:
+    quad = word.quad
+    axes = np.stack([quad[1] - quad[0], quad[3] - quad[0]], axis=1)
+    sides = np.linalg.norm(axes, axis=0)
+    left, top, width, height = cv2.boundingRect(quad.clip(0))
+    under = sheet[top : top + height, left : left + width]
+    if under.size and sides.all():
+        ink, axes = lettering(word.text, 0.9 * sides[1], sides[0]), axes / sides
+        start = (quad.mean(axis=0) - axes @ ink.shape[::-1] / 2 - (left, top)).round()
+        place = Affine(ink.shape).then(np.column_stack([axes, start]).tolist(), under.shape[:2])
+        cover = place.image(ink)[..., None] / 255
+        under[:] = under * (1 - cover) + np.array(colour) * cover

@@ -1,9 +1,9 @@
 """Images, folders and PDFs as decoded pages, one at a time."""
 
 import io
-import logging
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import BadSample, SkipSample, UserError, listing
+from taskkit import BadSample, SkipSample, UserError, listing, log
 from taskkit_plugins.vision import files_under, head, is_image
 from taskkit_plugins.vision.images import MAX_PIXELS, decode, opened
 from taskkit_plugins.vision.labels import Regions
-
-log = logging.getLogger("taskkit")
 
 MAX_SIDE = 32_000  # OpenCV warps nothing larger
 FAULTS = (SkipSample, UserError)
@@ -63,9 +61,8 @@ def pages_of(inputs: Iterable[str], dpi: int) -> Iterator[Page]:
         for file in files:
             try:
                 is_pdf = head(file, 1024).lstrip().startswith("%PDF-")
-                yield from (
-                    _pdf(file, dpi) if is_pdf or file.suffix.lower() == ".pdf" else _image(file)
-                )
+                is_pdf = is_pdf or file.suffix.lower() == ".pdf"
+                yield from _pdf(file, dpi) if is_pdf else _image(file)
             except FAULTS as error:
                 yield Page(str(file), error=cause_of(error, str(file)))
 
@@ -113,13 +110,10 @@ def _pdf(path: Path, dpi: int) -> Iterator[Page]:
 
     def render(document: Any, index: int) -> np.ndarray:
         try:
-            page = document[index]
-            try:
+            with closing(document[index]) as page:
                 width, height = (math.ceil(side * dpi / 72) for side in page.get_size())
                 _limit(width, height, f"lower --dpi (now {dpi})")
                 return decode(page.render(scale=dpi / 72).to_numpy().copy())
-            finally:
-                page.close()
         except pdfium.PdfiumError:
             raise BadSample("this page is damaged; save the PDF again") from None
 
@@ -129,9 +123,7 @@ def _pdf(path: Path, dpi: int) -> Iterator[Page]:
         if "password" in str(error).lower():
             raise BadSample("the PDF needs a password; save a copy without one") from None
         raise BadSample("the file is damaged or no PDF; replace or remove it") from None
-    try:
+    with closing(document):
         document.init_forms()  # or what was typed into a form is not drawn
         for index in range(len(document)):
             yield attempt(str(path), index + 1, partial(render, document, index))
-    finally:
-        document.close()

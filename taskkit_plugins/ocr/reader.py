@@ -50,9 +50,8 @@ class Reader:
             raise BadSample(found["error"])
         boxes = [np.asarray(box) for box in found["boxes"]]
         crops = [crop_polygon(image, box) for box in boxes]
-        tries = [
-            (at, angle) for at, some in enumerate(self._angles(crops, source)) for angle in some
-        ]
+        angles = self._angles(crops, source)
+        tries = [(at, angle) for at, some in enumerate(angles) for angle in some]
         turned = [quarter_turns(crops[at], -angle // 90) for at, angle in tries]
         readings: list[list[Word]] = [[] for _ in boxes]
         for (at, angle), read in zip(tries, _predict(self.rec, turned, source), strict=True):

@@ -1,6 +1,5 @@
 """The end-to-end score: a word counts if it is both found and read."""
 
-import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, Problems, UserError, counted, listing
+from taskkit import Dataset, Problems, UserError, counted, listing, log
 from taskkit_plugins.ocr.pages import FAULTS, Page, attempt, cause_of
 from taskkit_plugins.ocr.reader import Word
 from taskkit_plugins.vision.images import decode
@@ -22,8 +21,6 @@ from taskkit_plugins.vision.labels import (
     take_notes,
 )
 from taskkit_plugins.vision.scoring import match_regions, normalise
-
-log = logging.getLogger("taskkit")
 
 
 def open_split(task: Any, folder: Path, split: str | None) -> Dataset:
@@ -42,11 +39,8 @@ def open_split(task: Any, folder: Path, split: str | None) -> Dataset:
         )
     node = dict(layout.splits[split])
     pages = task.components["dataset"][node.pop("name")](**node | {"encoding": task.encoding})
-    log.info(
-        "Scoring %s: %s",
-        f"the {split} split" if len(layout.splits) > 1 else "all of it",
-        counted(len(pages), "page"),
-    )
+    part = f"the {split} split" if len(layout.splits) > 1 else "all of it"
+    log.info("Scoring %s: %s", part, counted(len(pages), "page"))
     return pages
 
 

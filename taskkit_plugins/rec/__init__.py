@@ -1,6 +1,5 @@
 """Text recognition: an image of a word or a line in, its text out."""
 
-import logging
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared
+from taskkit import Arrays, Dataset, Inspection, Layout, Node, Prediction, Sample, Shared, log
 from taskkit_plugins.rec.check import LabelCheck
 from taskkit_plugins.rec.derive import (
     DEFAULT_CHARACTERS,
@@ -19,68 +18,41 @@ from taskkit_plugins.rec.derive import (
 )
 from taskkit_plugins.rec.labels import Direction, LabelEncode
 from taskkit_plugins.rec.report import RecReviewer
-from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
+from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import TEXT_DATASETS, TEXTS, find_text_data, read_dictionary
 
-log = logging.getLogger("taskkit")
-
-_REC, _VISION = "taskkit_plugins.rec", "taskkit_plugins.vision"
-_SVTR = f"{_REC}.svtr"
-_LISTS = "SimpleDataSet", "MultiScaleDataSet"
+_own = entries_in(__name__)
 LabelFormat: Any = TEXTS.names
 
 
 class TextRecognition(ImageTask):
     """Reads a word or a line. A prediction is `{"text", "confidence"}`."""
 
-    components = with_shared(
-        {
-            "architecture": {"Network": f"{_REC}.network:Recogniser"},
-            "dataset": TEXT_DATASETS | dict.fromkeys(_LISTS, f"{_SVTR}.scales:MultiScaleDataSet"),
-            "sampler": {"MultiScaleSampler": f"{_SVTR}.scales:MultiScaleSampler"},
-            "transform": {
-                "CTCLabelEncode": f"{_REC}.crnn.codec:CTCLabelEncode",
-                "JitterBox": f"{_VISION}.transforms:JitterBox",
-                "MultiLabelEncode": f"{_SVTR}.codec:MultiLabelEncode",
-                "RecAug": f"{_VISION}.transforms:RecAug",
-                "RecConAug": f"{_REC}.join:RecConAug",
-                "RecResizeImg": f"{_VISION}.transforms:RecResizeImg",
-                "SRNLabelEncode": f"{_REC}.srn.codec:SRNLabelEncode",
-                "SRNRecResizeImg": f"{_REC}.srn.inputs:SRNRecResizeImg",
-            },
-            "backbone": {
-                "MobileNetV3": f"{_VISION}.nets:RecMobileNetV3",
-                "PPLCNetV3": f"{_REC}.network:line_lcnet",
-                "PlainNet": f"{_REC}.network:PlainNet",
-                "ResNetFPN": f"{_VISION}.nets:ResNetFPN",
-            },
-            "neck": {
-                "SequenceEncoder": f"{_REC}.crnn.network:SequenceEncoder",
-                "svtr": f"{_SVTR}.neck:SVTRNeck",
-            },
-            "head": {
-                "CTCHead": f"{_REC}.crnn.network:CTCHead",
-                "MultiHead": f"{_SVTR}.head:MultiHead",
-                "SRNHead": f"{_REC}.srn.head:SRNHead",
-            },
-            "branch": {
-                "CTCHead": f"{_SVTR}.head:ctc_branch",
-                "NRTRHead": f"{_SVTR}.head:nrtr_branch",
-            },
-            "loss": {
-                "CTCLoss": f"{_REC}.crnn.loss:CTCLoss",
-                "MultiLoss": f"{_SVTR}.loss:MultiLoss",
-                "NRTRLoss": f"{_SVTR}.loss:NRTRLoss",
-                "SRNLoss": f"{_REC}.srn.loss:SRNLoss",
-            },
-            "postprocess": {
-                "CTCLabelDecode": f"{_REC}.crnn.codec:CTCLabelDecode",
-                "SRNLabelDecode": f"{_REC}.srn.codec:SRNLabelDecode",
-            },
-            "metric": {"RecMetric": f"{_REC}.metric:RecMetric"},
-        }
+    components = table(
+        architecture=_own("network", Network="Recogniser"),
+        dataset=TEXT_DATASETS
+        | _own("svtr.inputs", "MultiScaleDataSet", SimpleDataSet="MultiScaleDataSet"),
+        sampler=_own("svtr.inputs", "MultiScaleSampler"),
+        transform=kit("transforms", "JitterBox", "RecAug", "RecResizeImg")
+        | _own("join", "RecConAug")
+        | _own("crnn.codec", "CTCLabelEncode")
+        | _own("svtr.inputs", "MultiLabelEncode")
+        | _own("srn.codec", "SRNLabelEncode", "SRNRecResizeImg"),
+        backbone=kit("nets", "ResNetFPN", MobileNetV3="RecMobileNetV3")
+        | _own("network", "PlainNet", PPLCNetV3="line_lcnet"),
+        neck=_own("crnn.network", "SequenceEncoder") | _own("svtr.neck", svtr="SVTRNeck"),
+        head=_own("crnn.network", "CTCHead")
+        | _own("svtr.head", "MultiHead")
+        | _own("srn.head", "SRNHead"),
+        branch=_own("svtr.head", CTCHead="ctc_branch", NRTRHead="nrtr_branch"),
+        loss=_own("crnn.network", "CTCLoss")
+        | _own("svtr.head", "MultiLoss", "NRTRLoss")
+        | _own("srn.head", "SRNLoss"),
+        postprocess=_own("crnn.codec", "CTCLabelDecode") | _own("srn.codec", "SRNLabelDecode"),
+        metric=_own("metric", "RecMetric"),
     )
     del components["backbone"]["ResNet"]  # it gives several maps, and PaddleOCR's is another net
     known_elsewhere = ImageTask.known_elsewhere | {"branch": {"SARHead": "PaddleOCR"}}
@@ -129,39 +101,26 @@ class TextRecognition(ImageTask):
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         LabelCheck(inspection).run(samples)
 
-    def draw_targets(
-        self, image: np.ndarray, sample: Sample, inspection: Inspection
-    ) -> tuple[np.ndarray, str]:
+    def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         """The text that is left after encoding, in the order of the image."""
         encoder = next(step for step in inspection.transforms if isinstance(step, LabelEncode))
         ids = sample["label"][: sample["length"]] - encoder.first_character
         return image, "".join(inspection.shared["characters"][index] for index in ids)
 
-    def adapt_weights(
-        self,
-        weights: dict[str, np.ndarray],
-        theirs: Mapping[str, Any],
-        model: Any,
-        ours: Mapping[str, Any],
-    ) -> dict[str, np.ndarray]:
+    def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         if "characters" not in theirs:
             compare_classes(weights, model)
             return weights
         return carry_rows(weights, theirs["characters"], model, ours["characters"])
 
-    def describe(self, prediction: Mapping[str, Any]) -> str:
+    def describe(self, prediction: Prediction) -> str:
         return f"{prediction['text']!r} ({prediction['confidence']:.3f})"
 
-    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+    def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         text = f"{prediction['text']}  ({prediction['confidence']:.2f})"
         save_picture(captioned(decode(sample["image"]), text), stem)
 
     def write_label(
-        self,
-        sample: Sample,
-        prediction: Mapping[str, Any],
-        folder: Path,
-        name: str,
-        derived: Mapping[str, Any],
+        self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
     ) -> None:
         add_to_list(sample, prediction["text"], folder, name)

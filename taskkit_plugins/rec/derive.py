@@ -1,17 +1,14 @@
 """What a recogniser takes from its data, and how weights follow a changed dictionary."""
 
-import logging
 import string
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, SkipSample, UserError
+from taskkit import Arrays, Dataset, SkipSample, UserError, log
 from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.labels import readable, with_rows
-
-log = logging.getLogger("taskkit")
 
 DEFAULT_CHARACTERS = string.digits + string.ascii_lowercase
 
@@ -52,17 +49,15 @@ def _per_class(model: Any) -> list[tuple[str, int, int]]:
     ]
 
 
-def compare_classes(weights: dict[str, np.ndarray], model: Any) -> None:
+def compare_classes(weights: Arrays, model: Any) -> None:
     """Say what becomes of the characters in weights that hold no dictionary."""
     live = model.state_dict()
-    more = next(
-        (
-            weights[name].shape[axis] - live[name].shape[axis]
-            for name, axis, _ in _per_class(model)
-            if name in weights and weights[name].ndim == live[name].ndim
-        ),
-        None,
+    surpluses = (
+        weights[name].shape[axis] - live[name].shape[axis]
+        for name, axis, _ in _per_class(model)
+        if name in weights and weights[name].ndim == live[name].ndim
     )
+    more = next(surpluses, None)
     if more == 0:
         log.info("These weights hold no dictionary; they must have been trained with this one.")
     elif more:
@@ -73,9 +68,7 @@ def compare_classes(weights: dict[str, np.ndarray], model: Any) -> None:
         )
 
 
-def carry_rows(
-    weights: dict[str, np.ndarray], theirs: list[str], model: Any, ours: list[str]
-) -> dict[str, np.ndarray]:
+def carry_rows(weights: Arrays, theirs: list[str], model: Any, ours: list[str]) -> Arrays:
     """Move each class's weights to its character's new index. New characters start afresh."""
     if theirs == ours:
         return weights

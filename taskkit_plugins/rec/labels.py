@@ -2,13 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Context, Sample, Shared, SkipSample, UserError
+from taskkit import Arrays, Context, Sample, Shared, SkipSample, UserError
 
 Direction = Literal["ltr", "rtl"]
 
@@ -40,7 +40,7 @@ class LabelEncode:
     """
 
     skip_in_prediction = True
-    first_character = 0
+    first_character = padding = 0
 
     def __init__(
         self,
@@ -54,18 +54,13 @@ class LabelEncode:
         self.max_text_length, self.lowercase = max_text_length, lowercase
         self.text_direction = text_direction
 
-    @property
-    def padding(self) -> int:
-        return 0
-
     def encode(self, text: str) -> tuple[list[int], list[str]]:
         """The ids, and the characters that have none."""
         chars = list(text.lower() if self.lowercase else text)
         if self.text_direction == "rtl":
             chars = [chars[index] for index in mirrored(chars)]
-        return [self.ids[c] for c in chars if c in self.ids], [
-            c for c in chars if c not in self.ids
-        ]
+        unknown = [char for char in chars if char not in self.ids]
+        return [self.ids[char] for char in chars if char in self.ids], unknown
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         text = str(sample["label"]).strip()
@@ -92,7 +87,7 @@ class LabelDecode:
     ) -> None:
         self.characters, self.text_direction = characters, text_direction
 
-    def logits_of(self, outputs: Mapping[str, np.ndarray], special: int) -> np.ndarray:
+    def logits_of(self, outputs: Arrays, special: int) -> np.ndarray:
         """Another head's classes would be read as the wrong characters."""
         if outputs["logits"].shape[2] != len(self.characters) + special:
             raise UserError(

@@ -1,11 +1,10 @@
 """Scores of recognised text against the labels as they were written."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from rapidfuzz.distance import Levenshtein
 
-from taskkit import Batch, Metric, Shared
+from taskkit import Batch, Metric, Prediction, Shared
 from taskkit_plugins.vision.scoring import normalise
 
 _EXAMPLES = 5
@@ -27,7 +26,7 @@ class RecMetric(Metric):
             self.main_indicator = "norm_acc"
         self.higher_is_better = main_indicator != "cer"
 
-    def measure(self, predictions: Sequence[Mapping[str, Any]], batch: Batch) -> dict[str, Any]:
+    def measure(self, predictions: list[Prediction], batch: Batch) -> dict[str, Any]:
         pairs = [(m["text"], p["text"]) for m, p in zip(batch["meta"], predictions, strict=True)]
         return {
             "samples": len(pairs),
@@ -40,7 +39,7 @@ class RecMetric(Metric):
             "examples": pairs[:_EXAMPLES],
         }
 
-    def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
+    def summarize(self, sums: dict[str, Any]) -> dict[str, float]:
         samples = max(sums["samples"], 1)
         return {
             "acc": sums["exact"] / samples,
@@ -50,11 +49,10 @@ class RecMetric(Metric):
             "empty": sums["empty"] / samples,
         }
 
-    def report(self, sums: Mapping[str, Any]) -> list[str]:
+    def report(self, sums: dict[str, Any]) -> list[str]:
         examples = sums["examples"][:: max(len(sums["examples"]) // _EXAMPLES, 1)][:_EXAMPLES]
-        lines = [
-            "label -> read: " + ", ".join(f"{label!r} -> {text!r}" for label, text in examples)
-        ]
+        shown = ", ".join(f"{label!r} -> {text!r}" for label, text in examples)
+        lines = [f"label -> read: {shown}"]
         if self.main_indicator == "norm_acc":
             lines.append(
                 "norm_acc picks the best weights; it ignores case, spaces and punctuation."

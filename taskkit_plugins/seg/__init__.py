@@ -1,21 +1,19 @@
 """Semantic segmentation: a class for every pixel."""
 
 import base64
-import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Dataset, Inspection, Layout, Sample, Shared, UserError, listing
+from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
 from taskkit_plugins.seg.derive import derive_mask_classes
 from taskkit_plugins.seg.masks import DecodeMask, as_values
-from taskkit_plugins.seg.pictures import largest_first, palette_png
-from taskkit_plugins.seg.prelabels import write_mask
+from taskkit_plugins.seg.pictures import in_words, largest_first, palette_png, write_mask
 from taskkit_plugins.seg.report import SegReviewer
-from taskkit_plugins.vision import ImageTask, with_shared
+from taskkit_plugins.vision import ImageTask
 from taskkit_plugins.vision.draw import Canvas, save_picture
 from taskkit_plugins.vision.formats import (
     Formats,
@@ -38,40 +36,29 @@ from taskkit_plugins.vision.labels import (
     source_of,
     take_notes,
 )
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 
-log = logging.getLogger("taskkit")
-
-_SEG, _VISION = "taskkit_plugins.seg", "taskkit_plugins.vision"
-_OWN = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}
-_FORMATS = Formats("segmentation", formats_for(CLASS_MAP) | _OWN, list(_OWN))
+_own = entries_in(__name__)
+_OWN_FORMATS = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}
+_FORMATS = Formats("segmentation", formats_for(CLASS_MAP) | _OWN_FORMATS, list(_OWN_FORMATS))
 LabelFormat: Any = _FORMATS.names
 
 
 class Segmentation(ImageTask):
     """Gives every pixel a class. A prediction is `{"mask", "areas"}`, at the image's own size."""
 
-    components = with_shared(
-        {
-            "architecture": {"Network": f"{_SEG}.network:Segmenter"},
-            "backbone": {
-                "MobileNetV3": f"{_VISION}.nets:DetMobileNetV3",
-            },
-            "neck": {
-                "DeepLabV3Plus": f"{_SEG}.deeplab:DeepLabV3Plus",
-                "UNet": f"{_SEG}.unet:UNet",
-            },
-            "head": {"SegHead": f"{_SEG}.network:SegHead"},
-            "loss": {"SegLoss": f"{_SEG}.loss:SegLoss"},
-            "postprocess": {"SegPostProcess": f"{_SEG}.postprocess:SegPostProcess"},
-            "metric": {"SegMetric": f"{_SEG}.metric:SegMetric"},
-            "dataset": _FORMATS.datasets | {"SyntheticShapes": f"{_SEG}.generated:SyntheticShapes"},
-            "transform": {
-                "DecodeMask": f"{_SEG}.masks:DecodeMask",
-                "RandomDistort": f"{_VISION}.transforms:RandomDistort",
-                "RandomWarp": f"{_SEG}.transforms:RandomWarp",
-                "Rescale": f"{_SEG}.transforms:Rescale",
-            },
-        }
+    components = table(
+        architecture=_own("network", Network="Segmenter"),
+        backbone=kit("nets", MobileNetV3="DetMobileNetV3"),
+        neck=_own("decoders", "DeepLabV3Plus", "UNet"),
+        head=_own("network", "SegHead"),
+        loss=_own("network", "SegLoss"),
+        postprocess=_own("postprocess", "SegPostProcess"),
+        metric=_own("metric", "SegMetric"),
+        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeMasks"),
+        transform=_own("masks", "DecodeMask")
+        | kit("transforms", "RandomDistort")
+        | _own("transforms", "RandomWarp", "Rescale"),
     )
     reviewer = SegReviewer
 
@@ -124,43 +111,30 @@ class Segmentation(ImageTask):
                 if set(targets) == {VOID}:
                     note("a mask is all void, so it counts for nothing", 1)
 
-    def draw_targets(
-        self, image: np.ndarray, sample: Sample, inspection: Inspection
-    ) -> tuple[np.ndarray, str]:
+    def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         """Void is white. The caption names the largest classes."""
         mask, classes = sample["mask"], inspection.shared["classes"]
         shares = np.bincount(mask.ravel(), minlength=len(classes)) / mask.size
         largest = largest_first(dict(zip(classes, shares, strict=False)))[:2]
         return Canvas(image).mask(mask).image, ", ".join(text for _, text in largest)
 
-    def adapt_weights(
-        self,
-        weights: dict[str, np.ndarray],
-        theirs: Mapping[str, Any],
-        model: Any,
-        ours: Mapping[str, Any],
-    ) -> dict[str, np.ndarray]:
+    def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         return carry_classes(weights, theirs.get("classes"), model, ours["classes"], axis=0)
 
-    def describe(self, prediction: Mapping[str, Any]) -> str:
-        return listing([text for _, text in largest_first(prediction["areas"])], 6)
+    def describe(self, prediction: Prediction) -> str:
+        return in_words(prediction["areas"])
 
-    def to_json(self, prediction: Mapping[str, Any]) -> dict[str, Any]:
+    def to_json(self, prediction: Prediction) -> dict[str, Any]:
         png = base64.b64encode(palette_png(prediction["mask"])).decode()
         return {"size": prediction["mask"].shape, "areas": prediction["areas"], "mask_png": png}
 
-    def draw(self, sample: Sample, prediction: Mapping[str, Any], stem: Path) -> None:
+    def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         """The overlay goes to `stem.png`, and the mask to `stem.mask.png`."""
         mask, key = prediction["mask"], dict(largest_first(prediction["areas"])[:20])
         save_picture(Canvas(decode(sample["image"])).mask(mask, key).image, stem)
         stem.with_name(f"{stem.name}.mask.png").write_bytes(palette_png(mask))
 
     def write_label(
-        self,
-        sample: Sample,
-        prediction: Mapping[str, Any],
-        folder: Path,
-        name: str,
-        derived: Mapping[str, Any],
+        self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
     ) -> None:
         write_mask(sample, prediction["mask"], folder, name, derived)

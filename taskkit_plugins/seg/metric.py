@@ -1,11 +1,10 @@
 """Every score from one confusion matrix of pixels, counted at the masks' own size."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from taskkit import Batch, Metric, Shared, UserError
+from taskkit import Batch, Metric, Prediction, Shared, UserError
 from taskkit_plugins.vision.labels import VOID
 from taskkit_plugins.vision.scoring import class_scores, confusion, confusion_lines, named_scores
 
@@ -16,7 +15,7 @@ class SegMetric(Metric):
     def __init__(self, classes: Shared[list[str]], main_indicator: str = "miou") -> None:
         self.classes, self.main_indicator = classes, main_indicator
 
-    def measure(self, predictions: Sequence[Mapping[str, Any]], batch: Batch) -> dict[str, Any]:
+    def measure(self, predictions: list[Prediction], batch: Batch) -> dict[str, Any]:
         if "mask" not in batch:
             raise UserError("SegMetric needs mask: list DecodeMask in Eval, and mask in KeepKeys.")
         matrix = np.zeros((len(self.classes),) * 2, np.int64)
@@ -25,7 +24,7 @@ class SegMetric(Metric):
             matrix += confusion(truth[counted], prediction["mask"][counted], len(self.classes))
         return {"matrix": matrix}
 
-    def summarize(self, sums: Mapping[str, Any]) -> dict[str, float]:
+    def summarize(self, sums: dict[str, Any]) -> dict[str, float]:
         matrix = sums["matrix"]
         scores = dict.fromkeys(("miou", "acc", "kappa"), float("nan"))
         if matrix.any():
@@ -36,5 +35,5 @@ class SegMetric(Metric):
                 scores["kappa"] = (right - by_chance) / (1 - by_chance)
         return scores | named_scores(matrix, self.classes, ["iou"])
 
-    def report(self, sums: Mapping[str, Any]) -> list[str]:
+    def report(self, sums: dict[str, Any]) -> list[str]:
         return confusion_lines(sums["matrix"], self.classes, ["iou"], percent=True)

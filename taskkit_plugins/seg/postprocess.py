@@ -1,19 +1,20 @@
 """From class scores to a mask of the image's own size, by windows if the image is large."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import product
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from taskkit import Batch, PostProcess, Shared
+from taskkit import Arrays, Batch, PostProcess, Prediction, Shared
 from taskkit_plugins.vision.geometry import Affine
 
-Outputs = dict[str, np.ndarray]
 _GRID = 32  # windows start on the coarsest map's cells, as in one pass
 
 
+@dataclass
 class SegPostProcess(PostProcess):
     """Gives `mask`, a uint8 class index for each pixel, and `areas`, each class's share of them.
 
@@ -21,23 +22,19 @@ class SegPostProcess(PostProcess):
     overlap by the share `overlap`.
     """
 
-    def __init__(
-        self,
-        classes: Shared[list[str]],
-        window: Annotated[int, Field(ge=2 * _GRID, multiple_of=_GRID)] = 1024,
-        overlap: Annotated[float, Field(ge=0, le=0.5)] = 0.125,
-    ) -> None:
-        self.classes, self.window = classes, window
-        self.step = int(window * (1 - overlap)) // _GRID * _GRID
+    classes: Shared[list[str]]
+    window: Annotated[int, Field(ge=2 * _GRID, multiple_of=_GRID)] = 1024
+    overlap: Annotated[float, Field(ge=0, le=0.5)] = 0.125
 
-    def infer(self, network: Callable[[Batch], Outputs], batch: Batch) -> Outputs:
+    def infer(self, network: Callable[[Batch], Arrays], batch: Batch) -> Arrays:
         """Blends the windows' scores, trusting each least at its edges."""
         image = batch["image"]
         size = np.array(image.shape[2:])
         if size.max() <= self.window:
             return network(batch)
         extent = np.minimum(size, self.window)
-        starts = ([*range(0, last, self.step), last] for last in size - extent)
+        step = int(self.window * (1 - self.overlap)) // _GRID * _GRID
+        starts = ([*range(0, last, step), last] for last in size - extent)
         total: np.ndarray = np.empty(0, np.float32)
         weights: np.ndarray = total
         for top, left in product(*starts):
@@ -55,7 +52,7 @@ class SegPostProcess(PostProcess):
         total /= weights
         return {"logits": total}
 
-    def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+    def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         predictions = []
         for logits, meta in zip(outputs["logits"], batch["meta"], strict=True):
             back = (meta.get("affine") or Affine(batch["image"].shape[2:])).inverse()

@@ -1,27 +1,22 @@
 """Segmentation in a report."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
 from taskkit import Sample
-from taskkit.review import Case, Picture, Reviewer, Verdict
+from taskkit.review import Case, Picture, Verdict
 from taskkit_plugins.vision.draw import PALETTE
 from taskkit_plugins.vision.geometry import Affine
 from taskkit_plugins.vision.labels import VOID, colour_of
-from taskkit_plugins.vision.scoring import class_scores, confusion, picture_of
+from taskkit_plugins.vision.scoring import ClassReviewer, class_scores, confusion, picture_of
 
 _WRONG = np.array([255, 30, 90], np.uint8)
 _KEYED_SHARE = 0.001
 
 
-class SegReviewer(Reviewer):
+class SegReviewer(ClassReviewer):
     kept, side, unit = 24, 800, "pixels"
     ranking = "the share of wrong pixels. Void pixels are left untinted"
-
-    def classes(self) -> Sequence[str]:
-        return self.shared["classes"]
 
     def judge(self, case: Case) -> Verdict:
         names, counted = self.classes(), case["mask"] != VOID
@@ -29,23 +24,16 @@ class SegReviewer(Reviewer):
         if not matrix.any():
             return Verdict(np.nan, dict.fromkeys(("miou", "acc"), np.nan))
         ious, acc = class_scores(matrix)["iou"], matrix.trace() / matrix.sum()
-        return Verdict(
-            1 - acc,
-            {"miou": np.nanmean(ious), "acc": acc},
-            {
-                (names[true], names[said]): int(matrix[true, said])
-                for true, said in np.argwhere(matrix)
-            },
-            {"iou": {name: iou for name, iou in zip(names, ious, strict=True) if iou >= 0}},
-        )
+        pairs = {(names[a], names[b]): int(matrix[a, b]) for a, b in np.argwhere(matrix)}
+        by_class = {name: iou for name, iou in zip(names, ious, strict=True) if iou >= 0}
+        return Verdict(1 - acc, {"miou": np.nanmean(ious), "acc": acc}, pairs, {"iou": by_class})
 
     def show(self, sample: Sample, case: Case) -> list[Picture]:
         whole, size = picture_of(sample), case["mask"].shape
         fit = Affine(size).scale(min(1, self.side / max(size)))
         image = fit.image(whole.pixels, method="area")
-        truth, said = (
-            fit.image(m, method="nearest") for m in (case["mask"], case.prediction["mask"])
-        )
+        masks = case["mask"], case.prediction["mask"]
+        truth, said = (fit.image(mask, method="nearest") for mask in masks)
         grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
 
         def tinted(colours: np.ndarray, where: np.ndarray) -> np.ndarray:

@@ -19,22 +19,18 @@ if TYPE_CHECKING:
     from taskkit_plugins.vision.task import ImageTask, only, with_shared
 
 # Imported on first use, so that a command's `--help` starts at once.
-_LAZY = {
-    "ImageTask": "task:ImageTask",
-    "SceneDataset": "scenes:SceneDataset",
-    "add_to_list": "formats.prelabels:add_to_list",
-    "decode": "images:decode",
-    "fast": "fast:",
-    "files_under": "discover.folder:files_under",
-    "head": "discover.folder:head",
-    "is_image": "discover.paths:is_image",
-    "images_under": "discover.folder:images_under",
-    "only": "task:only",
-    "save_picture": "draw:save_picture",
-    "scene": "scenes:scene",
-    "with_shared": "task:with_shared",
+_MODULES = {
+    "discover.folder": ["files_under", "head", "images_under"],
+    "discover.paths": ["is_image"],
+    "draw": ["save_picture"],
+    "formats.prelabels": ["add_to_list"],
+    "images": ["decode"],
+    "scenes": ["SceneDataset", "scene"],
+    "task": ["ImageTask", "only", "with_shared"],
 }
-__all__ = list(_LAZY)
+_LAZY = {name: f"{module}:{name}" for module, names in _MODULES.items() for name in names}
+_LAZY["fast"] = "fast:"
+__all__ = sorted(_LAZY)
 
 
 def __getattr__(name: str) -> Any:

@@ -27,6 +27,7 @@ _SHAPES = {
 CLASSES = tuple(_SHAPES)
 _TRIES = 10
 _Side = Annotated[int, Field(ge=16)]
+_Size = _Side | tuple[_Side, _Side]
 
 
 @dataclass(frozen=True)
@@ -110,10 +111,7 @@ class SceneDataset:
     classes: tuple[str, ...] = CLASSES
 
     def __init__(
-        self,
-        count: NonNegativeInt = 1000,
-        size: _Side | tuple[_Side, _Side] = 96,
-        seed: NonNegativeInt = 0,
+        self, count: NonNegativeInt = 1000, size: _Size = 96, seed: NonNegativeInt = 0
     ) -> None:
         self.count, self.seed = count, seed
         self.size = (size, size) if isinstance(size, int) else size
@@ -129,3 +127,30 @@ class SceneDataset:
 
     def draw(self, rng: np.random.Generator) -> Sample:
         raise NotImplementedError
+
+
+class ShapeClasses(SceneDataset):
+    """One large shape on each image. Training never sees one twice."""
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        drawn = scene(rng, self.size, objects=(1, 1), extent=(0.45, 0.9))
+        return {"image": drawn.image, "label": self.classes[drawn.classes[0]]}
+
+
+class ShapeBoxes(SceneDataset):
+    """Scenes of up to five shapes, some of them empty. Training never sees one twice."""
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        drawn = scene(rng, self.size, objects=(0, 5), extent=(0.15, 0.45))
+        names = [self.classes[index] for index in drawn.classes]
+        return {"image": drawn.image, "label": {"boxes": drawn.boxes, "names": names}}
+
+
+class ShapeMasks(SceneDataset):
+    """Generated scenes of coloured shapes. Training never sees one twice."""
+
+    classes = ("background", *CLASSES)
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        drawn = scene(rng, self.size, extent=(0.25, 0.6))
+        return {"image": drawn.image, "label": drawn.mask}

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,22 +16,36 @@ from taskkit_plugins.vision.formats import Formats
 from taskkit_plugins.vision.images import decode, image_of, probe
 from taskkit_plugins.vision.labels import source_of
 
-_HERE = "taskkit_plugins.vision"
+
+def entries_in(package: str) -> Callable[..., dict[str, str]]:
+    """Give a function that makes table entries of a module's names. A keyword renames one."""
+
+    def entries(module: str, /, *names: str, **renamed: str) -> dict[str, str]:
+        targets = {name: name for name in names} | renamed
+        return {name: f"{package}.{module}:{target}" for name, target in targets.items()}
+
+    return entries
+
+
+kit = entries_in("taskkit_plugins.vision")
 COMPONENTS = {
-    "architecture": {"Network": f"{_HERE}.nets:Network"},
-    "backbone": {"ResNet": f"{_HERE}.nets:ResNet"},
-    "dataset": {"SimpleDataSet": f"{_HERE}.formats:SimpleDataSet"},
-    "transform": {
-        name: f"{_HERE}.transforms:{name}"
-        for name in ("DecodeImage", "NormalizeImage", "ToCHWImage")
-    },
+    "architecture": kit("nets", "Network"),
+    "backbone": kit("nets", "ResNet"),
+    "dataset": kit("formats", "SimpleDataSet"),
+    "transform": kit("transforms", "DecodeImage", "NormalizeImage", "ToCHWImage"),
 }
+Derived = Mapping[str, Any]
+Captioned = tuple[np.ndarray, str]
 _PACKAGE = Path(__file__).parents[1]
 
 
 def with_shared(own: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """A task's component table with `COMPONENTS` added. Its own names win."""
     return {kind: COMPONENTS.get(kind, {}) | own.get(kind, {}) for kind in COMPONENTS | own}
+
+
+def table(**kinds: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return with_shared(kinds)
 
 
 class ImageTask(Task):
@@ -83,9 +97,7 @@ class ImageTask(Task):
             entries.append((*self.draw_targets(image, sample, inspection), source_of(sample)))
         return save_picture(contact_sheet(entries), stem)
 
-    def draw_targets(
-        self, image: np.ndarray, sample: Sample, inspection: Inspection
-    ) -> tuple[np.ndarray, str]:
+    def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         """A transformed sample's BGR `image` with its targets drawn, and a caption."""
         return image, ""
 

@@ -6,11 +6,16 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from taskkit import Context
-from taskkit_plugins.cls.augment import OPERATIONS, RandAugment
 from taskkit_plugins.cls.metric import ClsMetric, ClsPostProcess
-from taskkit_plugins.cls.mix import Cutmix, Mixup
 from taskkit_plugins.cls.network import ClsLoss
-from taskkit_plugins.cls.resize import RandomResizedCrop, ResizeImage
+from taskkit_plugins.cls.transforms import (
+    OPERATIONS,
+    Cutmix,
+    Mixup,
+    RandAugment,
+    RandomResizedCrop,
+    ResizeImage,
+)
 from taskkit_plugins.vision.scoring import confusion, confusion_lines
 from taskkit_plugins.vision.transforms import RandomFlip
 

@@ -14,7 +14,7 @@ import taskkit
 from taskkit import UserError
 from taskkit.cli import main
 from taskkit.compress import summary
-from taskkit.compress.int8.grid import grid
+from taskkit.compress.int8.plan import grid
 from taskkit.compress.int8.simulate import Simulation
 from taskkit.training.launch import launch
 

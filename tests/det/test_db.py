@@ -7,8 +7,7 @@ import paddle
 import pytest
 
 from taskkit import runtime
-from taskkit_plugins.det.db.loss import DBLoss
-from taskkit_plugins.det.db.network import DBHead
+from taskkit_plugins.det.db.network import DBHead, DBLoss
 from taskkit_plugins.vision.nets import DBFPN, RSEFPN, DetMobileNetV3, Network, PPLCNetV3, ResNetVd
 
 

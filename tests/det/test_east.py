@@ -15,10 +15,9 @@ from hypothesis import strategies as st
 import taskkit
 from taskkit import Context, UserError
 from taskkit.cli import main
-from taskkit_plugins.det.db.loss import DBLoss
+from taskkit_plugins.det.db.network import DBLoss
 from taskkit_plugins.det.db.postprocess import DBPostProcess
-from taskkit_plugins.det.east.loss import EASTLoss
-from taskkit_plugins.det.east.network import EASTFPN, EASTHead
+from taskkit_plugins.det.east.network import EASTFPN, EASTHead, EASTLoss
 from taskkit_plugins.det.east.postprocess import EASTPostProcess, locality_aware_nms
 from taskkit_plugins.det.east.targets import EASTProcessTrain, MakeQuadMaps
 from taskkit_plugins.vision.geometry import order_quads, stack_polygons

@@ -10,7 +10,7 @@ from taskkit_plugins.objdet import transforms as augment
 from taskkit_plugins.objdet.postprocess import NMS
 from taskkit_plugins.objdet.transforms import BatchRandomResize, ResizeToFit
 from taskkit_plugins.objdet.yolo.anchors import fit_anchors, shape_iou
-from taskkit_plugins.objdet.yolo.targets import Candidates
+from taskkit_plugins.objdet.yolo.loss import Candidates
 from taskkit_plugins.vision.geometry import iou
 from taskkit_plugins.vision.transforms import RandomDistort
 

@@ -10,11 +10,11 @@ import pytest
 
 import taskkit
 from taskkit.cli import main
-from taskkit_plugins.objdet.generated import SyntheticShapes
 from taskkit_plugins.objdet.yolo.loss import YOLOv3Loss
 from taskkit_plugins.objdet.yolo.network import YOLOv3FPN, YOLOv3Head
 from taskkit_plugins.vision.geometry import iou
 from taskkit_plugins.vision.nets import DarkNet
+from taskkit_plugins.vision.scenes import ShapeBoxes
 
 SMALL = {
     "Global.image_size": 64,
@@ -103,7 +103,7 @@ def test_the_light_backbones_train_and_predict_without_an_eval_section(backbone)
     record = json.loads(Path(run.folder, "metrics.jsonl").read_text().splitlines()[-1])
     assert 0 < record["loss"] < 100
     predictor = taskkit.load(run, overrides={"PostProcess.score_threshold": 0})
-    (found,) = predictor.predict(SyntheticShapes()[0]["image"][:75])
+    (found,) = predictor.predict(ShapeBoxes()[0]["image"][:75])
     assert len(found["boxes"]) and (found["boxes"] <= [128, 75, 128, 75]).all()
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import taskkit
 from taskkit import BadSample, Context, UserError
-from taskkit_plugins.rec.srn.inputs import SRNRecResizeImg
+from taskkit_plugins.rec.srn.codec import SRNRecResizeImg
 from taskkit_plugins.vision.formats import QuotedList, SimpleDataSet
 from taskkit_plugins.vision.formats.lmdb import LMDBDataSet
 from taskkit_plugins.vision.images import decode

@@ -18,9 +18,8 @@ from taskkit.config.job import Job
 from taskkit.config.layers import override, read_config
 from taskkit_plugins.rec.crnn.codec import steps_needed
 from taskkit_plugins.rec.join import RecConAug
-from taskkit_plugins.rec.svtr.codec import MultiLabelEncode
-from taskkit_plugins.rec.svtr.loss import NRTRLoss
-from taskkit_plugins.rec.svtr.scales import MultiScaleSampler
+from taskkit_plugins.rec.svtr.head import NRTRLoss
+from taskkit_plugins.rec.svtr.inputs import MultiLabelEncode, MultiScaleSampler
 
 STOCK = "configs/PP-OCRv5_mobile_rec.yml"
 WORDS = ["".join(word) for size in (1, 2, 3) for word in product("abc", repeat=size)]

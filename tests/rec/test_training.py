@@ -109,7 +109,7 @@ def test_labels_that_cannot_be_learned_are_reported_first_and_still_scored(
 def test_a_label_that_ctc_cannot_fit_does_not_lower_the_loss(caplog):
     import paddle
 
-    from taskkit_plugins.rec.crnn.loss import CTCLoss
+    from taskkit_plugins.rec.crnn.network import CTCLoss
 
     def loss(labels):
         batch = {

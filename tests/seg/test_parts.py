@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from taskkit import Context, UserError
-from taskkit_plugins.seg.loss import SegLoss
 from taskkit_plugins.seg.metric import SegMetric
+from taskkit_plugins.seg.network import SegLoss
 from taskkit_plugins.seg.postprocess import SegPostProcess
 from taskkit_plugins.seg.transforms import RandomWarp, Rescale
 from taskkit_plugins.vision.geometry import Affine

@@ -10,8 +10,8 @@ from taskkit import UserError, runtime
 from taskkit.cli import main
 from taskkit_plugins.objdet.yolo.network import YOLOv3Head
 from taskkit_plugins.rec.network import PlainNet
+from taskkit_plugins.seg.decoders import UNet
 from taskkit_plugins.seg.network import SegHead, Segmenter
-from taskkit_plugins.seg.unet import UNet
 from taskkit_plugins.vision.nets import (
     ClsMobileNetV3,
     CompactNet,

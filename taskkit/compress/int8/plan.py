@@ -1,4 +1,4 @@
-"""Where a network is rounded to 8 bits.
+"""Where a network is rounded to 8 bits, and to which integers.
 
 onnxruntime has an integer kernel for a convolution only if its input and its output are both
 rounded, and for a linear layer if its input is. The simulation and the export round at the same
@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import paddle
 from paddle import nn
 
@@ -21,6 +22,10 @@ from taskkit.exporting import convert
 Point = tuple[str, str]
 """A layer's name, and `input`, `output`, or `inner`: between a BatchNorm and its activation."""
 _Rounder = Callable[[Any], Any]
+# Without VNNI, x86 kernels add pairs of products in 16 bits. Weights of 7 bits cannot overflow it.
+MAX_WEIGHT = 63
+MAX_ACTIVATION = 255
+MIN_STEP = 1e-10
 
 
 def make_plan(model: Any, batch: Batch) -> Node:
@@ -83,3 +88,10 @@ def _after(rounder: _Rounder, layer: Any, inputs: Any, output: Any) -> Any:
 def _plainly(layer: Any, x: Any) -> Any:
     with runtime.plain_layers():
         return layer.forward(x)
+
+
+def grid(low: float, high: float) -> tuple[float, int]:
+    """Choose the step, and the integer for 0, which padding and ReLU need to be exact."""
+    low, high = min(low, 0.0), max(high, 0.0)
+    step = float(np.float32(max((high - low) / MAX_ACTIVATION, MIN_STEP)))
+    return step, round(-low / step)

@@ -12,12 +12,11 @@ import numpy as np
 from paddle import Tensor, nn
 
 from taskkit.components import Node
-from taskkit.compress.int8.grid import LARGEST_WEIGHT, SMALLEST_STEP, grid
-from taskkit.compress.int8.plan import insert
+from taskkit.compress.int8.plan import MAX_WEIGHT, MIN_STEP, grid, insert
 from taskkit.exporting import convert
 from taskkit.exporting.rewrite import Draft, attributes_of, make
 
-_LARGEST_BIAS = 2**30
+_MAX_BIAS = 2**30
 
 
 class _Mark(nn.Layer):
@@ -84,19 +83,15 @@ class Writer:
         readers = draft.readers()
         marks = [node for node in draft.nodes if self._points.keys() & node.input[1:]]
         marked = {node.input[0] for node in marks if readers[node.input[0]] == 1}
-        rectified = {
-            n.input[0] for n in draft.nodes if n.op_type == "Relu" and n.output[0] in marked
-        }
+        relus = [node for node in draft.nodes if node.op_type == "Relu"]
+        rectified = {node.input[0] for node in relus if node.output[0] in marked}
         return [n for n in marks if n.output[0] in rectified and readers[n.output[0]] == 1]
 
     def _widened(self, draft: Draft, node: Any, point: int) -> list[Any]:
         """Pad a convolution's input to four channels, as the fast kernel reads them in fours."""
         weight = draft.constants[node.input[1]]
-        if (
-            node.op_type != "Conv"
-            or weight.shape[1] >= 4
-            or attributes_of(node).get("group", 1) > 1
-        ):
+        grouped = attributes_of(node).get("group", 1) > 1
+        if node.op_type != "Conv" or weight.shape[1] >= 4 or grouped:
             return []
         extra, name = 4 - weight.shape[1], f"{node.output[0]}.wide"
         pads = draft.constant(f"{name}.pads", np.array([0, 0, 0, 0, 0, extra, 0, 0], "int64"))
@@ -128,13 +123,12 @@ def _integer_weights(draft: Draft, node: Any, input_step: float) -> list[Any]:
     weight, *bias = (draft.constants[name] for name in node.input[1:])
     axis = 0 if node.op_type == "Conv" else 1
     others = tuple(other for other in range(weight.ndim) if other != axis)
-    steps = np.maximum(np.abs(weight).max(others) / LARGEST_WEIGHT, SMALLEST_STEP)
+    steps = np.maximum(np.abs(weight).max(others) / MAX_WEIGHT, MIN_STEP)
     if bias:  # a dead channel's steps may be too fine for its bias
-        steps = np.maximum(steps, np.abs(bias[0]) / (input_step * _LARGEST_BIAS))
+        steps = np.maximum(steps, np.abs(bias[0]) / (input_step * _MAX_BIAS))
     integers = [(np.rint(weight / np.expand_dims(steps, others)).astype("int8"), steps)]
-    integers += [
-        (np.rint(b / (steps * input_step)).astype("int32"), steps * input_step) for b in bias
-    ]
+    bias_steps = steps * input_step
+    integers += [(np.rint(b / bias_steps).astype("int32"), bias_steps) for b in bias]
     nodes = []
     for slot, (values, scale) in enumerate(integers, 1):
         name = f"{node.output[0]}.{slot}"

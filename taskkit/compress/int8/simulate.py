@@ -13,8 +13,7 @@ from paddle.autograd import PyLayer
 
 from taskkit import distributed
 from taskkit.components import Node
-from taskkit.compress.int8.grid import LARGEST_ACTIVATION, LARGEST_WEIGHT, SMALLEST_STEP, grid
-from taskkit.compress.int8.plan import insert
+from taskkit.compress.int8.plan import MAX_ACTIVATION, MAX_WEIGHT, MIN_STEP, grid, insert
 from taskkit.exporting import convert
 from taskkit.model.edits import Misfit
 
@@ -94,7 +93,7 @@ def _round_weight(is_linear: bool, weight: Tensor) -> Tensor:
     same integers whether it is folded in before the rounding or applied after."""
     rows = weight if is_linear else weight.reshape([weight.shape[0], -1])
     largest = rows.abs().amax(axis=0 if is_linear else 1, keepdim=True)
-    steps = (largest / LARGEST_WEIGHT).clip(min=SMALLEST_STEP)
+    steps = (largest / MAX_WEIGHT).clip(min=MIN_STEP)
     return (_round(1.0, rows / steps) * steps).reshape(weight.shape)
 
 
@@ -134,7 +133,7 @@ class _Point(nn.Layer):
             return x
         x = x if x.dtype == paddle.float32 else x.astype("float32")
         step, zero = grid(*self.range.tolist())
-        low, high = -zero * step, (LARGEST_ACTIVATION - zero) * step
+        low, high = -zero * step, (MAX_ACTIVATION - zero) * step
         if self.training and self.pact:
             learning = self.range - self.range.detach()
             x = paddle.maximum(x, learning[0] + low) if zero else x.clip(min=0.0)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from taskkit.components import Arrays
 from taskkit.compress.prune.refit import silence
-from taskkit.model.weights import Arrays
 
 if TYPE_CHECKING:
     from taskkit.compress.prune.graph import Axis, Flow
@@ -127,14 +127,10 @@ class Choices:
 
         A curve gives a group's harm at some of its counts.
         """
-        harms = [
-            np.interp(
-                np.arange(len(group.labels)),
-                [0, *curve],
-                np.maximum.accumulate([0, *curve.values()]),
-            )
-            for group, curve in zip(self.groups, curves, strict=True)
-        ]
+        harms = []
+        for group, curve in zip(self.groups, curves, strict=True):
+            rising = np.maximum.accumulate([0, *curve.values()])
+            harms.append(np.interp(np.arange(len(group.labels)), [0, *curve], rising))
         plan, target = [0] * len(self.groups), max(target, self.flops(self.utmost()))
         while (flops := self.flops(plan)) > target:
             options = []

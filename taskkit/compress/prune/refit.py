@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.components import Arrays
 from taskkit.model import weights
-from taskkit.model.weights import Arrays
 
 _RIDGE = 0.01
 _WIDEST = 4096

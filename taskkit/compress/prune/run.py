@@ -4,27 +4,24 @@ import json
 import math
 import os
 import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import paddle
 
-from taskkit.components import Batch, Node, optional
+from taskkit.components import Arrays, Batch, Node, optional
 from taskkit.compress import summary
 from taskkit.compress.prune import refit, sensitivity, surgery
 from taskkit.compress.prune.choice import LEAST_KEPT, MULTIPLE, Choices
 from taskkit.compress.prune.graph import Flow
 from taskkit.compress.sampling import also_scored, training_split
-from taskkit.compress.summary import latencies
 from taskkit.config.job import Job, Split
-from taskkit.config.layers import ConfigLike, of_sections, section
+from taskkit.config.layers import Changes, ConfigLike, of_sections, section
 from taskkit.config.resolve import Data
 from taskkit.data.batches import first_batch
 from taskkit.errors import UserError, gist, listing
 from taskkit.exporting import verify
-from taskkit.exporting.verify import Call
 from taskkit.files import require_writable
 from taskkit.inference import device
 from taskkit.inference.engines import Network
@@ -34,7 +31,6 @@ from taskkit.inference.stored import Stored
 from taskkit.logs import log, without_repeats
 from taskkit.model import checkpoint, runs, weights
 from taskkit.model.card import CheckpointCard
-from taskkit.model.weights import Arrays, in_parts
 
 _ANALYSED, _REFITTED = 64, 256
 
@@ -68,7 +64,7 @@ def prune_stored(
     criterion: str,
     data: Data | None,
     config: ConfigLike | None,
-    overrides: Mapping[str, Any],
+    overrides: Changes,
 ) -> Pruned:
     job = stored.job
     _require_new(out)
@@ -98,7 +94,7 @@ def prune_stored(
 
     flops, networks = (choices.flops(), choices.flops(plan)), (original, pruned)
     sizes = [sum(math.prod(p.shape) for p in network.model.parameters()) for network in networks]
-    times = latencies(networks, sample)
+    times = summary.latencies(networks, sample)
     for group, count in zip(choices.groups, plan, strict=True):
         if count:
             left = group.width - count * group.span
@@ -165,9 +161,8 @@ def _moments(
         return {}
     if count := len(also_scored(samples, split, network.inputs)):
         log.warning(
-            "The training data, which refits the weights, holds %d of the scored samples. That may "
-            "flatter the pruned score",
-            count,
+            f"The training data, which refits the weights, holds {count} of the scored samples. "
+            "That may flatter the pruned score"
         )
     running = sensitivity.calls_on(job, split, samples, network, _REFITTED)
     return refit.second_moments(network.model, choices.readers, running)
@@ -178,15 +173,14 @@ def _verify(
 ) -> None:
     with weights.swapped_in(original.model, silenced):
         expected = [
-            Call(batch, sensitivity.copied_arrays(original(batch))),
-            Call(training, _in_training(original.model, training)),
+            verify.Call(batch, sensitivity.copied_arrays(original(batch))),
+            verify.Call(training, _in_training(original.model, training)),
         ]
     try:
         verify.largest_difference(expected, [pruned(batch), _in_training(pruned.model, training)])
     except Exception as error:
-        how = (
-            "gives other outputs" if isinstance(error, verify.Differs) else f"fails ({gist(error)})"
-        )
+        differs = isinstance(error, verify.Differs)
+        how = "gives other outputs" if differs else f"fails ({gist(error)})"
         raise UserError(
             f"The pruned network should equal the original with those channels silenced, but it "
             f"{how}.\nNothing was kept. Look for a `forward` that depends on a number of channels."
@@ -223,7 +217,7 @@ def _card(stored: Stored, edit: Node) -> CheckpointCard:
 def _warn_of_frozen(job: Job, model: Any, edit: Node) -> None:
     parts, live = section(job.config, "Optimizer").get("freeze") or [], weights.tensors(model)
     filters = [name for name in edit["tensors"] if live[name].ndim > 1]
-    if frozen := [name for name in filters if live[name].stop_gradient or in_parts(name, parts)]:
+    if frozen := [n for n in filters if live[n].stop_gradient or weights.in_parts(n, parts)]:
         log.warning(
             "The config freezes weights that were cut (%s). Unfreeze them to fine-tune",
             listing(frozen, 2),
@@ -231,11 +225,7 @@ def _warn_of_frozen(job: Job, model: Any, edit: Node) -> None:
 
 
 def _command(
-    stored: Stored,
-    out: Path,
-    data: Data | None,
-    config: ConfigLike | None,
-    overrides: Mapping[str, Any],
+    stored: Stored, out: Path, data: Data | None, config: ConfigLike | None, overrides: Changes
 ) -> str:
     """Write the command for the model's own recipe: a new folder, and a third of the steps."""
     saved, own = stored.checkpoint, stored.path.with_name(runs.CONFIG)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import runtime
-from taskkit.components import Batch, optional
+from taskkit.components import Arrays, Batch, optional
 from taskkit.compress.prune.choice import Choices
 from taskkit.compress.sampling import draw
 from taskkit.config.job import Job, Split
@@ -22,7 +22,6 @@ from taskkit.files import write_atomically
 from taskkit.inference.engines import Network
 from taskkit.logs import log
 from taskkit.model import weights
-from taskkit.model.weights import Arrays
 
 _SHARES = (0.125, 0.25, 0.5, 0.75)
 _VALUES_PER_SAMPLE, _BATCH = 100_000, 16
@@ -51,7 +50,7 @@ def calls_on(
             return
 
 
-def copied_arrays(outputs: dict[str, Any]) -> dict[str, np.ndarray]:
+def copied_arrays(outputs: dict[str, Any]) -> Arrays:
     return {name: y.copy() for name, y in outputs.items() if isinstance(y, np.ndarray)}
 
 

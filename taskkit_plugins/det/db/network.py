@@ -1,14 +1,19 @@
-"""DB's head, with PaddleOCR's parameter names."""
+"""DB's head, with PaddleOCR's parameter names, and its loss."""
 
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
-from pydantic import PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 
-from taskkit import UserError
+from taskkit import Batch, UserError
 from taskkit_plugins.vision import fast
 
 _TEXT_PRIOR = -2.0  # most pixels are background, so start there
+_TARGETS = ("shrink_map", "shrink_mask", "threshold_map", "threshold_mask")
 
 
 class _Branch(nn.Layer):
@@ -55,3 +60,78 @@ class DBHead(nn.Layer):
         threshold = F.sigmoid(self.thresh(x))
         binary = F.sigmoid((maps - threshold) * self.k)
         return {"maps": maps, "logits": logits, "threshold": threshold, "binary": binary}
+
+
+@dataclass
+class DBLoss:
+    """`alpha` x the probability map's loss + `beta` x the threshold's L1 + the binary map's Dice.
+
+    With `BCELoss`, `balance_loss` keeps only the hardest background pixels, `ohem_ratio` for each
+    text pixel. Dice is balanced by nature, and takes no notice of either key.
+    """
+
+    balance_loss: bool = True
+    main_loss_type: Literal["DiceLoss", "BCELoss"] = "DiceLoss"
+    alpha: NonNegativeFloat = 5
+    beta: NonNegativeFloat = 10
+    ohem_ratio: PositiveFloat = 3
+    eps: PositiveFloat = 1e-6
+
+    def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if "maps" not in outputs:
+            raise UserError("DBLoss needs Architecture.Head to be a DBHead.")
+        _require_targets(batch, outputs["maps"].shape)
+        text, mask, border, near = (batch[key].flatten() for key in _TARGETS)
+        positive = text * mask
+        count = positive.sum()
+
+        def dice(maps: Tensor) -> Tensor:
+            maps = maps.flatten()
+            return 1 - 2 * (maps * positive).sum() / ((maps * mask).sum() + count + self.eps)
+
+        if self.main_loss_type == "DiceLoss":
+            shrink = dice(outputs["maps"])
+        else:
+            logits = outputs["logits"].flatten()
+            losses = F.binary_cross_entropy_with_logits(logits, text, reduction="none")
+            if self.balance_loss:
+                negative = mask - positive
+                hard = hardest(losses.detach() * negative, count * self.ohem_ratio)
+                shrink = self._mean(losses, positive + hard * negative)
+            else:
+                shrink = self._mean(losses, mask)
+        threshold = self._mean((outputs["threshold"].flatten() - border).abs(), near)
+        parts = {
+            "loss_shrink_maps": self.alpha * shrink,
+            "loss_threshold_maps": self.beta * threshold,
+            "loss_binary_maps": dice(outputs["binary"]),
+        }
+        return {"loss": paddle.add_n(list(parts.values())), **parts}
+
+    def _mean(self, values: Tensor, weights: Tensor) -> Tensor:
+        return (values * weights).sum() / (weights.sum() + self.eps)
+
+
+def hardest(losses: Tensor, count: Tensor) -> Tensor:
+    """1 at the `count` largest values of a flat tensor (at least one, and any ties), else 0."""
+    rank = (losses.shape[0] - count.astype("int64")).clip(0, losses.shape[0] - 1)
+    if losses.place.is_cpu_place():  # selecting is many times quicker than sorting
+        at = rank.item()
+        floor = float(np.partition(losses.numpy(), at)[at])
+    else:  # without waiting for the device
+        floor = paddle.gather(losses.sort(), rank)
+    return (losses >= floor).astype(losses.dtype)
+
+
+def _require_targets(batch: Batch, shape: list[int]) -> None:
+    for key in _TARGETS:
+        if key not in batch:
+            raise UserError(
+                f"DBLoss needs {key}: list MakeBorderMap and MakeShrinkMap in "
+                f"Train.dataset.transforms, and {', '.join(_TARGETS)} in its KeepKeys."
+            )
+        if not isinstance(batch[key], Tensor) or batch[key].shape[1:] != shape[2:]:
+            raise UserError(
+                "DB trains on images of one size, whose sides are multiples of 4: set such a size "
+                "on EastRandomCropData or RandomWindow in Train.dataset.transforms."
+            )

@@ -1,22 +1,18 @@
 """From DB's probability map to boxes."""
 
-import logging
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal
+from typing import Literal
 
 import cv2
 import numpy as np
 import pyclipper
 from pydantic import NonNegativeFloat, PositiveInt
 
-from taskkit import Batch, UserError
-from taskkit_plugins.det.boxes import mean_inside
+from taskkit import Arrays, Batch, Prediction, UserError, log
 from taskkit_plugins.vision.geometry import order_quads, to_source
+from taskkit_plugins.vision.geometry.polygons import mean_inside
 from taskkit_plugins.vision.transforms import Share
-
-log = logging.getLogger("taskkit")
 
 _MIN_SIDE = 3
 _MIN_GROWN_SIDE = 5
@@ -38,18 +34,17 @@ class DBPostProcess:
     score_mode: Literal["fast", "slow"] = "fast"
     box_type: Literal["quad", "poly"] = "quad"
 
-    def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+    def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         if "maps" not in outputs:
             raise UserError("DBPostProcess needs Architecture.Head to be a DBHead.")
         predictions = []
         for index, probability in enumerate(outputs["maps"][:, 0]):
             outlines, scores = self._detect(probability)
             if len(scores) > self.max_candidates:
+                source = batch["meta"][index].get("source", "an image")
                 log.warning(
-                    "%s: kept the best %d of %d text regions; raise PostProcess.max_candidates.",
-                    batch["meta"][index].get("source", "an image"),
-                    self.max_candidates,
-                    len(scores),
+                    f"{source}: kept the best {self.max_candidates} of {len(scores)} text regions; "
+                    "raise PostProcess.max_candidates."
                 )
                 best = np.sort(np.argsort(scores, kind="stable")[-self.max_candidates :])
                 outlines, scores = [outlines[at] for at in best], [scores[at] for at in best]
@@ -73,9 +68,8 @@ class DBPostProcess:
             if self.box_type == "quad":
                 outline = cv2.boxPoints(rectangle)
             else:
-                outline = cv2.approxPolyDP(contour, 0.002 * cv2.arcLength(contour, True), True)[
-                    :, 0
-                ]
+                tolerance = 0.002 * cv2.arcLength(contour, True)
+                outline = cv2.approxPolyDP(contour, tolerance, True)[:, 0]
             score = mean_inside(probability, outline if self.score_mode == "fast" else contour)
             grown = self._grow(outline) if score >= self.box_thresh else None
             if grown is not None:

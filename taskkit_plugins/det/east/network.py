@@ -1,4 +1,4 @@
-"""EAST's neck and head, with PaddleOCR's parameter names."""
+"""EAST's neck and head, with PaddleOCR's parameter names, and its loss."""
 
 from typing import Literal
 
@@ -8,22 +8,20 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import PositiveFloat
 
-from taskkit import UserError
+from taskkit import Batch, UserError
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets import last_channels
 
 _WIDTHS = {"large": 128, "small": 64}
 _FIRST_GUESS = np.array([16, 6, -16, 6, -16, -6, 16, -6], np.float32)  # a short word
+_TARGETS = ("score_map", "geo_map", "training_mask")
+_EPS = 1e-6
+_Size = Literal["large", "small"]
 
 
-class _Double(nn.Layer):
-    def __init__(self, in_channels: int, out_channels: int) -> None:
-        super().__init__()
-        self.deconv = fast.Conv2DTranspose(in_channels, out_channels, 4, 2, 1, bias_attr=False)
-        self.bn = fast.BatchNorm2D(out_channels, "relu")
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.bn(self.deconv(x))
+def _doubling(channels: int, out: int) -> nn.Layer:
+    deconv = fast.Conv2DTranspose(channels, out, 4, 2, 1, bias_attr=False)
+    return nn.Sequential(("deconv", deconv), ("bn", fast.BatchNorm2D(out, "relu")))
 
 
 class EASTFPN(nn.Layer):
@@ -32,14 +30,12 @@ class EASTFPN(nn.Layer):
 
     in_strides = (4, 8, 16, 32)
 
-    def __init__(
-        self, in_channels: list[int], /, model_name: Literal["large", "small"] = "small"
-    ) -> None:
+    def __init__(self, in_channels: list[int], /, model_name: _Size = "small") -> None:
         super().__init__()
         in_channels = last_channels(self, in_channels)
         self.out_channels = width = _WIDTHS[model_name]
         for step in range(3):
-            double = _Double(width if step else in_channels[3], width)
+            double = _doubling(width if step else in_channels[3], width)
             join = fast.ConvBN(width + in_channels[2 - step], width, 3, act="relu")
             self.add_sublayer(f"g{step}_deconv", double)
             self.add_sublayer(f"h{step + 1}_conv", join)
@@ -63,11 +59,7 @@ class EASTHead(nn.Layer):
     four corners of its region, of up to `max_offset` pixels."""
 
     def __init__(
-        self,
-        in_channels: int,
-        /,
-        model_name: Literal["large", "small"] = "small",
-        max_offset: PositiveFloat = 800,
+        self, in_channels: int, /, model_name: _Size = "small", max_offset: PositiveFloat = 800
     ) -> None:
         super().__init__()
         if not isinstance(in_channels, int):
@@ -90,3 +82,25 @@ class EASTHead(nn.Layer):
         x = self.det_conv2(self.det_conv1(x))
         geometry = (F.sigmoid(self.geo_conv(x)) - 0.5) * (2 * self.max_offset)
         return {"f_score": F.sigmoid(self.score_conv(x)), "f_geo": geometry}
+
+
+class EASTLoss:
+    """The score map's Dice + the corners' smooth L1, as a share of their region's short side."""
+
+    def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if "f_score" not in outputs:
+            raise UserError("EASTLoss needs Architecture.Head to be an EASTHead.")
+        score = outputs["f_score"]
+        for key in _TARGETS:
+            if not isinstance(batch.get(key), Tensor) or batch[key].shape[2:] != score.shape[2:]:
+                raise UserError(
+                    f"EASTLoss needs {', '.join(_TARGETS)}, a quarter as wide as the image: list "
+                    "EASTProcessTrain or MakeQuadMaps in Train.dataset.transforms, after any "
+                    "change of size, and those keys in its KeepKeys."
+                )
+        text, geometry, mask = (batch[key] for key in _TARGETS)
+        count = text.sum()
+        dice = 1 - 2 * (score * text).sum() / ((score * mask).sum() + count + _EPS)
+        errors = F.smooth_l1_loss(outputs["f_geo"], geometry[:, :8], reduction="none")
+        corners = (errors * geometry[:, 8:]).sum() / (8 * count + _EPS)
+        return {"loss": dice + corners, "dice_loss": dice, "smooth_l1_loss": corners}

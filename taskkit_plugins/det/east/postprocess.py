@@ -1,17 +1,15 @@
 """From EAST's maps to boxes."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
 import shapely
 
-from taskkit import Batch, UserError
-from taskkit_plugins.det.boxes import mean_inside
+from taskkit import Arrays, Batch, Prediction, UserError
 from taskkit_plugins.det.east import STRIDE
 from taskkit_plugins.vision.geometry import order_quads, signed_areas, to_source
+from taskkit_plugins.vision.geometry.polygons import mean_inside
 from taskkit_plugins.vision.transforms import Share
 
 
@@ -24,7 +22,7 @@ class EASTPostProcess:
     cover_thresh: Share = 0.1
     nms_thresh: Share = 0.2
 
-    def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+    def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         if "f_score" not in outputs:
             raise UserError("EASTPostProcess needs Architecture.Head to be an EASTHead.")
         predictions = []

@@ -57,13 +57,9 @@ class MakeQuadMaps:
         mask, zeros = np.ones(owners.shape, np.float32), np.zeros(ignored.sum())
         fill(mask, polygons[ignored] / STRIDE, zeros, zeros)
         mask[rows, columns] = 1
-        return {
-            **sample,
-            "score_map": (owners >= 0).astype(np.float32)[None],
-            "geo_map": geometry,
-            "training_mask": mask[None],
-            "ignore_tags": ignored,
-        }
+        score = (owners >= 0).astype(np.float32)
+        maps = {"score_map": score[None], "geo_map": geometry, "training_mask": mask[None]}
+        return {**sample, **maps, "ignore_tags": ignored}
 
 
 def _as_quads(polygons: np.ndarray, ctx: Context) -> np.ndarray:

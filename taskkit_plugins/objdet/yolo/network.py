@@ -15,6 +15,7 @@ from taskkit_plugins.vision.nets import last_channels
 
 _OBJECT_PRIOR = 0.01  # most cells are background, so start there
 _MAX_LOG_SIZE = 8.0
+_Widths = tuple[PositiveInt, PositiveInt, PositiveInt]
 
 
 def _conv(channels: int, out: int, kernel: int) -> nn.Layer:
@@ -31,15 +32,14 @@ class YOLOv3FPN(nn.Layer):
         self,
         in_channels: list[int],
         /,
-        widths: tuple[PositiveInt, PositiveInt, PositiveInt] = (128, 256, 512),
+        widths: _Widths = (128, 256, 512),
         depth: NonNegativeInt = 2,
     ) -> None:
         super().__init__()
         from_above = [*widths[:-1], 0]
         self.blocks = nn.LayerList()
-        for own, extra, width in zip(
-            last_channels(self, in_channels), from_above, widths, strict=True
-        ):
+        levels = zip(last_channels(self, in_channels), from_above, widths, strict=True)
+        for own, extra, width in levels:
             layers = [_conv(own + extra, width, 1)]
             for _ in range(depth):
                 layers += [_conv(width, 2 * width, 3), _conv(2 * width, width, 1)]
@@ -83,14 +83,9 @@ class YOLOv3Head(nn.Layer):
         self.register_buffer("anchors", paddle.to_tensor(anchors, "float32"))
         priors = [_OBJECT_PRIOR, *len(classes) * [1 / (len(classes) + 0.1)]]
         bias = (4 * [0.0] + [math.log(p / (1 - p)) for p in priors]) * self.per_cell
+        small, start = nn.initializer.Normal(std=0.01), nn.initializer.Assign(bias)
         self.outputs = nn.LayerList(
-            fast.Conv2D(
-                channels,
-                len(bias),
-                1,
-                weight_attr=nn.initializer.Normal(std=0.01),
-                bias_attr=nn.initializer.Assign(bias),
-            )
+            fast.Conv2D(channels, len(bias), 1, weight_attr=small, bias_attr=start)
             for channels in last_channels(self, in_channels)
         )
 
@@ -116,7 +111,5 @@ class YOLOv3Head(nn.Layer):
         centres = (2 * F.sigmoid(offsets) + (cells - 1.5)) * STRIDES[level]
         halves = paddle.exp(sizes.clip(-_MAX_LOG_SIZE, _MAX_LOG_SIZE)) * (anchors / 2)
         boxes = paddle.concat([centres - halves, centres + halves], axis=2)
-        return (
-            boxes.transpose([0, 1, 3, 2]).reshape([0, -1, 4]),
-            logits.transpose([0, 1, 3, 2]).reshape([0, -1, self.values - 4]),
-        )
+        boxes, logits = boxes.transpose([0, 1, 3, 2]), logits.transpose([0, 1, 3, 2])
+        return boxes.reshape([0, -1, 4]), logits.reshape([0, -1, self.values - 4])

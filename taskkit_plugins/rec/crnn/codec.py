@@ -1,12 +1,11 @@
 """CTC's classes: the blank, then the dictionary."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from taskkit import Batch
+from taskkit import Arrays, Batch, Prediction
 from taskkit_plugins.rec.labels import LabelDecode, LabelEncode
 
 
@@ -24,7 +23,7 @@ class CTCLabelEncode(LabelEncode):
 class CTCLabelDecode(LabelDecode):
     """The likeliest class of each step, without repeats and blanks."""
 
-    def __call__(self, outputs: Mapping[str, np.ndarray], batch: Batch) -> list[dict[str, Any]]:
+    def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         logits = self.logits_of(outputs, special=1)
         classes = logits.argmax(axis=2)
         kept = (classes != 0) & (np.diff(classes, axis=1, prepend=0) != 0)

@@ -1,13 +1,15 @@
-"""CRNN's neck and head, with PaddleOCR's parameter names."""
+"""CRNN's neck and head, with PaddleOCR's parameter names, and CTC (Graves et al., 2006)."""
 
 from typing import Literal
 
 import paddle
+import paddle.nn.functional as F
 from paddle import ParamAttr, Tensor, nn
 from paddle.regularizer import L2Decay
 from pydantic import NonNegativeFloat, PositiveInt
 
-from taskkit import Shared, UserError
+from taskkit import Batch, Shared, UserError, log
+from taskkit_plugins.rec.crnn.codec import steps_needed
 from taskkit_plugins.vision import fast
 
 
@@ -47,19 +49,44 @@ class CTCHead(nn.Layer):
     class_axes = {"fc.weight": 1, "fc.bias": 0}
 
     def __init__(
-        self,
-        in_channels: int,
-        /,
-        characters: Shared[list[str]],
-        fc_decay: NonNegativeFloat = 0.0,
+        self, in_channels: int, /, characters: Shared[list[str]], fc_decay: NonNegativeFloat = 0.0
     ) -> None:
         super().__init__()
-        weight, bias = (
-            ParamAttr(regularizer=L2Decay(fc_decay) if fc_decay else None) for _ in "wb"
-        )
+        decay = L2Decay(fc_decay) if fc_decay else None
+        weight, bias = ParamAttr(regularizer=decay), ParamAttr(regularizer=decay)
         self.fc = fast.Linear(in_channels, len(characters) + 1, weight, bias)
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
         if x.ndim != 3:
             raise UserError("CTCHead reads a sequence; add a Neck such as SequenceEncoder or svtr.")
         return {"logits": self.fc(x)}
+
+
+class CTCLoss:
+    """The mean over the labels that fit the time steps.
+
+    Paddle gives the others a loss of 0, which would pass for a perfect reading.
+    """
+
+    _warned = False
+
+    def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if not {"label", "length"} <= batch.keys():
+            raise UserError(
+                "CTCLoss reads label and length. Use CTCLabelEncode, and list both in KeepKeys; "
+                "with MultiLabelEncode, use MultiLoss."
+            )
+        logits, labels, lengths = outputs["logits"], batch["label"], batch["length"]
+        count, steps = logits.shape[:2]
+        rows = zip(labels.tolist(), lengths.tolist(), strict=True)
+        unfit = [at for at, (ids, size) in enumerate(rows) if steps_needed(ids[:size]) > steps]
+        if unfit and not self._warned:
+            self._warned = True
+            log.warning(
+                f"{batch['meta'][unfit[0]].get('source', 'A sample')}: the label needs more than "
+                f"{steps} time steps. Such labels are left out of the loss; widen image_shape."
+            )
+        by_step, sizes = logits.transpose([1, 0, 2]), paddle.full([count], steps, "int64")
+        labels, lengths = labels.astype("int32"), lengths.astype("int64")
+        losses = F.ctc_loss(by_step, labels, sizes, lengths, reduction="none")
+        return {"loss": losses.sum() / max(count - len(unfit), 1)}

@@ -1,4 +1,4 @@
-"""SRN's head, under PaddleOCR's parameter names."""
+"""SRN's head, under PaddleOCR's parameter names, and its three cross-entropies."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +10,8 @@ import paddle.nn.functional as F
 from paddle import ParamAttr, Tensor, nn
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from taskkit import Shared, UserError
-from taskkit_plugins.rec.srn.inputs import look_back
+from taskkit import Batch, Shared, UserError
+from taskkit_plugins.rec.srn.codec import look_back
 from taskkit_plugins.rec.srn.transformer import Encoder, position_table
 from taskkit_plugins.vision import fast
 
@@ -24,9 +24,8 @@ class _VisualAttention(nn.Layer):
     ) -> None:
         super().__init__()
         prepare = nn.LayerDict({"emb": position_table(positions, width)})
-        self.wrap_encoder_for_feature = nn.LayerDict(
-            {"prepare_encoder": prepare, "encoder": encoder}
-        )
+        parts = {"prepare_encoder": prepare, "encoder": encoder}
+        self.wrap_encoder_for_feature = nn.LayerDict(parts)
         self.fc0 = fast.Linear(width, width)
         self.emb = nn.Embedding(length, width, weight_attr=nn.initializer.Normal(std=1.0))
         self.fc1 = fast.Linear(width, 1, bias_attr=False)
@@ -153,8 +152,25 @@ class SRNHead(nn.Layer):
         seen = self.pvam(self.project(x) * self.scale)
         visual = self.gsrm.fc0(seen)
         inferred = self.gsrm(visual.argmax(axis=2))
-        return {
-            "logits": self.vsfd(seen, inferred),
-            "visual": visual,
-            "semantic": self.gsrm.classify(inferred),
-        }
+        fused, semantic = self.vsfd(seen, inferred), self.gsrm.classify(inferred)
+        return {"logits": fused, "visual": visual, "semantic": semantic}
+
+
+class SRNLoss:
+    """3 x visual + fused + 0.15 x semantic, each summed over positions and averaged over images."""
+
+    def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if "visual" not in outputs:
+            raise UserError("SRNLoss needs Architecture.Head to be an SRNHead.")
+        labels, positions = batch["label"], outputs["logits"].shape[1]
+        if labels.shape[1] != positions:
+            raise UserError(
+                f"Architecture.Head.max_text_length is {positions} and Global.max_text_length is "
+                f"{labels.shape[1]}. Make them equal."
+            )
+        visual, fused, semantic = (
+            F.cross_entropy(outputs[key].flatten(0, 1), labels.flatten()) * positions
+            for key in ("visual", "logits", "semantic")
+        )
+        parts = {"visual_loss": visual, "fused_loss": fused, "semantic_loss": semantic}
+        return {"loss": 3 * visual + fused + 0.15 * semantic, **parts}

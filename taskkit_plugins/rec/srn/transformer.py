@@ -2,7 +2,7 @@
 
 from paddle import ParamAttr, Tensor, nn
 
-from taskkit_plugins.rec.attention import attend, sinusoids
+from taskkit_plugins.rec.attention import attend, feed_forward, sinusoids
 from taskkit_plugins.vision import fast
 
 
@@ -43,12 +43,7 @@ class _Block(nn.Layer):
         self.preprocesser1 = _norm(width)
         self.self_attn = _Attention(width, heads, rate)
         self.preprocesser2 = _norm(width)
-        self.ffn = nn.Sequential(
-            ("fc1", fast.Linear(width, width)),
-            ("relu", nn.ReLU()),
-            ("dropout", dropout(rate)),
-            ("fc2", fast.Linear(width, width)),
-        )
+        self.ffn = feed_forward(width, width, nn.ReLU(), dropout(rate))
         self.dropout = dropout(rate)
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:

@@ -1,12 +1,14 @@
-"""Guided training of CTC (Hu et al., 2020), with PaddleOCR's parameter names."""
+"""Guided training of CTC (Hu et al., 2020): the head, under PaddleOCR's names, and its losses."""
 
 from typing import Annotated, Literal
 
+import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from taskkit import Builder, Kind, Shared, UserError
+from taskkit import Batch, Builder, Kind, Shared, UserError
 from taskkit_plugins.rec.crnn.network import CTCHead
+from taskkit_plugins.rec.svtr.inputs import PADDING
 from taskkit_plugins.rec.svtr.nrtr import HEAD_WIDTH, Decoder
 from taskkit_plugins.vision import fast
 
@@ -66,3 +68,46 @@ class MultiHead(nn.Layer):
             features = self.before_gtc(x.flatten(2).transpose([0, 2, 1]))
             outputs["gtc"] = self.gtc_head(features, label[:, : length.max() + 1])
         return outputs
+
+
+class NRTRLoss:
+    """Cross-entropy per character and end mark. `smoothing` spreads a tenth over all classes."""
+
+    def __init__(self, smoothing: bool = True) -> None:
+        self.spread = 0.1 if smoothing else 0.0
+
+    def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if "gtc" not in outputs:
+            raise UserError("NRTRLoss needs Architecture.Head to be a MultiHead.")
+        chances = F.log_softmax(outputs["gtc"])
+        following = batch["label_gtc"][:, 1 : chances.shape[1] + 1]
+        right = chances.take_along_axis(following.unsqueeze(2), 2).squeeze(2)
+        losses = (self.spread - 1) * right - self.spread * chances.mean(axis=2)
+        counted = (following != PADDING).astype(losses.dtype)
+        return {"loss": (losses * counted).sum() / counted.sum()}
+
+
+class MultiLoss:
+    """`weight_1` x `CTCLoss` + `weight_2` x `NRTRLoss`, which `loss_config_list` names in turn."""
+
+    def __init__(
+        self,
+        loss_config_list: Annotated[list[Builder], Kind("loss")],
+        weight_1: NonNegativeFloat = 1.0,
+        weight_2: NonNegativeFloat = 1.0,
+    ) -> None:
+        self.losses = [build() for build in loss_config_list]
+        if [isinstance(loss, NRTRLoss) for loss in self.losses] != [False, True]:
+            raise UserError("loss_config_list needs a CTCLoss and then an NRTRLoss.")
+        self.weights = weight_1, weight_2
+
+    def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
+        if not {"label_ctc", "label_gtc"} <= batch.keys():
+            raise UserError(
+                "MultiLoss reads label_ctc and label_gtc. Use MultiLabelEncode, and list both in "
+                "KeepKeys."
+            )
+        batch = batch | {"label": batch["label_ctc"]}
+        ctc, nrtr = (loss(outputs, batch)["loss"] for loss in self.losses)
+        total = self.weights[0] * ctc + self.weights[1] * nrtr
+        return {"loss": total, "ctc_loss": ctc, "nrtr_loss": nrtr}

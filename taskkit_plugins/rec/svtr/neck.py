@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 from pydantic import Field, PositiveInt
 
 from taskkit import UserError
-from taskkit_plugins.rec.svtr.layers import DROPOUT, SelfAttention, feed_forward
+from taskkit_plugins.rec.attention import DROPOUT, SelfAttention, feed_forward
 from taskkit_plugins.vision import fast
 
 _HEADS = 8
@@ -26,7 +26,7 @@ class _Block(nn.Layer):
         super().__init__()
         self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
         self.mixer = SelfAttention(width, _HEADS, "proj", DROPOUT)
-        self.mlp = feed_forward(width, 2 * width, nn.Swish())
+        self.mlp = feed_forward(width, 2 * width, nn.Swish(), nn.Dropout(DROPOUT))
         self.dropout = nn.Dropout(DROPOUT)
 
     def forward(self, x: Tensor) -> Tensor:

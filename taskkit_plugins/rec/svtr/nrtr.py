@@ -3,9 +3,9 @@
 import paddle
 from paddle import Tensor, nn
 
-from taskkit_plugins.rec.attention import attend, sinusoids
-from taskkit_plugins.rec.svtr.codec import FIRST_CHARACTER, PADDING
-from taskkit_plugins.rec.svtr.layers import DROPOUT, SelfAttention, feed_forward, pieces
+from taskkit_plugins.rec import attention
+from taskkit_plugins.rec.attention import DROPOUT, SelfAttention, feed_forward
+from taskkit_plugins.rec.svtr.inputs import FIRST_CHARACTER, PADDING
 from taskkit_plugins.vision import fast
 
 HEAD_WIDTH, _DEPTH, _POSITIONS = 32, 4, 5000
@@ -19,8 +19,8 @@ class _CrossAttention(nn.Layer):
         self.out_proj = fast.Linear(width, width)
 
     def forward(self, x: Tensor, features: Tensor) -> Tensor:
-        key, value = pieces(self.kv(features), 2)
-        mixed = attend(self.q(x), key, value, self.heads, HEAD_WIDTH**-0.5, self.dropout)
+        key, value = attention.pieces(self.kv(features), 2)
+        mixed = attention.attend(self.q(x), key, value, self.heads, HEAD_WIDTH**-0.5, self.dropout)
         return self.out_proj(mixed)
 
 
@@ -29,7 +29,7 @@ class _Block(nn.Layer):
         super().__init__()
         self.self_attn = SelfAttention(width, width // HEAD_WIDTH, "out_proj", 0)
         self.cross_attn = _CrossAttention(width)
-        self.mlp = feed_forward(width, 4 * width, nn.ReLU())
+        self.mlp = feed_forward(width, 4 * width, nn.ReLU(), nn.Dropout(DROPOUT))
         self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(width) for _ in range(3))
         self.dropout = nn.Dropout(DROPOUT)
 
@@ -53,7 +53,7 @@ class Decoder(nn.Layer):
         table = nn.Embedding(classes, width, padding_idx=PADDING, weight_attr=start)
         self.embedding = nn.Sequential(("embedding", table))
         self.positional_encoding = nn.Layer()
-        positions = sinusoids(_POSITIONS, width, 10000)[:, None]
+        positions = attention.sinusoids(_POSITIONS, width, 10000)[:, None]
         self.positional_encoding.register_buffer("pe", paddle.to_tensor(positions))
         self.dropout = nn.Dropout(DROPOUT)
         self.decoder = nn.LayerList(_Block(width) for _ in range(_DEPTH))

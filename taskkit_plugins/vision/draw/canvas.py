@@ -84,9 +84,8 @@ class Canvas:
         colours[mask == VOID] = WHITE
         self.image = cv2.addWeighted(self.image, 0.5, colours, 0.5, 0)
         if key:
-            lines = [
-                caption(text, max(12, len(mask) / 40), _colour(at)) for at, text in key.items()
-            ]
+            size = max(12, len(mask) / 40)
+            lines = [caption(text, size, _colour(at)) for at, text in key.items()]
             self.image = grid([self.image, grid(lines, 1, 4)], 2, 0)
         return self
 

@@ -61,10 +61,19 @@ def crop_polygon(image: np.ndarray, polygon: np.ndarray, margin: float = 0.0) ->
     target = np.array([[0, 0], [width, 0], [width, height], [0, height]]) + margin
     # Coordinates count pixel edges, and OpenCV's count pixel centres.
     matrix = cv2.getPerspectiveTransform((target - 0.5).astype(np.float32), quad - np.float32(0.5))
-    return cv2.warpPerspective(
-        image,
-        matrix,
-        (max(1, round(width + 2 * margin)), max(1, round(height + 2 * margin))),
-        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-        borderMode=cv2.BORDER_REPLICATE,
-    )
+    size = max(1, round(width + 2 * margin)), max(1, round(height + 2 * margin))
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpPerspective(image, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+def mean_inside(probability: np.ndarray, outline: np.ndarray) -> float:
+    """Score an outline by a network's map."""
+    points = outline.astype(np.int32)
+    x, y, width, height = cv2.boundingRect(points)
+    left, top = max(x, 0), max(y, 0)
+    patch = probability[top : max(y + height, 0), left : max(x + width, 0)]
+    if not patch.size:
+        return 0.0
+    mask = np.zeros(patch.shape, np.uint8)
+    cv2.fillPoly(mask, [points], 1, offset=(-left, -top))
+    return cv2.mean(patch, mask)[0]

@@ -1,10 +1,9 @@
 """Backbones and necks, and the network that joins them to a head."""
 
-from .backbone import Backbone, last_channels
 from .fpn import DBFPN, RSEFPN
 from .lcnet import PPLCNetV3
 from .mobilenet import ClsMobileNetV3, DetMobileNetV3, RecMobileNetV3
-from .network import Network
+from .network import Backbone, Network, last_channels
 from .plain import CompactNet, DarkNet
 from .pretrained import Weights
 from .resnet import ResNet

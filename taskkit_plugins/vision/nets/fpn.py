@@ -7,8 +7,11 @@ from paddle import Tensor, nn
 from pydantic import Field
 
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets.backbone import last_channels
 from taskkit_plugins.vision.nets.mobilenet import SqueezeExcite
+from taskkit_plugins.vision.nets.network import last_channels
+
+_InQuarters = Annotated[int, Field(gt=0, multiple_of=4)]
+_Excitable = Annotated[int, Field(ge=16, multiple_of=4)]
 
 
 class _Pyramid(nn.Layer):
@@ -32,12 +35,7 @@ class _Pyramid(nn.Layer):
 class DBFPN(_Pyramid):
     """Merges four maps from the top down, and joins them at the finest one's stride."""
 
-    def __init__(
-        self,
-        in_channels: list[int],
-        /,
-        out_channels: Annotated[int, Field(gt=0, multiple_of=4)] = 256,
-    ) -> None:
+    def __init__(self, in_channels: list[int], /, out_channels: _InQuarters = 256) -> None:
         super().__init__()
         in_channels, self.out_channels = last_channels(self, in_channels), out_channels
         for number, channels in enumerate(in_channels, 2):
@@ -66,11 +64,7 @@ class RSEFPN(_Pyramid):
     """`DBFPN` with squeeze-and-excitation after each convolution, and a `shortcut` round it."""
 
     def __init__(
-        self,
-        in_channels: list[int],
-        /,
-        out_channels: Annotated[int, Field(ge=16, multiple_of=4)] = 96,
-        shortcut: bool = True,
+        self, in_channels: list[int], /, out_channels: _Excitable = 96, shortcut: bool = True
     ) -> None:
         super().__init__()
         in_channels, self.out_channels = last_channels(self, in_channels), out_channels

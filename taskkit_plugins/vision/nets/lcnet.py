@@ -10,8 +10,8 @@ from paddle import Tensor, nn
 from pydantic import PositiveFloat
 
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets.backbone import Backbone, run_stages
 from taskkit_plugins.vision.nets.mobilenet import SqueezeExcite, Stride, round_width
+from taskkit_plugins.vision.nets.network import Backbone, run_stages
 
 # Each stage's channels, and its blocks' kernels.
 _STAGES = {
@@ -22,13 +22,9 @@ _STAGES = {
     6: (512, [5, 5, 5, 5]),
 }
 # By stage and block.
-_PAGE_STRIDES: dict[tuple[int, int], Stride] = {(3, 0): 2, (4, 0): 2, (5, 0): 2, (6, 0): 2}
-_LINE_STRIDES: dict[tuple[int, int], Stride] = {
-    (4, 0): (2, 1),
-    (5, 0): (1, 2),
-    (6, 0): (2, 1),
-    (6, 2): (2, 1),
-}
+_Strides = dict[tuple[int, int], Stride]
+_PAGE_STRIDES: _Strides = {(3, 0): 2, (4, 0): 2, (5, 0): 2, (6, 0): 2}
+_LINE_STRIDES: _Strides = {(4, 0): (2, 1), (5, 0): (1, 2), (6, 0): (2, 1), (6, 2): (2, 1)}
 _EXCITED = {(6, 0), (6, 1)}
 _PAGE_CHANNELS = (16, 24, 56, 480)
 _STEM, _MULTIPLE, _BRANCHES = 16, 16, 4
@@ -39,12 +35,9 @@ class _Affine(nn.Layer):
 
     def __init__(self, trainable: bool = True) -> None:
         super().__init__()
-        self.scale, self.bias = (
-            self.create_parameter(
-                [1], paddle.ParamAttr(None, nn.initializer.Constant(start), 0.1, None, trainable)
-            )
-            for start in (1.0, 0.0)
-        )
+        starts = nn.initializer.Constant(1.0), nn.initializer.Constant(0.0)
+        slow = (paddle.ParamAttr(None, start, 0.1, None, trainable) for start in starts)
+        self.scale, self.bias = (self.create_parameter([1], attr) for attr in slow)
 
     def forward(self, x: Tensor) -> Tensor:
         if paddle.in_dynamic_mode():  # several times quicker than broadcasting

@@ -8,7 +8,7 @@ from paddle import Tensor, nn
 from pydantic import PositiveFloat, PositiveInt
 
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets.backbone import Backbone, run_stages
+from taskkit_plugins.vision.nets.network import Backbone, run_stages
 
 Size = Literal["large", "small"]
 Stride = int | tuple[int, int]
@@ -134,9 +134,8 @@ class DetMobileNetV3(Backbone):
             self.add_sublayer(f"stage{index}", nn.Sequential(*layers[start:end]))
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return run_stages(
-            self.conv(x), [[self.stage0], [self.stage1], [self.stage2], [self.stage3]]
-        )
+        stages = [self.stage0], [self.stage1], [self.stage2], [self.stage3]
+        return run_stages(self.conv(x), stages)
 
 
 class RecMobileNetV3(Backbone):
@@ -165,9 +164,7 @@ class RecMobileNetV3(Backbone):
         self.strides = [4 * large_stride[0] if model_name == "large" else 4]
         self.conv1 = fast.ConvBN(in_channels, round_width(_STEM * scale), 3, 2, act="hardswish")
         self.blocks = nn.Sequential(*_blocks(model_name, scale, strides, disable_se))
-        self.conv2 = fast.ConvBN(
-            round_width(table[-1].out * scale), self.out_channels, 1, act="hardswish"
-        )
+        self.conv2 = fast.ConvBN(self.blocks[-1].out_channels, self.channels[0], 1, act="hardswish")
         self.pool = fast.MaxPool2D(2, 2)
 
     def forward(self, x: Tensor) -> Tensor:

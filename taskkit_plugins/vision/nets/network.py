@@ -1,13 +1,19 @@
-"""The architecture of most image tasks: a backbone, a neck if any, and a head."""
+"""The architecture of most image tasks, and what a backbone states so that its parts fit."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Annotated, Any
 
 import paddle
-from paddle import Tensor
+from paddle import Tensor, nn
 from pydantic import PositiveInt
 
-from taskkit import Architecture, Builder, Kind
-from taskkit_plugins.vision.nets.backbone import require_fit
+from taskkit import Architecture, Builder, Kind, UserError
+
+_REMEDY = (
+    "Choose another Architecture.Backbone, or change its keys: a ResNet gives strides 4, 8, 16 "
+    "and 32 with stages: 4 and output_stride: 32."
+)
 
 
 class Network(Architecture):
@@ -54,3 +60,50 @@ class Network(Architecture):
         self._require_fit()  # before any download
         if hasattr(self.backbone, "load_pretrained"):
             self.backbone.load_pretrained()
+
+
+class Backbone(nn.Layer):
+    """Turns an image into a list of maps from fine to coarse, or into one map alone."""
+
+    channels: list[int]
+    """Of each map."""
+    strides: list[int]
+    """How many of the image's pixels a column of each map spans."""
+
+    @property
+    def out_channels(self) -> Any:
+        """What the next layer is built with."""
+        return self.channels if len(self.channels) > 1 else self.channels[0]
+
+
+def run_stages(x: Tensor, stages: Iterable[Iterable[nn.Layer]]) -> list[Tensor]:
+    """Apply all the layers in turn, and keep the map that each stage ends with."""
+    maps = []
+    for stage in stages:
+        for layer in stage:
+            x = layer(x)
+        maps.append(x)
+    return maps
+
+
+def last_channels(reader: Any, in_channels: Any) -> list[int]:
+    """The channels of the last maps, one for each of a neck's or head's `in_strides`."""
+    count = len(reader.in_strides)
+    if not isinstance(in_channels, list | tuple) or len(in_channels) < count:
+        raise UserError(f"{_needs(reader)}, but it is given fewer. {_REMEDY}")
+    return list(in_channels[-count:])
+
+
+def require_fit(backbone: Any, reader: Any) -> None:
+    """Refuse strides other than the `in_strides` of `reader`, in which None is any."""
+    if isinstance(backbone, Backbone) and (wanted := getattr(reader, "in_strides", ())):
+        given = backbone.strides
+        pairs = zip(reversed(wanted), reversed(given), strict=False)
+        if any(a not in (None, b) for a, b in pairs) or any(a > b for a, b in pairwise(given)):
+            listed = ", ".join(map(str, given))
+            raise UserError(f"{_needs(reader)}, but the backbone's are at {listed}. {_REMEDY}")
+
+
+def _needs(reader: Any) -> str:
+    strides = ", ".join(str(stride or "any") for stride in reader.in_strides)
+    return f"{type(reader).__name__} needs maps from fine to coarse that end with strides {strides}"

@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets.backbone import Backbone, run_stages
+from taskkit_plugins.vision.nets.network import Backbone, run_stages
 
 _Five = Annotated[tuple[NonNegativeInt, ...], Field(min_length=5, max_length=5)]
 _Four = tuple[NonNegativeInt, NonNegativeInt, NonNegativeInt, NonNegativeInt]

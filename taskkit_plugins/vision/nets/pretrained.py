@@ -1,6 +1,5 @@
 """Public ImageNet weights: safetensors files with the names of torchvision and timm."""
 
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 import taskkit
-from taskkit import UserError
-
-log = logging.getLogger("taskkit")
+from taskkit import Arrays, UserError, log
 
 _KEY = "Architecture.Backbone.pretrained"
 _WITHOUT = f"To train from scratch, add -o {_KEY}=null"
@@ -74,7 +71,7 @@ def load_into(backbone: nn.Layer, source: str, name: str, unused: tuple[str, ...
     log.info(f"Loaded from {source}: all {len(live)} tensors of the {name} backbone. {expects}")
 
 
-def read(source: str) -> dict[str, np.ndarray]:
+def read(source: str) -> Arrays:
     """The tensors at an address or in a local file, under Paddle's names."""
     path = Path(source).expanduser()
     if "://" in source:

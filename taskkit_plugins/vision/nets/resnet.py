@@ -5,7 +5,7 @@ from typing import Literal
 from paddle import Tensor, nn
 
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets.backbone import Backbone, run_stages
+from taskkit_plugins.vision.nets.network import Backbone, run_stages
 from taskkit_plugins.vision.nets.pretrained import load_into
 
 DEPTHS = {
@@ -31,35 +31,42 @@ def _freeze(part: nn.Layer) -> None:
             layer._use_global_stats = True
 
 
-class _Block(nn.Layer):
-    """Normalised convolutions, each given by `_conv`'s arguments, added to a shortcut."""
+class Residual(nn.Layer):
+    """Named layers in turn, added to the last one, which is the shortcut."""
 
-    def __init__(self, stride: int, *convs: tuple[int, ...]) -> None:
+    def __init__(self, layers: dict[str, nn.Layer]) -> None:
         super().__init__()
-        self._count, channels, out = len(convs), convs[0][0], convs[-1][1]
-        for number, conv in enumerate(convs, 1):
-            self.add_sublayer(f"conv{number}", _conv(*conv))
-            act: fast.Activation = "relu" if number < len(convs) else None
-            self.add_sublayer(f"bn{number}", fast.BatchNorm2D(conv[1], act))
-        self.downsample: nn.Layer = nn.Identity()
-        if stride > 1 or channels != out:
-            self.downsample = nn.Sequential(_conv(channels, out, 1, stride), fast.BatchNorm2D(out))
+        *self._main, self._shortcut = layers
+        for name, layer in layers.items():
+            self.add_sublayer(name, layer)
 
     def forward(self, x: Tensor) -> Tensor:
         y = x
-        for number in range(1, self._count + 1):
-            y = getattr(self, f"bn{number}")(getattr(self, f"conv{number}")(y))
-        return fast.activate(y + self.downsample(x), "relu")
+        for name in self._main:
+            y = getattr(self, name)(y)
+        return fast.activate(y + getattr(self, self._shortcut)(x), "relu")
 
 
-def _basic(channels: int, out: int, stride: int, dilations: tuple[int, int]) -> _Block:
-    return _Block(stride, (channels, out, 3, stride, dilations[0]), (out, out, 3, 1, dilations[1]))
+def _block(stride: int, *convs: tuple[int, ...]) -> Residual:
+    """Normalised convolutions, each given by `_conv`'s arguments, added to a shortcut."""
+    layers, channels, out = {}, convs[0][0], convs[-1][1]
+    for number, conv in enumerate(convs, 1):
+        layers[f"conv{number}"] = _conv(*conv)
+        layers[f"bn{number}"] = fast.BatchNorm2D(conv[1], "relu" if number < len(convs) else None)
+    short = nn.Identity()
+    if stride > 1 or channels != out:
+        short = nn.Sequential(_conv(channels, out, 1, stride), fast.BatchNorm2D(out))
+    return Residual(layers | {"downsample": short})
 
 
-def _bottleneck(channels: int, out: int, stride: int, dilations: tuple[int, int]) -> _Block:
+def _basic(channels: int, out: int, stride: int, dilations: tuple[int, int]) -> Residual:
+    return _block(stride, (channels, out, 3, stride, dilations[0]), (out, out, 3, 1, dilations[1]))
+
+
+def _bottleneck(channels: int, out: int, stride: int, dilations: tuple[int, int]) -> Residual:
     width = out // 4
     middle = width, width, 3, stride, dilations[0]
-    return _Block(stride, (channels, width, 1), middle, (width, out, 1))
+    return _block(stride, (channels, width, 1), middle, (width, out, 1))
 
 
 class ResNet(Backbone):

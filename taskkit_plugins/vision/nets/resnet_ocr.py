@@ -7,25 +7,12 @@ from paddle import Tensor, nn
 
 from taskkit import UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets.backbone import Backbone, run_stages
-from taskkit_plugins.vision.nets.resnet import DEPTHS
+from taskkit_plugins.vision.nets.network import Backbone, run_stages
+from taskkit_plugins.vision.nets.resnet import DEPTHS, Residual
 
 
-class _Residual(nn.Layer):
-    """The block of PaddleOCR's ResNets: `conv0`, `conv1` and so on in turn, added to `short`."""
-
-    def __init__(self, convs: list[nn.Layer], short: nn.Layer) -> None:
-        super().__init__()
-        self._count = len(convs)
-        for index, conv in enumerate(convs):
-            self.add_sublayer(f"conv{index}", conv)
-        self.short = short
-
-    def forward(self, x: Tensor) -> Tensor:
-        y = x
-        for index in range(self._count):
-            y = getattr(self, f"conv{index}")(y)
-        return fast.activate(y + self.short(x), "relu")
+def _residual(convs: list[nn.Layer], short: nn.Layer) -> Residual:
+    return Residual({f"conv{index}": conv for index, conv in enumerate(convs)} | {"short": short})
 
 
 def _unit(
@@ -35,7 +22,7 @@ def _unit(
     return [("_conv", unit.conv), ("_batch_norm", unit.bn)]
 
 
-def _block(channels: int, width: int, stride: int, bottleneck: bool, opens: bool) -> _Residual:
+def _block(channels: int, width: int, stride: int, bottleneck: bool, opens: bool) -> Residual:
     out = 4 * width if bottleneck else width
     if bottleneck:
         units = [_unit(channels, width, 1, 1, "relu"), _unit(width, width, 3, stride, "relu")]
@@ -45,7 +32,7 @@ def _block(channels: int, width: int, stride: int, bottleneck: bool, opens: bool
     # Averaging lets the shortcut see every pixel, where a strided 1x1 kernel sees one in four.
     short = [("_pool", nn.AvgPool2D(2, 2, ceil_mode=True))] if stride > 1 else []
     short += _unit(channels, out, 1) if opens else []
-    return _Residual([nn.Sequential(*unit) for unit in units], nn.Sequential(*short))
+    return _residual([nn.Sequential(*unit) for unit in units], nn.Sequential(*short))
 
 
 class ResNetVd(Backbone):
@@ -91,7 +78,7 @@ def _stages(net: nn.Layer, prefix: str) -> list[list[nn.Layer]]:
     ]
 
 
-def _bottleneck(channels: int, width: int, stride: int, dilated: bool) -> _Residual:
+def _bottleneck(channels: int, width: int, stride: int, dilated: bool) -> Residual:
     # A stage that does not stride opens with a dilated 2x2 kernel.
     kernel, dilation = (2, 2) if dilated else (3, 1)
     convs: list[nn.Layer] = [
@@ -102,7 +89,7 @@ def _bottleneck(channels: int, width: int, stride: int, dilated: bool) -> _Resid
     short = nn.Sequential()
     if channels != 4 * width:
         short.add_sublayer("conv", fast.ConvBN(channels, 4 * width, 1, stride))
-    return _Residual(convs, short)
+    return _residual(convs, short)
 
 
 class ResNetFPN(Backbone):

@@ -2,9 +2,9 @@
 
 from .confusion_matrix import class_scores, confusion, confusion_lines, named_scores
 from .matching import match_regions, normalise
-from .report import THRESHOLDS, detection_facts, picture_of
+from .report import THRESHOLDS, ClassReviewer, detection_facts, picture_of
 
 __all__ = [
-    "THRESHOLDS", "class_scores", "confusion", "confusion_lines", "detection_facts",
-    "match_regions", "named_scores", "normalise", "picture_of",
+    "THRESHOLDS", "ClassReviewer", "class_scores", "confusion", "confusion_lines",
+    "detection_facts", "match_regions", "named_scores", "normalise", "picture_of",
 ]  # fmt: skip

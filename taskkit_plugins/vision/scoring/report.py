@@ -4,10 +4,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from taskkit import Sample
-from taskkit.review import Mark, Picture
+from taskkit.review import Mark, Picture, Reviewer
 from taskkit_plugins.vision.images import decode
 
 THRESHOLDS = [step / 20 for step in range(1, 20)]
+
+
+class ClassReviewer(Reviewer):
+    """Lists the derived `classes` in the model's own order."""
+
+    def classes(self) -> Sequence[str]:
+        return self.shared["classes"]
 
 
 def detection_facts(found: int, missed: int, false: int, score: str) -> dict[str, float]:

@@ -23,15 +23,9 @@ def synth(argv: list[str]) -> None:
     from taskkit_plugins.vision.synth.text import SyntheticText
     from taskkit_plugins.vision.text import read_dictionary
 
-    shared = {
-        "seed": args.seed,
-        "count": args.count,
-        "fonts": args.fonts,
-        "words": args.words,
-        "degrade": args.degrade,
-        "encoding": args.encoding,
-        "characters": read_dictionary(args.dict, args.encoding) if args.dict else None,
-    }
+    keys = "seed", "count", "fonts", "words", "degrade", "encoding"
+    shared = {key: getattr(args, key) for key in keys}
+    shared["characters"] = read_dictionary(args.dict, args.encoding) if args.dict else None
     dataset: SyntheticPages | SyntheticText
     if args.kind == "pages":
         dataset = SyntheticPages(size=args.size, **shared)
@@ -45,9 +39,8 @@ def synth(argv: list[str]) -> None:
         (args.out / "images").mkdir(parents=True)
         for split, count in (("train", args.count), ("val", held_out)):
             lines = []
-            for index in track(
-                range(count), split, console=console, disable=not sys.stderr.isatty()
-            ):
+            quiet = not sys.stderr.isatty()
+            for index in track(range(count), split, console=console, disable=quiet):
                 sample = dataset.draw(rng) if split == "train" else dataset[index]
                 name, label = f"images/{split}_{index:06d}.png", sample["label"]
                 (args.out / name).write_bytes(cv2.imencode(".png", sample["image"])[1].tobytes())

@@ -9,16 +9,6 @@ import numpy as np
 Colour = tuple[float, ...]
 
 
-def stream(seed: int, index: int) -> Random:
-    """The randomness of a numbered sample. `fresh` never gives it, since its seeds are even."""
-    return Random(2 * ((seed << 40) + index) + 1)
-
-
-def fresh(rng: np.random.Generator) -> Random:
-    """Python's generator, whose single draws cost a tenth of NumPy's."""
-    return Random(2 * int(rng.integers(1 << 62)))
-
-
 def paper_colour(random: Random, colour: bool) -> Colour:
     if not colour:
         return (random.uniform(225, 255),) * 3

@@ -119,15 +119,11 @@ def _shipped() -> list[Font]:
     if spec is None or spec.origin is None:
         raise UserError("The default fonts come with matplotlib. Install it, or name your fonts.")
     folder = Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf"
-    paths = [
-        path
-        for path in _font_files(folder)
-        if path.stem.partition("-")[0] in _SHIPPED or path.stem.startswith("STIXGeneral")
-    ]
-    tex = [path for path in _font_files(folder) if path.stem in _TEX]
-    return [Font(str(path), _characters(path)) for path in paths] + [
-        Font(str(path), _characters(path) & _TEX_CHARACTERS) for path in tex
-    ]
+    files = _font_files(folder)
+    faces = [p for p in files if p.stem.partition("-")[0] in _SHIPPED or "STIXGeneral" in p.stem]
+    fonts = [Font(str(path), _characters(path)) for path in faces]
+    tex = [path for path in files if path.stem in _TEX]
+    return fonts + [Font(str(path), _characters(path) & _TEX_CHARACTERS) for path in tex]
 
 
 @cache

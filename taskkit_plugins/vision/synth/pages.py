@@ -13,21 +13,21 @@ from taskkit import Sample, Shared
 from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.synth import effects
 from taskkit_plugins.vision.synth.fonts import EM, Ink
-from taskkit_plugins.vision.synth.text import Pixels, Share
+from taskkit_plugins.vision.synth.text import Generated, Pixels, Share
 from taskkit_plugins.vision.synth.writer import Writer
 
 Side = Annotated[int, Field(ge=32, le=8192)]
 _PAD = 3  # pixels between a word and its box, at the size the font draws
 
 
-class SyntheticPages:
+class SyntheticPages(Generated):
     """Pages of `size` (a side, or height and width), with a quadrilateral round each word.
 
     Words stand in short rows, each with its own font, size, angle and ink. `density` scales
     their number. `[i]` is fixed by `seed`, and `draw` never gives those pages.
     """
 
-    generated = True
+    source = "generated page"
 
     def __init__(
         self,
@@ -50,18 +50,7 @@ class SyntheticPages:
         self.font_size, self.max_angle, self.density = sorted(font_size), max_angle, density
         self.degrade, self.colour = degrade, colour
 
-    def __len__(self) -> int:
-        return self.count
-
-    def __getitem__(self, index: int) -> Sample:
-        if not 0 <= index < self.count:
-            raise IndexError(index)
-        return self._page(effects.stream(self.seed, index), f"generated page {index}")
-
-    def draw(self, rng: np.random.Generator) -> Sample:
-        return self._page(effects.fresh(rng), "generated page")
-
-    def _page(self, random: Random, source: str) -> Sample:
+    def _sample(self, random: Random, reserved: bool) -> Sample:
         paper = effects.paper_colour(random, self.colour)
         image = self._background(random, paper)
         taken = np.zeros(self.size, np.uint8)
@@ -70,7 +59,7 @@ class SyntheticPages:
         for _ in range(math.ceil(rows * random.uniform(0.6, 1.4))):
             label += self._row(image, taken, random, effects.ink_colour(random, paper, self.colour))
         image = effects.scan(image, random, self.degrade)
-        return {"image": image, "label": label, "meta": {"source": source}}
+        return {"image": image, "label": label}
 
     def _background(self, random: Random, paper: effects.Colour) -> np.ndarray:
         """Unevenly lit paper, with rules and shapes that are not text."""
@@ -142,9 +131,8 @@ def _claim(taken: np.ndarray, box: np.ndarray) -> bool:
     corners = box.round().astype(np.int32)
     under = taken[top:bottom, left:right]
     if cv2.countNonZero(under):
-        shape = cv2.fillConvexPoly(
-            np.zeros_like(under), corners - np.array([left, top], np.int32), 1
-        )
+        local = corners - np.array([left, top], np.int32)
+        shape = cv2.fillConvexPoly(np.zeros_like(under), local, 1)
         if cv2.countNonZero(shape & under):
             return False
     cv2.fillConvexPoly(taken, corners, 1)

@@ -19,14 +19,43 @@ from taskkit_plugins.vision.transforms import Share
 Pixels = Annotated[int, Field(ge=6, le=512)]
 
 
-class SyntheticText:
+class Generated:
+    """`count` samples that are fixed by `seed`, and any number of others from `draw`.
+
+    They use Python's generator, whose single draws cost a tenth of NumPy's. The seeds of numbered
+    samples are odd and those of drawn ones even, so the two never meet.
+    """
+
+    generated = True
+    count: int
+    seed: int
+    source: str
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, index: int) -> Sample:
+        if not 0 <= index < self.count:
+            raise IndexError(index)
+        sample = self._sample(Random(2 * ((self.seed << 40) + index) + 1), reserved=True)
+        return sample | {"meta": {"source": f"{self.source} {index}"}}
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        sample = self._sample(Random(2 * int(rng.integers(1 << 62))), reserved=False)
+        return sample | {"meta": {"source": self.source}}
+
+    def _sample(self, random: Random, reserved: bool) -> Sample:
+        raise NotImplementedError
+
+
+class SyntheticText(Generated):
     """Images of words from the list `words`, or invented from `characters`.
 
     `[i]` is fixed by `seed`, and `draw` never gives those images. An eighth of the invented texts
     of three or more characters is set aside for `[i]`, so a score on them is on unseen text.
     """
 
-    generated = True
+    source = "generated text"
 
     def __init__(
         self,
@@ -52,29 +81,14 @@ class SyntheticText:
         """Every character that its labels may hold."""
         return self.writer.characters + ([" "] if self.max_words > 1 else [])
 
-    def __len__(self) -> int:
-        return self.count
-
-    def __getitem__(self, index: int) -> Sample:
-        if not 0 <= index < self.count:
-            raise IndexError(index)
-        return self._sample(effects.stream(self.seed, index), True, f"generated text {index}")
-
-    def draw(self, rng: np.random.Generator) -> Sample:
-        return self._sample(effects.fresh(rng), False, "generated text")
-
-    def _sample(self, random: Random, reserved: bool, source: str) -> Sample:
+    def _sample(self, random: Random, reserved: bool) -> Sample:
         text, font = self._text(random)
         if len(text) >= 3 and not self.writer.words:
             for _ in range(500):  # a tiny alphabet may have no text on this side
                 if len(text) >= 3 and (zlib.crc32(text.encode()) % 8 == 0) == reserved:
                     break
                 text, font = self._text(random)
-        return {
-            "image": self._render(text, font, random),
-            "label": text,
-            "meta": {"source": source},
-        }
+        return {"image": self._render(text, font, random), "label": text}
 
     def _text(self, random: Random) -> tuple[str, Font]:
         return self.writer.line(random, random.randint(1, self.max_words))
@@ -104,11 +118,9 @@ class SyntheticText:
         reach_x, reach_y = abs(shear) * height / 2, abs(slope) * width / 2
         left, right = (reach_x + random.uniform(1, 7) for _ in range(2))
         top, bottom = (reach_y + extra + random.uniform(1, 5) for extra in (above, below))
-        matrix = np.array(
-            [[1, shear, left - shear * height / 2], [slope, 1, top - slope * width / 2]]
-        )
+        across, down = [1, shear, left - shear * height / 2], [slope, 1, top - slope * width / 2]
         size = round(left + width + right), round(top + height + bottom)
-        framed = cv2.warpAffine(mask, matrix, size)
+        framed = cv2.warpAffine(mask, np.array([across, down]), size)
         if random.random() < 0.12 * self.degrade:
             row = round(top + baseline + random.uniform(2, 7))
             framed[row : row + 2] = 255

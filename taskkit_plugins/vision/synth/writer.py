@@ -1,6 +1,5 @@
 """What to write and in which font: the user's words, or invented ones."""
 
-import logging
 import string
 import unicodedata
 from collections import defaultdict
@@ -8,10 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
-from taskkit import UserError, read_text
+from taskkit import UserError, log, read_text
 from taskkit_plugins.vision.synth.fonts import Font, load_fonts, require_shaping
-
-log = logging.getLogger("taskkit")
 
 DEFAULT_CHARACTERS = string.digits + string.ascii_letters + ".,:-/()$%&#?"
 _TRIES = 50

@@ -5,8 +5,7 @@ from .colour import RandomDistort
 from .geometric import RandomCrop, RandomFlip, RandomWarp, ResizeToFit
 from .pixels import DecodeImage, NormalizeImage, ToCHWImage
 from .points import PointLabelEncode
-from .text_augment import JitterBox, RecAug
-from .text_resize import RecResizeImg
+from .text import JitterBox, RecAug, RecResizeImg
 
 __all__ = [
     "DecodeImage", "Geometric", "JitterBox", "NormalizeImage", "PositiveShare", "RandomCrop",
