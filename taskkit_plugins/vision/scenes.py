@@ -11,6 +11,8 @@ from pydantic import Field, NonNegativeInt
 from taskkit import Sample
 from taskkit_plugins.vision.geometry import resize
 
+__all__ = ["ShapeBoxes", "ShapeClasses", "ShapeMasks"]
+
 
 def _outline(corners: int, radii: tuple[float, ...] = (1.0,)) -> np.ndarray:
     angles = np.arange(corners) * 2 * np.pi / corners

@@ -16,6 +16,8 @@ from taskkit_plugins.vision.formats import Formats
 from taskkit_plugins.vision.images import decode, image_of, probe
 from taskkit_plugins.vision.labels import source_of
 
+__all__ = ["Captioned", "Derived", "entries_in", "kit", "table"]
+
 
 def entries_in(package: str) -> Callable[..., dict[str, str]]:
     """Give a function that makes table entries of a module's names. A keyword renames one."""
@@ -45,6 +47,7 @@ def with_shared(own: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
 
 
 def table(**kinds: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """`with_shared`, with a keyword for each kind."""
     return with_shared(kinds)
 
 

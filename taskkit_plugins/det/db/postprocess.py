@@ -10,8 +10,7 @@ import pyclipper
 from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import Arrays, Batch, Prediction, UserError, log
-from taskkit_plugins.vision.geometry import order_quads, to_source
-from taskkit_plugins.vision.geometry.polygons import mean_inside
+from taskkit_plugins.vision.geometry import mean_inside, order_quads, to_source
 from taskkit_plugins.vision.transforms import Share
 
 _MIN_SIDE = 3

@@ -8,8 +8,7 @@ import shapely
 
 from taskkit import Arrays, Batch, Prediction, UserError
 from taskkit_plugins.det.east import STRIDE
-from taskkit_plugins.vision.geometry import order_quads, signed_areas, to_source
-from taskkit_plugins.vision.geometry.polygons import mean_inside
+from taskkit_plugins.vision.geometry import mean_inside, order_quads, signed_areas, to_source
 from taskkit_plugins.vision.transforms import Share
 
 

@@ -3,9 +3,17 @@
 from .affine import Affine, quarter_turns, resize
 from .boxes import areas, clip, iou
 from .fields import to_source, warp
-from .polygons import corners, crop_polygon, order_quads, quad_of, signed_areas, stack_polygons
+from .polygons import (
+    corners,
+    crop_polygon,
+    mean_inside,
+    order_quads,
+    quad_of,
+    signed_areas,
+    stack_polygons,
+)
 
 __all__ = [
-    "Affine", "areas", "clip", "corners", "crop_polygon", "iou", "order_quads", "quad_of",
-    "quarter_turns", "resize", "signed_areas", "stack_polygons", "to_source", "warp",
+    "Affine", "areas", "clip", "corners", "crop_polygon", "iou", "mean_inside", "order_quads",
+    "quad_of", "quarter_turns", "resize", "signed_areas", "stack_polygons", "to_source", "warp",
 ]  # fmt: skip
