@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from taskkit.training.run import Run
 
 
+@logs.without_repeats(logging.WARNING)
 def train(
     config: ConfigLike,
     data: Data | None = None,
@@ -76,6 +78,7 @@ def check(config: ConfigLike, data: Data | None = None, overrides: Overrides = N
     return findings
 
 
+@logs.without_repeats(logging.WARNING)
 def evaluate(
     model: PathLike | None = None,
     config: ConfigLike | None = None,

@@ -30,9 +30,10 @@ class BadSample(SkipSample):
 
 
 def counted(number: float, noun: str) -> str:
-    """For a message: `1 sample`, `2 samples`."""
+    """For a message: `1 sample`, `2 samples`, `2 classes`."""
     shown = f"{number:.3g}" if isinstance(number, float) and number < 999 else f"{number:.0f}"
-    return f"{shown} {noun}{'' if shown == '1' else 's'}"
+    ending = "es" if noun.endswith(("s", "x", "tch")) else "s"
+    return f"{shown} {noun}{'' if shown == '1' else ending}"
 
 
 def listing(items: Sequence[object], most: int = 12) -> str:

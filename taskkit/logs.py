@@ -13,12 +13,15 @@ from typing import Any
 from taskkit import runtime
 
 log = logging.getLogger("taskkit")
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Escape control characters, so that no label or file name can steer a terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    """Escape control characters, so that no label or file name can steer a terminal.
+
+    The bytes of a file name that is not UTF-8 are escaped too, as no stream can write them.
+    """
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1].replace("udc", "x"), text)
 
 
 def json_ready(value: Any) -> Any:
@@ -45,10 +48,14 @@ def filtered(keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
 
 
 @contextmanager
-def without_repeats() -> Iterator[None]:
-    """Say each thing once, in a command that opens a model and its data several times."""
+def without_repeats(level: int = logging.INFO) -> Iterator[None]:
+    """Say each thing of `level` or above once, in a command that opens its data several times."""
     said: dict[str, logging.LogRecord] = {}
-    with filtered(lambda record: said.setdefault(record.getMessage(), record) is record):
+
+    def is_new(record: logging.LogRecord) -> bool:
+        return record.levelno < level or said.setdefault(record.getMessage(), record) is record
+
+    with filtered(is_new):
         yield
 
 

@@ -43,6 +43,8 @@ class Inspection:
     problems: Problems
     counts: Counter[str] = field(default_factory=Counter)
     """What `taskkit check` shows for each split, such as the objects of each class."""
+    generated: bool = False
+    """Whether the samples are a few of a generated set, so that their counts mean little."""
 
 
 class Task:

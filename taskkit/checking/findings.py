@@ -1,6 +1,7 @@
 """What `check` found, as JSON and as text."""
 
 import logging
+import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from taskkit.logs import filtered
 from taskkit.problems import Problems
 
 _WIDTH, _ROWS = 100, 30
+_SECTION = re.compile(r"\b(Train|Eval)(?=\.dataset)")
 
 
 @dataclass
@@ -53,7 +55,9 @@ class Findings:
         """List the warnings that are logged inside, and a refusal, which ends only this block."""
 
         def note(problem: Problem) -> None:
-            if all(other.message != problem.message for other in self.problems):
+            # Splits that read the same files meet the same fault, each under its own key.
+            said = {_SECTION.sub("", other.message) for other in self.problems}
+            if _SECTION.sub("", problem.message) not in said:
                 self.problems.append(problem)
 
         def divert(record: logging.LogRecord) -> bool:
@@ -72,6 +76,9 @@ class Findings:
             yield from self._table()
             yield ""
         for problem in sorted(self.problems, key=lambda problem: problem.severity == "error"):
+            quoted = f"\n  {problem.count} x {problem.message.rstrip('.')}."
+            if any(e.split == problem.split and quoted in e.message for e in self.errors):
+                continue
             where = f" in {problem.split}" if problem.split else ""
             times = f"{problem.count} x " if problem.places or problem.count > 1 else ""
             first, *rest = f"{problem.severity}{where}: {times}{problem.message}".split("\n")

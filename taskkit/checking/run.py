@@ -24,7 +24,7 @@ from taskkit.logs import log
 from taskkit.problems import Problems
 from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run
-from taskkit.training.sample_checks import indices_to_check
+from taskkit.training.sample_checks import indices_to_check, warn_if_tiny
 
 _DRAWN, _DRAWN_BATCH = 24, 8
 _MOST_WORKERS, _WORTH_A_WORKER = 8, 200
@@ -74,6 +74,8 @@ def _open_splits(job: Job, findings: Findings) -> dict[str, Split]:
                 findings.samples[name] = _listed(split.samples)
                 if not len(split.samples):
                     log.warning("The %s split has no samples; check its label files.", name)
+                if name == "val":
+                    warn_if_tiny(split.samples)
                 if name != "test" or job.eval:  # it takes the transforms of Eval
                     opened[name] = split
     return opened

@@ -59,11 +59,26 @@ def _with_bases(config: Node, folder: Path, chain: tuple[Path, ...]) -> Node:
     bases = config.pop("_base_", None) or []
     merged: Node = {}
     for base in bases if isinstance(bases, list) else [bases]:
-        merged = merge(merged, _read(_locate(str(base), folder, (None, *chain)[-1]), chain))
+        layer = _read(_locate(str(base), folder, (None, *chain)[-1]), chain)
+        _forget_replaced(merged.get("WithData"), merged, layer)
+        merged = merge(merged, layer)
+    _forget_replaced(merged.get("WithData"), merged, config)
     if isinstance(inherited := merged.get("WithData"), dict):
         # The file outranks its bases, their WithData included.
         merged["WithData"] = merge(inherited, _overlap(config, inherited))
     return merge(merged, config)
+
+
+def _forget_replaced(with_data: Any, base: Any, layer: Any) -> None:
+    """Remove from a base's `WithData` the keys of the components that `layer` replaces."""
+    if not all(isinstance(node, dict) for node in (with_data, base, layer)):
+        return
+    name = with_data.get("name", base.get("name"))
+    if name and layer.get("name", name) != name:
+        for key in with_data.keys() - {"transforms"}:
+            del with_data[key]
+    for key, node in with_data.items():
+        _forget_replaced(node, base.get(key), layer.get(key))
 
 
 def _overlap(config: Node, other: Node) -> Node:

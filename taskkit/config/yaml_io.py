@@ -22,6 +22,10 @@ _SCALARS = {
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}
 
+    def check_printable(self, data: str) -> None:
+        """Allow the bytes of a path in `-o` that are not UTF-8."""
+        super().check_printable(data.encode(errors="replace").decode())
+
 
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:

@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from taskkit.components import Dataset, Sample, optional
-from taskkit.errors import UserError
+from taskkit.errors import UserError, counted
 
 HELD_OUT_SHARE = 0.1
 
@@ -95,8 +95,8 @@ class Samples:
         )
         if len(ranked) < 2:
             raise UserError(
-                f"{name}.dataset: with {len(ranked)} independent samples, none can be held out. "
-                "Add data or a val split, or train without evaluation: -o Eval=null."
+                f"{name}.dataset: with {counted(len(ranked), 'independent sample')}, none can be "
+                "held out. Add data or a val split, or train without evaluation: -o Eval=null."
             )
         held = set(ranked[: max(1, round(len(ranked) * HELD_OUT_SHARE))])
         return np.array([group in held for group in groups])

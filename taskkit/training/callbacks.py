@@ -14,7 +14,7 @@ from rich.table import Column
 
 from taskkit.components import Node, optional
 from taskkit.files import write_atomically
-from taskkit.logs import json_ready, log
+from taskkit.logs import json_ready, log, printable
 from taskkit.model.runs import METRICS
 from taskkit.training.calendar import Calendar
 
@@ -126,7 +126,7 @@ class VisualDL:
         for name, value in json_ready(record).items():
             if name not in _POSITION and value is not None:
                 tag = f"{record['split'].upper()}/{name}".replace("%", "_")  # VisualDL refuses %
-                self._writer.add_scalar(tag, value, record["step"])
+                self._writer.add_scalar(printable(tag), value, record["step"])
 
     on_eval = on_log
 

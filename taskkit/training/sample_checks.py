@@ -10,13 +10,14 @@ from taskkit.config.job import Job
 from taskkit.data.batches import Faults
 from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
-from taskkit.errors import SkipSample
+from taskkit.errors import SkipSample, counted
 from taskkit.logs import log
 from taskkit.problems import Problems, enforce
 from taskkit.task import Inspection
 
 MAX_CHECKED = 50_000
 MAX_CHECKED_GENERATED = 32
+MIN_VALIDATION = 10
 
 
 def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) -> Problems:
@@ -29,7 +30,19 @@ def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) ->
     enforce(problems, split, len(chosen), job.settings.max_bad_ratio)
     for line in problems.lines():
         log.warning("In the %s data: %s", split, line)
+    if pipeline.mode == "eval":
+        warn_if_tiny(samples)
     return problems
+
+
+def warn_if_tiny(validation: Samples) -> None:
+    """Warn of a validation split in which one sample is over a tenth of the score."""
+    if 0 < len(validation) < MIN_VALIDATION and not optional(validation.whole, "generated"):
+        log.warning(
+            "Validation has only %s, so its score and the choice of the best weights are largely "
+            "chance. Add data, or a val split of %d samples or more.",
+            *(counted(len(validation), "sample"), MIN_VALIDATION),
+        )
 
 
 def indices_to_check(samples: Samples, most: int | None = None) -> list[int]:
@@ -60,7 +73,10 @@ def inspect(
                 problems.reject(error)
 
     model.eval()
-    inspection = Inspection(pipeline.mode, job.shared, pipeline.transforms, model, problems)
+    generated = bool(optional(samples.whole, "generated"))
+    inspection = Inspection(
+        pipeline.mode, job.shared, pipeline.transforms, model, problems, generated=generated
+    )
     job.task.check(readable(), inspection)
     return inspection
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
-from taskkit_plugins.cls.labels import ClsLabelEncode, classes_of
+from taskkit_plugins.cls.labels import ClsLabelEncode, SeveralClasses, classes_of
 from taskkit_plugins.cls.report import ClsReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
@@ -21,7 +21,14 @@ from taskkit_plugins.vision.formats import (
     formats_for,
 )
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.labels import CLASS, ClassList, carry_classes, listed_classes
+from taskkit_plugins.vision.labels import (
+    CLASS,
+    ClassList,
+    carry_classes,
+    check_classes,
+    check_tag_lists,
+    listed_classes,
+)
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, TEXTS, cropped
 
@@ -93,17 +100,17 @@ class Classification(ImageTask):
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         names = inspection.shared["classes"]
         self._encoder = ClsLabelEncode(names, [*self.listed])
-        counts = inspection.counts
-        counts.update(dict.fromkeys(names, 0))
+        self._several = SeveralClasses(inspection.problems)
+        inspection.counts.update(dict.fromkeys(names, 0))
         super().check(samples, inspection)
-        # Among a handful of samples, such as those checked of generated data, gaps are chance.
-        if inspection.mode == "train" and counts.total() > 32:
-            for name in (name for name in names if not counts[name]):
-                cause = "a class has no image among those checked; add some, or it is never learned"
-                inspection.problems.add(cause, name)
+        if inspection.mode == "train":
+            check_tag_lists(names, inspection.problems)
+        check_classes(inspection, inspection.counts, "image")
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
-        inspection.counts[self._encoder.names[self._encoder.index(sample)]] += 1
+        name = self._encoder.names[self._encoder.index(sample)]
+        inspection.counts[name] += 1
+        self._several.add(sample, name)
 
     def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         names, shares = inspection.shared["classes"], sample.get("target")

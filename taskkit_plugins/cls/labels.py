@@ -1,8 +1,21 @@
 """Class names: where they come from, and how labels become indices."""
 
+import filecmp
 import logging
+from pathlib import Path
 
-from taskkit import BadSample, Context, Dataset, Sample, Shared, SkipSample, UserError, listing
+from taskkit import (
+    BadSample,
+    Context,
+    Dataset,
+    Problems,
+    Sample,
+    Shared,
+    SkipSample,
+    UserError,
+    counted,
+    listing,
+)
 from taskkit_plugins.vision.labels import (
     INTEGER,
     ClassList,
@@ -23,7 +36,9 @@ def classes_of(dataset: Dataset) -> list[str]:
         faults: list[SkipSample] = []
         list(readable(dataset, range(len(dataset)), label_of, faults))
         found += (
-            f", and {len(faults)} samples cannot be read (first: {faults[0]})" if faults else ""
+            f", and {counted(len(faults), 'sample')} cannot be read (first: {faults[0]})"
+            if faults
+            else ""
         )
         raise UserError(
             f"The training data has {found}. A classifier needs two classes or more: "
@@ -40,6 +55,26 @@ def label_of(sample: Sample) -> str:
     return name
 
 
+class SeveralClasses:
+    """Finds images that are listed under several classes, or copied into several folders."""
+
+    def __init__(self, problems: Problems) -> None:
+        self._problems = problems
+        self._first: dict[tuple[str, int], tuple[str, str, str]] = {}
+
+    def add(self, sample: Sample, name: str) -> None:
+        if not isinstance(image := sample["image"], Path):
+            return
+        key, source = (image.name, image.stat().st_size), source_of(sample)
+        file, other, place = self._first.setdefault(key, (str(image), name, source))
+        if other != name and filecmp.cmp(file, image, shallow=False):
+            self._problems.add(
+                "an image has several classes, which contradict each other. Several tags an image "
+                "(multi-label) are not offered: keep one class, or train a model for each tag",
+                f"{place} ({other}) = {source} ({name})",
+            )
+
+
 class ClsLabelEncode:
     """Turns `label` into its class's index.
 
@@ -50,7 +85,7 @@ class ClsLabelEncode:
 
     def __init__(self, classes: Shared[list[str]], label_list: Shared[ClassList] = None) -> None:
         self.names = classes
-        self.indices = {name: index for index, name in enumerate(classes)}
+        self.indices = {class_name(name): index for index, name in enumerate(classes)}
         listed = listed_classes(label_list)
         self.numbered = [] if any(map(INTEGER.fullmatch, listed)) else listed
 

@@ -53,7 +53,15 @@ class TextDetection(ImageTask):
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         self._small_text = SmallText(inspection.transforms)
+        self._flagged: list[str] = []
         super().check(samples, inspection)
+        if len(self._flagged) >= inspection.counts["text regions"]:
+            for source in self._flagged:
+                inspection.problems.add(
+                    "a region is marked as a crowd or difficult, as half or more are, so it is "
+                    "neither learned nor scored; clear `iscrowd` or `difficult` where it is text",
+                    source,
+                )
         self._small_text.report(inspection.problems)
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
@@ -63,7 +71,11 @@ class TextDetection(ImageTask):
             self._small_text.add(regions, size, source)
             ignored = int(regions.ignored.sum())
             inspection.counts.update({"text regions": len(regions.texts) - ignored})
-            inspection.counts.update({"don't-care regions": ignored})
+            entries = [] if isinstance(sample["label"], str) else sample["label"]
+            if flagged := sum("flagged" in entry for entry in entries):
+                self._flagged += [source] * flagged
+                inspection.counts.update({"crowds and difficult regions": flagged})
+            inspection.counts.update({"don't-care regions": ignored - flagged})
             inspection.counts.update({"images without text": int(regions.ignored.all())})
 
     def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:

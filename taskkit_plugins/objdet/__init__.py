@@ -1,7 +1,7 @@
 """Object detection: a box and a class for each object in an image."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Arrays, Dataset, Inspection, Node, Prediction, Sample, Shared
-from taskkit_plugins.objdet.labels import box_shares, names_in, read_objects
+from taskkit_plugins.objdet.labels import FLAGS, BoxLabelEncode, box_shares, names_in, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.transforms import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, carry_head, fit_anchors
@@ -20,6 +20,7 @@ from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import (
     OBJECTS,
     ClassList,
+    check_classes,
     derive_classes,
     listed_classes,
     take_notes,
@@ -62,27 +63,58 @@ class ObjectDetection(ImageTask):
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
         label_column: Shared[str | None] = None,
+        learn_crowds: Shared[bool] = False,
+        learn_difficult: Shared[bool] = False,
     ) -> None:
         """`label_list` and `anchors` come from the training data unless they are given."""
         super().__init__(encoding, label_format)
         self.listed = listed_classes(label_list)
         self.image_size, self.anchors = image_size, anchors
+        self.learned = learn_crowds, learn_difficult
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()
         classes = self.listed or derive_classes(dataset, names_in)
-        anchors = self.anchors or fit_anchors(box_shares(dataset, classes) * self.image_size)
+        anchors = self.anchors or fit_anchors(
+            box_shares(dataset, classes, self.learned) * self.image_size
+        )
         derived: dict[str, Any] = {"classes": classes, "anchors": anchors}
         ids = getattr(dataset, "category_ids", {})
         if all(name in ids for name in classes):
             derived["category_ids"] = [ids[name] for name in classes]
         return derived
 
+    def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
+        classes, counts = inspection.shared["classes"], inspection.counts
+        counts.update(dict.fromkeys(classes, 0))
+        super().check(samples, inspection)
+        fate = "learned" if inspection.mode == "train" else "scored"
+        ordinary = {name: counts[name] for name in classes}
+        for name in classes:
+            apart = [counts[f"{name} ({row})"] for row, _, _ in FLAGS]
+            if sum(apart) <= counts[name]:
+                continue
+            del ordinary[name]
+            total = sum(apart) + counts[name]
+            for count, (_, what, key) in zip(apart, FLAGS, strict=True):
+                if count:
+                    inspection.problems.add(
+                        f"an object is marked as {what} and is not {fate}, like most or all of "
+                        f"its class; set {key} to true to learn and score such objects",
+                        f"{name} ({count} of {total})",
+                        count,
+                    )
+        check_classes(inspection, ordinary, "object")
+
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
         note = take_notes(sample, inspection.problems)
         objects = read_objects(sample, size, inspection.shared["classes"], note)
-        inspection.counts.update(dict.fromkeys(inspection.shared["classes"], 0))
-        inspection.counts.update(objects.names)
+        encoders = (step for step in inspection.transforms if isinstance(step, BoxLabelEncode))
+        objects = objects.learning(*next(encoders, self).learned)
+        inspection.counts.update(
+            f"{name} (crowds)" if crowd else f"{name} (difficult)" if difficult else name
+            for name, crowd, difficult in zip(*objects[1:], strict=True)
+        )
         boxes = objects.boxes[~objects.ignored] * self.image_size / max(size)
         if tiny := int(((boxes[:, 2:] - boxes[:, :2]).min(axis=1) < _MIN_SIDE).sum()):
             note(

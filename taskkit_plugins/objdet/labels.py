@@ -19,6 +19,11 @@ from taskkit_plugins.vision.labels import class_name, limit_boxes, readable, sou
 _SLACK = 1.0  # pixels past an edge that come from rounding, or from counting from 1
 _MEASURED = 1000
 _MEASURED_GENERATED = 200
+FLAGS = (
+    ("crowds", "a crowd", "Global.learn_crowds"),
+    ("difficult", "difficult", "Global.learn_difficult"),
+)
+"""For `Objects.crowd` and `difficult`: their row in `check`, their name and their key."""
 
 
 class Objects(NamedTuple):
@@ -30,6 +35,12 @@ class Objects(NamedTuple):
     @property
     def ignored(self) -> np.ndarray:
         return self.crowd | self.difficult
+
+    def learning(self, crowds: bool, difficult: bool) -> "Objects":
+        """The same objects, with crowds, difficult ones or both as ordinary ones."""
+        return self._replace(
+            crowd=self.crowd & (not crowds), difficult=self.difficult & (not difficult)
+        )
 
 
 def read_objects(
@@ -97,13 +108,20 @@ class BoxLabelEncode:
 
     skip_in_prediction = True
 
-    def __init__(self, classes: Shared[list[str]]) -> None:
+    def __init__(
+        self,
+        classes: Shared[list[str]],
+        learn_crowds: Shared[bool] = False,
+        learn_difficult: Shared[bool] = False,
+    ) -> None:
+        self.learned = learn_crowds, learn_difficult
         self.ids = {name: index for index, name in enumerate(classes)}
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         image = image_of(sample)
         size = image.shape[:2] if isinstance(image, np.ndarray) else probe(image)
         objects = read_objects(sample, size, self.ids, take_notes(sample, ctx.problems))
+        objects = objects.learning(*self.learned)
         ids = np.array([self.ids.get(name, -1) for name in objects.names], np.int64)
         known = ids >= 0
         return {
@@ -119,14 +137,18 @@ def names_in(sample: Sample) -> list[str]:
     return _as_written(sample).names
 
 
-def box_shares(dataset: Dataset, classes: list[str]) -> np.ndarray:
+def box_shares(dataset: Dataset, classes: list[str], learned: tuple[bool, bool]) -> np.ndarray:
     """Widths and heights of some of the boxes to learn, as shares of their image's long side."""
 
     notes = Problems()
 
     def measure(sample: Sample) -> np.ndarray:
         size = probe(image_of(sample))
-        objects = read_objects(sample, size, classes, take_notes(sample, notes))
+        objects = read_objects(sample, size, classes, take_notes(sample, notes)).learning(*learned)
+        for flags, (_, what, key) in zip(objects[2:], FLAGS, strict=True):
+            if flags.any():
+                cause = f"an object is marked as {what}; set {key} to learn it"
+                notes.add(cause, source_of(sample), int(flags.sum()))
         boxes = objects.boxes[np.isin(objects.names, classes) & ~objects.ignored]
         return (boxes[:, 2:] - boxes[:, :2]) / max(size)
 

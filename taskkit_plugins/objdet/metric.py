@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from pydantic import PositiveInt
 
-from taskkit import Batch, Metric, Prediction, Shared, UserError
+from taskkit import Batch, Metric, Prediction, Shared, UserError, counted
 from taskkit_plugins.objdet.labels import Objects
+from taskkit_plugins.vision.scoring import class_gaps
 
 
 class Scored(NamedTuple):
@@ -64,11 +66,20 @@ class COCOMetric(Metric):
         counts = [Counter(image.truth.names) for image in sums["images"]]
         if all(image.truth.ignored.all() for image in sums["images"]):
             yield "These images hold no object to find, so average precision is undefined."
+        else:
+            yield from self._gaps(sums["images"])
         if dense := sum(max(count.values(), default=0) > self.max_detections for count in counts):
             yield (
-                f"{dense} images have over {self.max_detections} objects of one class, and the "
-                "rest count as missed. Raise Metric.max_detections and PostProcess.keep_top_k."
+                f"Over {self.max_detections} objects are of one class in "
+                f"{counted(dense, 'image')}, and the rest count as missed. Raise "
+                "Metric.max_detections and PostProcess.keep_top_k."
             )
+
+    def _gaps(self, images: list[Scored]) -> list[str]:
+        present = {name for _, truth, _ in images for name in compress(truth.names, ~truth.ignored)}
+        found = {name for image in images for name in image.found["labels"]}
+        has, named = ([name in some for name in self.classes] for some in (present, found))
+        return class_gaps(self.classes, has, named)
 
     def _average_precisions(self, images: list[Scored], names: list[str]) -> np.ndarray:
         """IoU thresholds x classes, with -1 for a class that has no object."""

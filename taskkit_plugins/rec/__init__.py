@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Arrays, Dataset, Inspection, Layout, Node, Prediction, Sample, Shared, log
+from taskkit import (
+    Arrays,
+    Dataset,
+    Inspection,
+    Layout,
+    Node,
+    Prediction,
+    Sample,
+    Shared,
+    counted,
+    log,
+)
 from taskkit_plugins.rec.check import LabelCheck
 from taskkit_plugins.rec.derive import (
     DEFAULT_CHARACTERS,
@@ -92,7 +103,8 @@ class TextRecognition(ImageTask):
             )
         elif self.dictionary == "auto":
             characters = sorted(characters_of(train()).union(space))
-            log.info(f"Dictionary: the {len(characters)} characters of the training labels.")
+            size = counted(len(characters), "character")
+            log.info(f"Dictionary: the {size} of the training labels.")
         else:
             characters = read_dictionary(Path(self.dictionary).expanduser(), self.encoding) + space
         derived = {"characters": characters, "lowercase": self.dictionary is None}

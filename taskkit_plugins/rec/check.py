@@ -4,12 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from taskkit import Inspection, Sample, SkipSample, UserError
+from taskkit import Inspection, Sample, SkipSample, UserError, listing
 from taskkit_plugins.rec.crnn.codec import CTCLabelEncode, steps_needed
 from taskkit_plugins.rec.join import PIXELS_A_STEP, RecConAug
 from taskkit_plugins.rec.labels import LabelEncode, is_right_to_left
 from taskkit_plugins.vision.images import image_of, probe
-from taskkit_plugins.vision.labels import source_of
+from taskkit_plugins.vision.labels import Texts, source_of
 from taskkit_plugins.vision.transforms import RecResizeImg
 
 _SHOWN = 20
@@ -20,7 +20,8 @@ class LabelCheck:
 
     def __init__(self, inspection: Inspection) -> None:
         self.problems, self.training = inspection.problems, inspection.mode == "train"
-        self.counts = inspection.counts
+        self.counts, self.generated = inspection.counts, inspection.generated
+        self.texts = Texts()
         transforms = inspection.transforms
         scales = [resize for step in transforms for resize in getattr(step, "resizes", ())]
         if scales and any(hasattr(step, "image_shape") for step in transforms):
@@ -41,7 +42,10 @@ class LabelCheck:
             self.steps = positions if isinstance(self.encoder, CTCLabelEncode) else math.inf
         self.width = shape[2] if shape else 0
         self.unknown: Counter[str] = Counter()
-        self.places: dict[str, list[str]] = {"unknown": [], "long": [], "unfit": [], "wide": []}
+        self.folded: Counter[str] = Counter()
+        self.places: dict[str, list[str]] = {
+            kind: [] for kind in ("unknown", "folded", "long", "unfit", "wide")
+        }
         self.longest = self.most_steps = self.usable = 0
 
     def run(self, samples: Iterable[Sample]) -> None:
@@ -61,6 +65,8 @@ class LabelCheck:
             read += 1
             self._look(self.encoder, str(sample["label"]), size, source_of(sample))
         self._report(self.encoder)
+        if not self.generated:
+            self.texts.report(self.problems)
         if self.training and read and not self.usable:
             lines = "".join(f"\n  {line}" for line in self.problems.lines())
             raise UserError(f"None of the {read} training labels can be learned:{lines}")
@@ -81,6 +87,10 @@ class LabelCheck:
         text = label.strip()
         ids, unknown = encoder.encode(text)
         self.counts["characters"] += len(text)
+        self.texts.add(text, source)
+        if encoder.lowercase and self.training and not self.generated and text != text.lower():
+            self.folded.update(char for char in text if char != char.lower())
+            self.places["folded"].append(source)
         widened = bool(self.resize and self.resize.too_wide(size))
         if text != label:
             self.problems.add("a label has spaces at an end; they are removed", source)
@@ -105,9 +115,10 @@ class LabelCheck:
 
     def _report(self, encoder: LabelEncode) -> None:
         fate = "it is not trained on" if self.training else "it is still scored"
-        listed = ", ".join(f"{char!r} x{n}" for char, n in self.unknown.most_common(_SHOWN))
-        if len(self.unknown) > _SHOWN:
-            listed += f" and {len(self.unknown) - _SHOWN} more"
+        listed, capitals = (
+            listing([f"{char!r} x{count}" for char, count in tally.most_common()], _SHOWN)
+            for tally in (self.unknown, self.folded)
+        )
         remedy = "Add them to Global.character_dict_path, or set it to auto"
         if set(self.unknown) == {" "} and not encoder.lowercase:
             remedy = "Set Global.use_space_char: true"
@@ -115,6 +126,8 @@ class LabelCheck:
         causes = {
             "unknown": f"a label has characters that the dictionary lacks ({listed}); "
             + (f"it trains without them. {remedy}" if self.training else "it scores as wrong"),
+            "folded": f"a label has capitals ({capitals}), which a null dictionary learns as small "
+            "letters. To keep them, set Global.character_dict_path to auto",
             "long": f"a label is longer than Global.max_text_length ({encoder.max_text_length}); "
             f"{fate}. {self.longest} would fit them all",
             "unfit": f"a label needs more than the network's {self.steps} time steps; {fate}. "

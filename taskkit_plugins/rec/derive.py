@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from taskkit import Arrays, Dataset, SkipSample, UserError, log
+from taskkit import Arrays, Dataset, SkipSample, UserError, counted, listing, log
 from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.labels import readable, with_rows
 
@@ -87,5 +87,11 @@ def carry_rows(weights: Arrays, theirs: list[str], model: Any, ours: list[str]) 
         log.info(
             f"The dictionary differs from the weights': {len(pairs)} characters keep what they "
             f"learned, and {len(ours) - len(pairs)} are new."
+        )
+    if lost := sorted(old.keys() - set(ours)):
+        log.warning(
+            f"This dictionary lacks {counted(len(lost), 'character')} of the weights', which the "
+            f"model can no longer read: {listing(list(map(repr, lost)), 20)}. To keep any, list "
+            "them with the others in a file, and name it in Global.character_dict_path."
         )
     return weights | carried

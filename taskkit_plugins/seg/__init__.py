@@ -1,7 +1,7 @@
 """Semantic segmentation: a class for every pixel."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from taskkit_plugins.vision.labels import (
     ClassList,
     Value,
     carry_classes,
+    check_classes,
     listed_classes,
     read_mask,
     source_of,
@@ -96,6 +97,10 @@ class Segmentation(ImageTask):
                 "it to null."
             )
         return derived
+
+    def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
+        super().check(samples, inspection)
+        check_classes(inspection, inspection.counts, "mask")
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
         note = take_notes(sample, inspection.problems)

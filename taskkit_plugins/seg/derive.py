@@ -51,6 +51,7 @@ class Survey:
 
     def __init__(self, dataset: Dataset) -> None:
         self.values, self.colours, self.sides = Tally(), Tally(), []
+        self.numbers: list[set[int]] = []
         self.shown: dict[Value, set[Value]] = {}
         most = MAX_SURVEYED_GENERATED if getattr(dataset, "generated", False) else MAX_SURVEYED
         faults: list[SkipSample] = []
@@ -64,6 +65,7 @@ class Survey:
         for mask in readable(dataset, indices, read, faults):
             self.values.add(mask.values, mask.counts, mask.name)
             self.colours.add(mask.colours, mask.counts, mask.name)
+            self.numbers.append({value for value in mask.values if isinstance(value, int)})
             self.sides.append(min(mask.pixels.shape))
             for value, colour in zip(mask.values, mask.colours, strict=True):
                 self.shown.setdefault(value, set()).add(colour)
@@ -94,6 +96,13 @@ def derive_mask_classes(
     void: list[Value] = []
     painted = set(survey.colours.pixels) - set(ignored) <= set(legend.colours)
     used = (int(value) for value in tally.pixels if value not in ignored)
+
+    if not (given or names) and _are_instance_ids(survey.numbers, {0, *ignored}):
+        log.warning(
+            "The masks' values look like instance ids, a number for each object, but each is "
+            "learned as a class. Save the masks with one value for all objects of a class; if the "
+            "values are classes, name them in Global.label_list."
+        )
 
     if given:
         values = given
@@ -140,6 +149,15 @@ def derive_mask_classes(
         "class_shares": [tally.share(value) for value in named],
         "typical_side": int(np.median(survey.sides)),
     }
+
+
+def _are_instance_ids(masks: list[set[int]], other: set[Value]) -> bool:
+    """Whether masks count from 1 without a gap, each to its own end, or never share a value."""
+    ids = [kept for values in masks if (kept := values - other)]
+    ends = [len(values) for values in ids if max(values) == len(values)]
+    if len(ends) >= 0.9 * len(ids) and len(set(ends)) >= 3 and max(ends) >= 4:
+        return True
+    return len(ids) >= 3 and len(set().union(*ids)) == sum(map(len, ids)) >= 10
 
 
 def _counted(
@@ -200,8 +218,8 @@ def _by_name(tally: Tally, names: list[str]) -> list[Value]:
 def _smoothed(name: str, found: Sequence[Value]) -> UserError:
     return UserError(
         f"{name}: the masks hold {len(found)} or more values ({listing(found, 6)}), as they do "
-        "after smooth resizing or lossy compression. Save them with one value for each class, "
-        "or, if each is a class, name them in a labels file."
+        "after smooth resizing or lossy compression, or with an id for each object. Save them "
+        "with one value for each class, or, if each is a class, name them in a labels file."
     )
 
 
@@ -222,8 +240,6 @@ def _announce(survey: Survey, tally: Tally, named: dict[Value, str], ignored: li
     warn_of_lookalikes(list(named.values()))
     for value in filter(tally.pixels.get, ignored):
         log.info(f"Global.ignore_index leaves out {value}: {tally.share(value):.1%} of the pixels.")
-    if absent := [name for value, name in named.items() if value not in present]:
-        log.warning(f"No training pixel has these classes: {listing(absent)}.")
     if tally is survey.values and (varied := [v for v in present if len(survey.shown[v]) > 1]):
         log.warning(
             f"Palette masks are read as indices, but index {varied[0]} has several colours "

@@ -73,12 +73,14 @@ def test_the_report_shows_the_matrix_or_else_the_worst():
         "0 cat 0.333 3 1 2 .",
         "1 dog 1.000 1 . 1 .",
         "2 cow - 0 . . .",
+        "Not scored, as this data has none to find: cow",
     ]
     many = np.eye(100, dtype=int)
     many[70, 5] = 3
     lines = confusion_lines(many, [f"c{index}" for index in range(100)], ["recall"])
     assert len(lines) < 50 and "c70 0.250 4" in " ".join(lines[-2].split())
     assert lines[-1].endswith("c70 as c5 (3)")
+    assert confusion_lines(confusion([0, 1], [0, 0], 2), "ab", ["recall"])[-1] == "Never found: b"
 
 
 def test_the_loss_smooths_hard_and_mixed_targets():

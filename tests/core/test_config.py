@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import taskkit
 from taskkit import UserError
 from taskkit.config import yaml_io
-from taskkit.config.layers import override, parse_overrides, read_config
+from taskkit.config.layers import merge, override, parse_overrides, read_config
 from taskkit.config.registry import bundled_configs
 from taskkit.config.resolve import resolve
 
@@ -53,6 +53,21 @@ def test_precedence():
     assert (found.max_steps, found.seed, found.print_batch_step) == (5, 2, 3)
     assert found.log_smooth_window == 4
     assert resolve(config, None, {}).settings.max_steps is None
+
+
+@pytest.mark.parametrize("top", ["_base_: [base.yml, other.yml]", "_base_: base.yml\n{other}"])
+def test_with_data_keys_go_with_the_component_that_is_replaced(top):
+    other = "Optimizer: {lr: {name: Piecewise}}\nLoss: {name: Same, scale: 3}"
+    Path("other.yml").write_text(other)
+    Path("top.yml").write_text(top.replace("{other}", other))
+    Path("base.yml").write_text(
+        "Optimizer: {lr: {name: Cosine}}\nLoss: {name: Same}\n"
+        "WithData: {Optimizer: {lr: {warmup_ratio: 0.1}, beta1: 0.5}, Loss: {weight: 2}}"
+    )
+    config = read_config("top.yml")[0]
+    config = merge(config, config["WithData"])
+    assert config["Optimizer"] == {"lr": {"name": "Piecewise"}, "beta1": 0.5}
+    assert config["Loss"] == {"name": "Same", "scale": 3, "weight": 2}
 
 
 def test_a_later_epoch_num_is_not_lost_to_an_earlier_max_steps():

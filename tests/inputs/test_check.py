@@ -34,7 +34,8 @@ def test_counts_duplicates_and_the_sheet(make_data, layout, overrides, counts):
     cv2.imwrite("both/val/img/a.png", data.pixels[0][..., ::-1], [cv2.IMWRITE_PNG_COMPRESSION, 0])
     found = taskkit.check(data.config, "both", BRIEF + overrides)
     assert found.samples == {"train": 4, "val": 4} and found.counts["train"] == counts
-    [duplicate] = found.problems
+    tiny, duplicate = found.problems
+    assert tiny.message.startswith("Validation has only 4 samples")
     assert duplicate.count == 1 and "both train and val" in duplicate.message
     assert list(Path("output").iterdir()) == [Path(found.sheet)]
     assert cv2.imread(found.sheet).std() > 20 and found.trial["loss"] > 0

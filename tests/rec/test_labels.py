@@ -42,8 +42,7 @@ def test_a_dictionary_reads_the_same_however_it_was_saved(tmp_path, content):
     ("content", "message"),
     [
         (b"a\nb c\n", "d.txt:2: .*one character per line"),
-        (b"a \nb \n", "d.txt:1"),
-        ("中 \n".encode(), "d.txt:1"),
+        (b"a 0\nb 1\n", "d.txt:1"),
         ("中文字典\n".encode(), "d.txt:1"),
         (b"\n", "empty"),
         ("中\n".encode("gbk"), "encoding"),
@@ -53,6 +52,12 @@ def test_a_malformed_dictionary_is_refused(tmp_path, content, message):
     (tmp_path / "d.txt").write_bytes(content)
     with pytest.raises(UserError, match=message):
         read_dictionary("d.txt")
+
+
+def test_a_line_is_taken_whole_as_in_paddleocr_with_a_warning(tmp_path, caplog):
+    (tmp_path / "d.txt").write_text("a \nb\np\t\nch\n \n")
+    assert read_dictionary("d.txt") == ["a ", "b", "p\t", "ch", " "]
+    assert "3 lines" in caplog.text and "'a ' on line 1, 'p\\t' on line 3, 'ch' on" in caplog.text
 
 
 def test_duplicates_keep_their_index_and_use_space_char_appends_one_more(tmp_path):
@@ -65,6 +70,8 @@ def test_the_stock_dictionaries_have_their_known_sizes(shared):
     folder = shared / "paddleocr/ppocr/utils"
     assert len(read_dictionary(folder / "en_dict.txt")) == 95
     assert len(read_dictionary(folder / "dict/ppocrv5_dict.txt")) == 18383
+    for name, size in ("ru", 125), ("german", 143), ("th", 81):
+        assert len(read_dictionary(folder / f"dict/{name}_dict.txt")) == size
 
 
 def test_a_null_dictionary_is_digits_and_letters_without_case():

@@ -46,6 +46,11 @@ class ClassFolders(Format):
         for child in folder.subfolders(self._root):  # one by one, as two may link to one place
             files = [file.as_posix() for file in folder.files(child.name)]
             self._files += filter(is_image, files)
+            if re.search("[\udc80-\udcff]", child.name):
+                log.warning(
+                    f"{child}: this name is not UTF-8, and is read as Latin-1: "
+                    f"{class_name(child.name)}. If that is wrong, rename the folder."
+                )
             if not files or any(map(is_image, files)):  # or it holds something else altogether
                 unused += [file for file in files if not is_image(file)] if files else [child.name]
         unused += [image.name for image in folder.images(depth=0)]
@@ -69,7 +74,7 @@ class ClassFolders(Format):
         return {"image": self._root / file, "label": file.split("/")[0], "meta": {"source": source}}
 
     def groups(self) -> list[str]:
-        return [class_name(file) for file in self._files]
+        return [class_name(file.encode(errors="replace").decode()) for file in self._files]
 
     @classmethod
     def find(cls, folder: Folder) -> Reading | None:
@@ -119,7 +124,7 @@ def _find(folder: Folder) -> Reading | None:
     for split, root in roots.items():
         _refuse_copies(folder, classes := _with_images(folder, root))
         splits[split] = ClassFolders.node(data_dir=str(root))
-        described.append(f"{root.relative_to(home)}/ ({split}, {len(classes)} classes)")
+        described.append(f"{root.relative_to(home)}/ ({split}, {counted(len(classes), 'class')})")
         classed += classes
         images += [image for at in classes for image in folder.files(at) if is_image(image)]
     sets = find_image_sets(folder, _pairs([] if sources else images), _KEYS)

@@ -22,6 +22,7 @@ from taskkit_plugins.vision.labels.masks import (
 )
 from taskkit_plugins.vision.labels.regions import PLACEHOLDERS, Regions, parse_regions
 from taskkit_plugins.vision.labels.samples import readable, source_of, take_notes
+from taskkit_plugins.vision.labels.sense import Texts, check_classes, check_tag_lists
 from taskkit_plugins.vision.labels.transfer import (
     announce,
     carry_classes,
@@ -33,6 +34,7 @@ from taskkit_plugins.vision.labels.views import CLASS, CLASS_MAP, OBJECTS, TEXT_
 __all__ = ["Annotations", "Shape", "Skeleton", "derive_skeleton", "limit_boxes"]
 __all__ += ["CLASS", "CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
 __all__ += ["BACKGROUNDS", "IGNORED", "VOID", "StoredMask", "Value", "colour_of", "is_colour"]
+__all__ += ["Texts", "check_classes", "check_tag_lists"]
 __all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
 __all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
 __all__ += ["warn_of_lookalikes", "announce", "carry_classes", "common_classes", "with_rows"]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from taskkit import Dataset, Sample, UserError, listing
+from taskkit import Dataset, Sample, UserError, counted, listing
 from taskkit_plugins.vision.labels.samples import readable
 
 log = logging.getLogger("taskkit")
@@ -15,11 +15,15 @@ log = logging.getLogger("taskkit")
 ClassList = list[str | int] | None
 """`Global.label_list`: the classes in order, or null to derive them."""
 INTEGER = re.compile(r"-?[0-9]{1,18}")
+_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(128, 256)}
 
 
 def class_name(written: object) -> str:
-    """Give names that look the same on screen one spelling."""
-    return " ".join(unicodedata.normalize("NFC", str(written)).split())
+    """Give names that look the same on screen one spelling.
+
+    Those bytes of a folder's name that are not UTF-8 are read as Latin-1.
+    """
+    return " ".join(unicodedata.normalize("NFC", str(written).translate(_AS_LATIN_1)).split())
 
 
 def listed_classes(label_list: ClassList) -> list[str]:
@@ -37,7 +41,7 @@ def derive_classes(dataset: Dataset, names_in: Callable[[Sample], Iterable[str]]
         found = {name for some in readable(dataset, range(len(dataset)), names_in) for name in some}
         names = sorted(found, key=lambda n: (0, int(n), n) if INTEGER.fullmatch(n) else (1, 0, n))
     if names:
-        log.info(f"{len(names)} classes: {listing(names)}")
+        log.info(f"{counted(len(names), 'class')}: {listing(names)}")
     warn_of_lookalikes(names)
     return names
 

@@ -1,6 +1,7 @@
 """Text regions: reading them from a label, and repairing them."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -59,6 +60,11 @@ def read_regions(label: str | list[dict[str, Any]], source: str) -> tuple[np.nda
     if not (np.abs(polygons) < _FARTHEST).all():
         raise BadSample("a region's coordinate is no number of pixels; correct it")
     return polygons, texts
+
+
+def placeholders_among(counts: Counter[str]) -> list[str]:
+    """Pick the `PLACEHOLDERS` that are too common among these texts to be real words."""
+    return [text for text in PLACEHOLDERS if 1000 * counts[text] > counts.total()]
 
 
 def text_shape(text: str, polygon: np.ndarray) -> Shape:

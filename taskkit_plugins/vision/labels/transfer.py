@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from taskkit import counted
+
 log = logging.getLogger("taskkit")
 
 
@@ -18,7 +20,8 @@ def common_classes(old: list[str], new: list[str]) -> tuple[list[int], list[int]
 
 
 def announce(kept: int, classes: int) -> None:
-    log.info(f"The head keeps {kept} of its {classes} classes by name; any others start anew.")
+    total = counted(classes, "class")
+    log.info(f"The head keeps {kept} of its {total} by name; any others start anew.")
 
 
 def with_rows(

@@ -74,7 +74,7 @@ def _regions(annotations: Annotations, image: ImageSource, source: str) -> list[
     regions = []
     for shape in _with_area(annotations):
         text = shape.name if shape.text is None else shape.text
-        if (shape.crowd or shape.difficult) and text not in DONT_CARE:
+        if flagged := (shape.crowd or shape.difficult) and text not in DONT_CARE:
             text = "###"
         if len(shape.polygons) > 1:
             annotations.notes.append("a shape has several pieces, and the box around them is used")
@@ -82,6 +82,7 @@ def _regions(annotations: Annotations, image: ImageSource, source: str) -> list[
         if len(outline) == 4 and not shape.ordered:  # it may start at any corner
             outline = order_quads(outline[None])[0]
         named = {"untranscribed": True} if shape.text is None else {}
+        named |= {"flagged": True} if flagged else {}
         regions.append({"transcription": text, "points": outline.tolist(), **named})
     return regions
 
@@ -99,6 +100,9 @@ def _class_map(annotations: Annotations, image: ImageSource, source: str) -> Sto
         name = BACKGROUNDS[0] if name in BACKGROUNDS else name
         names += [name] * (name not in names)
         codes.append(names.index(name))
+        if shape.difficult and shape.text not in DONT_CARE:
+            cause = f"a {shape.name} is marked difficult, so it is void; clear the flag to learn it"
+            annotations.notes.append(cause)
         if not (shape.mask or shape.polygons):
             annotations.notes.append("a shape is only a box, so all of the box gets its class")
         _paint(canvas, shape, number, source)

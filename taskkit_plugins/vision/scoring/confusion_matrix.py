@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from taskkit import listing
+
 _MAX_MATRIX, _MAX_ROWS, _MAX_PAIRS = 20, 40, 10
 
 
@@ -48,15 +50,26 @@ def confusion_lines(
     scores, totals = class_scores(matrix), matrix.sum(1)
     columns = {kind: [_fraction(value) for value in scores[kind]] for kind in kinds}
     columns["count"] = [str(total) for total in totals]
+    gaps = class_gaps(names, totals.tolist(), np.diag(matrix).tolist())
     if len(names) > _MAX_MATRIX:
         rows = sorted(np.argsort(scores[kinds[0]], kind="stable")[:_MAX_ROWS].tolist())
         title = f"The {len(rows)} of {len(names)} classes with the lowest {kinds[0]}:"
-        return [title, *_table(names, columns, rows), *_mistakes(matrix, names)]
+        return [title, *_table(names, columns, rows), *_mistakes(matrix, names), *gaps]
     cells = np.rint(100 * matrix / np.maximum(totals, 1)[:, None]) if percent else matrix
     for index, column in enumerate(cells.T):
         columns[f"#{index}"] = [str(int(cell)) if cell else "." for cell in column]
     title = f"Rows are true classes; column #n is {'the % ' * percent}predicted as class n:"
-    return [title, *_table(names, columns, range(len(names)))]
+    return [title, *_table(names, columns, range(len(names))), *gaps]
+
+
+def class_gaps(names: Sequence[str], present: Sequence[float], found: Sequence[float]) -> list[str]:
+    """Name the classes that a good overall score can hide: those never scored or never found."""
+    rows = list(zip(names, present, found, strict=True))
+    gaps = {
+        "Not scored, as this data has none to find": [name for name, has, _ in rows if not has],
+        "Never found": [name for name, has, right in rows if has and not right],
+    }
+    return [f"{title}: {listing(some)}" for title, some in gaps.items() if some]
 
 
 def _fraction(value: float) -> str:

@@ -2,15 +2,16 @@
 
 import logging
 import math
+from collections import Counter
 from typing import Annotated
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveInt
 
-from taskkit import BadSample, Builder, Kind, Problems, Sample, UserError
+from taskkit import BadSample, Builder, Kind, Problems, Sample, UserError, counted
 from taskkit_plugins.vision.geometry import crop_polygon, quad_of, resize
 from taskkit_plugins.vision.images import decode, probe
-from taskkit_plugins.vision.labels.regions import DONT_CARE, PLACEHOLDERS, parse_regions
+from taskkit_plugins.vision.labels.regions import DONT_CARE, parse_regions, placeholders_among
 from taskkit_plugins.vision.labels.samples import source_of, take_notes
 
 log = logging.getLogger("taskkit")
@@ -40,10 +41,15 @@ class TextCrops:
         problems = Problems()
         for page in range(len(self._pages)):
             self._list(page, problems)
-        for line in problems.lines():
-            log.warning(f"Cropping {len(self._pages)} pages: {line}")
+        untyped = placeholders_among(Counter(text for _, _, text, _ in self._entries))
+        for _, _, text, place in self._entries:
+            if text in untyped:
+                problems.add(f"a region still has the placeholder {text}; it is left out", place)
+        self._entries = [entry for entry in self._entries if entry[2] not in untyped]
         if problems.causes and not self._entries:
             raise UserError(f"no region has a text to learn: {' '.join(problems.lines())}")
+        for line in problems.lines():
+            log.warning(f"Cropping {counted(len(self._pages), 'page')}: {line}")
 
     def _list(self, page: int, problems: Problems) -> None:
         source = ""
@@ -65,8 +71,6 @@ class TextCrops:
             place = f"{source} region {index + 1}"
             if text in DONT_CARE or not text.strip():
                 problems.add("a region is don't-care or has no text; it is left out", source)
-            elif text in PLACEHOLDERS:
-                problems.add(f"a region still has the placeholder {text}; it is left out", place)
             elif not ignored:
                 if not self.objects and _runs_down(polygon, text):
                     problems.add("a text runs down its region, which is turned to the left", place)

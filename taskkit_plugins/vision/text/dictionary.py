@@ -3,27 +3,44 @@
 import unicodedata
 from pathlib import Path
 
-from taskkit import UserError, read_text
+from taskkit import UserError, counted, listing, log, read_text
 
 MAX_BYTES = 4 << 20
 
 
 def read_dictionary(path: str | Path, encoding: str | None = None) -> list[str]:
-    """One entry per line, in order. Whitespace is an entry, and duplicates keep their index."""
+    """One entry per line, in order. Whitespace is an entry, and duplicates keep their index.
+
+    As in PaddleOCR, a line is taken whole, with any spaces at its end.
+    """
     lines = read_text(path, encoding, max_bytes=MAX_BYTES).split("\n")
     entries = [line for line in lines if line]
     if not entries:
         raise UserError(f"{path}: this dictionary is empty. List one character per line.")
-    for number, line in enumerate(lines, 1):
-        if len(line) > 1 and not _is_one_sign(line):
-            raise UserError(
-                f"{path}:{number}: {line[:30]!r} is {len(line)} characters. "
-                "List one character per line, with no spaces or other columns beside it."
-            )
+    long = {number: line for number, line in enumerate(lines, 1) if not _is_one_sign(line)}
+    words = [number for number, line in long.items() if not _is_one_sign(line.strip())]
+    if 2 * len(words) >= len(entries):
+        raise UserError(
+            f"{path}:{words[0]}: {long[words[0]][:30]!r} is {len(long[words[0]])} characters. "
+            "List one character per line, with no other columns beside it."
+        )
+    if long:
+        shown = listing([f"{line[:30]!r} on line {number}" for number, line in long.items()], 5)
+        log.warning(
+            f"{path} has {counted(len(long), 'line')} with spaces or more beside the character: "
+            f"{shown}. As in PaddleOCR, the whole line is a class, which no label matches. To "
+            "learn the character, leave it alone on its line."
+        )
+    if blank := "\n".join(lines).rstrip("\n").split("\n").count(""):
+        log.info(f"{path}: passed over {counted(blank, 'empty line')}; PaddleOCR counts them.")
     return entries
 
 
 def _is_one_sign(line: str) -> bool:
-    """Whether several code points show as one sign: a flag, or a letter with its marks."""
+    """Whether a line shows as at most one sign, as a flag or a letter with its marks does."""
+    if len(line) < 2:
+        return True
+    if line != line.strip():
+        return False
     flag = len(line) == 2 and all("\U0001f1e6" <= char <= "\U0001f1ff" for char in line)
     return flag or unicodedata.category(line[1]) in ("Mn", "Mc", "Me", "Sk", "Cf")
