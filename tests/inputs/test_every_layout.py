@@ -96,8 +96,9 @@ def test_a_damaged_image_is_named_and_many_are_refused(data, kept, cause):
     first.write_bytes(first.read_bytes()[:kept])
     found = data.read()
     line, *rest = found.problems.lines()
-    # It was the only image of its class.
-    assert all("never learned. First: 狗" in other for other in rest)
+    assert all("never learned. First: 狗" in other for other in rest)  # its only image
+    assert len(found.arrays) == 3 and cause in line and "a.png" in line
+    second.write_bytes(second.read_bytes()[:kept])
     with pytest.raises(UserError, match="(?s)2 of 4 .*max_bad_ratio"):
         data.read()
 
