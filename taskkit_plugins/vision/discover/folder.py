@@ -13,6 +13,7 @@ from taskkit_plugins.vision.discover.paths import is_image, stem_of
 SAMPLED = 24
 """How many lines or files a guess about the rest is made from."""
 _JUNK = {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "filestate.txt"}
+_SHEET = "-samples.png"  # what `check` draws
 _NOTICE = re.compile(r"(licen[cs]e|readme|copying|notice)(\.(txt|md|rst))?", re.IGNORECASE)
 
 
@@ -32,12 +33,16 @@ class Folder:
         self.root, self.encoding, self.label_format, self.keys = root, encoding, label_format, keys
         self.notes: dict[Any, Any] = {}
         """What formats have worked out already."""
+        self.passed: dict[str, list[Path]] = {}
+        """Files that a format looked at and left, by reason. Another format may yet use them."""
         self._listings: dict[Path, _Listing] = {}
 
     def _list(self, at: Path) -> _Listing:
         if at not in self._listings:
             _, folders, files = next(os.walk(at), ("", [], []))
             junk = {*filter(_is_junk, [*folders, *files]), *filter(_NOTICE.fullmatch, files)}
+            junk.update(name for name in folders if _is_run(at / name))
+            junk.update(name for name in files if at.name == "output" and name.endswith(_SHEET))
             folders, files = (sorted(set(names) - junk) for names in (folders, files))
             self._listings[at] = _Listing(at.resolve(), folders, files, sorted(junk))
         return self._listings[at]
@@ -107,6 +112,11 @@ def images_under(folder: Path) -> list[Path]:
 def _is_junk(name: str) -> bool:
     """Whether a file or folder of this name was left by a system or a tool, and is not data."""
     return name.startswith(".") or name.lower() in _JUNK
+
+
+def _is_run(at: Path) -> bool:
+    """Whether a folder is one of our own runs, whose pictures are no data."""
+    return all(os.path.lexists(at / name) for name in ("train.log", "config.yml", "metrics.jsonl"))
 
 
 def head(path: Path, size: int = 4096) -> str:

@@ -57,7 +57,7 @@ class Formats:
         others = [name for group in self.groups[1:] for name in group]
         if others and not label_format:
             expected += f". These formats are read too: {listing(others, 30)}"
-        there = take_account(folder, (), {}, self._looks_like).phrases()
+        there = take_account(folder, (), folder.passed, self._looks_like).phrases()
         holds = "".join(f"\n  {phrase}" for phrase in there) or " no files"
         raise UserError(
             f"{root}: found no {label_format or self.subject} labels. It holds:{holds}\n"
@@ -69,7 +69,8 @@ class Formats:
         if not reading.used:
             vast = f"any files beside these labels, which are not looked for past {MAX_ACCOUNTED:,}"
             return replace(reading, unused=[*reading.unused, f"{vast} entries"])
-        account = take_account(folder, reading.used(), reading.spare, self._looks_like)
+        spare = {**folder.passed, **reading.spare}
+        account = take_account(folder, reading.used(), spare, self._looks_like)
         return replace(reading, account=account, unused=[*reading.unused, *account.phrases()])
 
     def _looks_like(self, file: Path) -> str:
@@ -78,11 +79,11 @@ class Formats:
             for name, kind in self.table.items():
                 if kind.claims(file):
                     return f"looks like {kind.title} (-o Global.label_format={name} tries it)"
+            if known := unread_kind(file):
+                return known
             for kind in ANNOTATED.values():
                 if kind.claims(file):
                     return f"looks like {kind.title}, which holds no {self.subject} labels"
-            if known := unread_kind(file):
-                return known
             listed = file.name.lower().endswith(SimpleDataSet.suffixes)
             for line in filter(names_an_image, head(file).splitlines() if listed else ()):
                 return f"names images, but in another form ({line[:120]!r})"

@@ -157,10 +157,24 @@ def _find(folder: Folder) -> Reading | None:
     return Reading(
         f"class folders in {', '.join(described)}",
         splits,
+        unused=[] if sources or sets.splits else _splits_among(folder, classed),
         labelled=lambda: len(used),
         used=lambda: [*read, *(home / image for image in used)],
         spare=spare,
     )
+
+
+def _splits_among(folder: Folder, classes: list[Path]) -> list[str]:
+    """Give a phrase if most class folders are named for splits, or hold folders that are."""
+    inner = [child for at in classes for child in _with_images(folder, at)]
+    for folders, fate in (classes, "are learned as classes"), (inner, "are all trained on"):
+        named = {at: split for at in folders if (split := split_of(Path(at.name)))}
+        if len(set(named.values())) > 1 and 2 * len(named) >= len(folders):
+            return [
+                f"the division into {folder.shown(list(named))}, as these folders {fate}. "
+                "To keep them apart, arrange the images as train/CLASS/ and test/CLASS/"
+            ]
+    return []
 
 
 def _table_in(

@@ -7,14 +7,16 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from taskkit import UserError, listing, read_text
+from taskkit import BadSample, UserError, listing, read_text
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder, head
 from taskkit_plugins.vision.discover.paths import is_image, stem_of
+from taskkit_plugins.vision.discover.splits import split_of
 from taskkit_plugins.vision.formats.base import FAULTS
 from taskkit_plugins.vision.formats.document import DocumentFormat, Entry
 from taskkit_plugins.vision.formats.rows import Row, read_rows
 from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape
+from taskkit_plugins.vision.labels.outlines import UNTURNED
 
 log = logging.getLogger("taskkit")
 
@@ -29,6 +31,8 @@ _ID = _named("(image|img|file|photo)(_(id|name|path))?|id(_code)?|name|path")
 _SPLIT = _named("split|subset|(data_)?set|partition")
 _OTHER = _named("|unnamed: 0|index|id|(image_)?(width|height)")
 _RUNS = _named("encoded_pixels|rle.*|region_shape_attributes")
+_CONFIDENCE, _TURN = _named("confidence"), _named("angle|rotation|theta")
+_CROWD, _DIFFICULT = _named("is_crowd|is_group_of"), _named("(is_)?difficult")
 _BIT = re.compile(r"[01](\.0*)?([eE][-+]?0+)?")
 _EDGES = [
     _named(f"(bbox_|roi_)?({names})")
@@ -51,6 +55,17 @@ def pick_column(file: Path, names: list[str], usual: re.Pattern[str], chosen: st
 
 def _first(pattern: re.Pattern[str], names: Iterable[str]) -> str | None:
     return next(filter(pattern.fullmatch, names), None)
+
+
+def _number(row: Row, column: re.Pattern[str], default: float) -> float:
+    """The number in a column that a table may lack."""
+    with suppress(ValueError):
+        return _float(row.get(_first(column, row) or "\0", ""))
+    return default
+
+
+def _float(cell: object) -> float:
+    return float(str(cell).lower().replace(",", ".").replace("true", "1"))
 
 
 def _image_column(rows: list[Row]) -> str | None:
@@ -102,7 +117,21 @@ class _Table(DocumentFormat):
             names = [str(row.get(_image_column(rows) or "")) for row in rows]
             return any(is_image(n) or stem_of(n) in folder.by_stem(folder.root) for n in names)
 
-        return list(filter(names_images, super().files(folder)))
+        def columns(file: Path) -> set[str]:
+            names = cls._top(file)[0]
+            return {n for n in names if not (_OTHER.fullmatch(n) or _SPLIT.fullmatch(n))}
+
+        def lacks_labels(file: Path) -> bool:
+            """A contest's test table has the training table's columns, but for the labels."""
+            own = columns(file)
+            named = _first(CLASS_COLUMN, own) or _first(TEXT_COLUMN, own)
+            is_test = split_of(file.relative_to(folder.root)) == "test"
+            return is_test and not named and any(own < columns(other) for other in files)
+
+        files = list(filter(names_images, super().files(folder)))
+        blind = list(filter(lacks_labels, files))
+        folder.passed.setdefault("lacks columns that the training table has", []).extend(blind)
+        return [file for file in files if file not in blind]
 
     @classmethod
     def search(cls, root: Path, name: str, folder: Folder) -> Path | None:
@@ -159,7 +188,11 @@ class LabelTable(_Table):
     def annotations(self, labels: list[Row], image: Path, source: str) -> Annotations:
         if self._one_hot:
             return Annotations(tags=[n for row in labels for n in self._one_hot if float(row[n])])
-        cells = [row.get(self._column) for row in labels]
+        # Open Images lists the classes that an image was found not to show, too.
+        shown = [row for row in labels if self.one_row_each or _number(row, _CONFIDENCE, 1)]
+        if not shown:
+            raise BadSample("an image's every label has a confidence of 0; give it a class", source)
+        cells = [row.get(self._column) for row in shown]
         values = [value for cell in cells for value in (cell if isinstance(cell, list) else [cell])]
         tags = ["" if value is None else str(value) for value in values]
         return Annotations(text=" ".join(tags)) if self.one_row_each else Annotations(tags=tags)
@@ -193,8 +226,13 @@ class BoxTable(_Table):
                     )
             elif any(row.get(edge) for edge in edges):  # an image without objects has empty cells
                 name = str(row[self._column]) if self._column else "object"
-                box = [float(row[edge]) for edge in edges]
-                found.shapes.append(Shape(name, row[text] if text else None, box))
+                box = [_float(row[edge]) for edge in edges]
+                shape = Shape(name, row[text] if text else None, box)
+                shape.crowd, shape.difficult = (
+                    _number(row, c, 0) == 1 for c in (_CROWD, _DIFFICULT)
+                )
+                found.shapes.append(shape)
+                found.notes += [UNTURNED] * bool(_number(row, _TURN, 0))
         if found.shapes and all(max(shape.box or ()) <= 1 for shape in found.shapes):
             height, width = probe(image)  # they are shares of its sides
             for shape in found.shapes:

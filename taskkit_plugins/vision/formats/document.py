@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from taskkit import BadSample, Node, Sample, Shared, UserError, counted, read_text
+from taskkit import BadSample, Node, Sample, Shared, UserError, counted, listing, read_text
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder, head
 from taskkit_plugins.vision.discover.paths import locate, stem_of, tidy
 from taskkit_plugins.vision.discover.splits import SplitName, group_splits, split_of
@@ -137,21 +137,28 @@ class DocumentFormat(IndexedFormat):
 
     @classmethod
     def find(cls, folder: Folder) -> Reading | None:
-        """Find the files, and divide a lone one by the splits that it states."""
+        """Find the files, and divide the training file by the splits that it states."""
         reading = super().find(folder)
-        if not reading or list(reading.splits) != ["train"]:
+        if not reading or "train" not in reading.splits:
             return reading
         node = reading.splits["train"]
         file = Path(node["annotation_file"])
         entries = cls.listed(file, folder)
-        if len(parts := _by_split(entries)) < 2:
+        parts, subsets = _by_split(entries), sorted({entry.subset for entry in entries})
+        others = {split: other for split, other in reading.splits.items() if split != "train"}
+        if len(subsets) < 2:
             return reading
+        if len(parts) < 2 or others.keys() & parts:
+            why = "other files hold" if len(parts) > 1 else "it takes train, val and test to name"
+            phrase = f"how {file.name} divides its images ({listing(subsets)}), as {why} the splits"
+            return replace(reading, unused=[*reading.unused, phrase])
         sizes = (f"{split}, {counted(len(part), 'image')}" for split, part in parts.items())
+        whole = f"train, {counted(len(entries), cls.unit)}"
         rest = len(entries) - sum(map(len, parts.values()))
         return replace(
             reading,
-            description=f"{cls.title}: {folder.shown([file])} ({'; '.join(sizes)})",
-            splits={split: node | {"split": split} for split in parts},
+            description=reading.description.replace(whole, "; ".join(sizes), 1),
+            splits={split: node | {"split": split} for split in parts} | others,
             unused=[f"{counted(rest, 'image')} that {file.name} puts in no split"] * bool(rest),
         )
 

@@ -28,6 +28,7 @@ _MORE_POINTS = re.compile(rf"(?:{_CELL}[,;\t]){{4}}", re.ASCII)
 _HEADING = re.compile(r'"?x_?[01]"? *[,;\t] *"?y_?[01]|sep=.$', re.IGNORECASE)
 _FLAGGED = re.compile(r'"?([01])(?:\.0)?"?[,;\t](?:"(.*)"|(\D.*))')
 _FIFTH = re.compile(r"(0|[1-9]\d{0,5}), ?(0|[1-9]\d{0,5}),(.+)", re.ASCII)
+_MAX_TAPER = 4
 _SCRIPT = re.compile(r"(Arabic|Bangla|Chinese|Hindi|Japanese|Korean|Latin|Mixed|None|Symbols),")
 
 
@@ -42,7 +43,9 @@ class ICDARDataSet(PerImageFormat):
     @classmethod
     def recognises(cls, head: str) -> bool:
         lines = list(map(str.strip, head.splitlines()))
-        return any(form.fullmatch(line) for form in (_LINE, _BOX) for line in lines)
+        if rows := list(filter(None, map(_LINE.fullmatch, lines))):
+            return 2 * sum(map(_is_region, rows[:SAMPLED])) > len(rows[:SAMPLED])
+        return any(map(_BOX.fullmatch, lines))
 
     @cached_property
     def _quoted(self) -> bool:
@@ -82,13 +85,29 @@ class ICDARDataSet(PerImageFormat):
             ]
         found = Annotations(notes=notes)
         for row, words in zip(rows, texts, strict=True):
-            corners = [float(cell.strip('" ')) for cell in row["corners"].split(row["gap"])]
-            outline = np.reshape(corners, (4, 2))
+            outline = _corners(row)
             if (fifth := _FIFTH.fullmatch(words)) and _is_corner(outline, fifth):
                 notes.append("a text starts with what fits as a fifth corner, and is read as one")
                 outline, words = np.vstack([outline, [int(fifth[1]), int(fifth[2])]]), fifth[3]
             found.shapes.append(text_shape(words, outline))
         return found
+
+
+def _corners(row: re.Match[str]) -> np.ndarray:
+    cells = row["corners"].split(row["gap"])
+    return np.reshape([float(cell.strip('" ')) for cell in cells], (4, 2))
+
+
+def _is_region(row: re.Match[str]) -> bool:
+    """Whether a line has words, or else corners whose opposite sides are of like lengths.
+
+    Other formats, such as VisDrone's and MOT's, have as many numbers: a box, a class and flags.
+    """
+    if re.search(r"[^-\d\s.,;]", row["text"] or ""):
+        return True
+    corners = _corners(row)
+    sides = np.hypot(*(corners - np.roll(corners, 1, axis=0)).T)
+    return bool((sides <= _MAX_TAPER * np.roll(sides, 2)).all())
 
 
 def _is_corner(quad: np.ndarray, fifth: re.Match[str]) -> bool:

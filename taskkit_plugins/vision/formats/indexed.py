@@ -58,12 +58,14 @@ class IndexedFormat(Format):
             return None
         parts = cls._parts_of_others(folder, files)
         chosen = assign_splits(folder, [file for file in files if file not in parts], cls.keys)
-        splits, described, missing, roots, total = {}, [], {}, {}, 0
+        splits, described, missing, roots, total, unused = {}, [], {}, {}, 0, []
         for split, file in chosen.items():
             names, count = cls.names(file, folder, some=True)
             if root := cls._image_root(file, names, folder):
                 splits[split], roots[file] = cls.node_of(file, root, folder), root
                 total += count
+                if len(chosen) == 1 and not split_of(file.relative_to(folder.root)):
+                    unused = _splits_in_paths(file, names)
                 described.append(f"{folder.shown([file])} ({split}, {counted(count, cls.unit)})")
             else:
                 missing[file] = file.parent / tidy(names[0])
@@ -81,6 +83,7 @@ class IndexedFormat(Format):
         return Reading(
             f"{cls.title}: {', '.join(described)}",
             splits,
+            unused=unused,
             labelled=lambda: sum(len(set(cls.names(file, folder)[0])) for file in roots),
             used=(lambda: cls._used(folder, roots)) if total <= MAX_ACCOUNTED else None,
             spare=spare,
@@ -143,3 +146,15 @@ class IndexedFormat(Format):
                 f"Add the folder to its paths, or set {cls.keys}."
             )
         return rivals[0]
+
+
+def _splits_in_paths(file: Path, names: list[str]) -> list[str]:
+    """Give a phrase if one file labels the images in the folders of several splits."""
+    folders = {tidy(name).rpartition("/")[0] for name in names}
+    splits = {split_of(Path(at)) for at in folders}
+    if "train" not in splits or splits.isdisjoint(("val", "test")):
+        return []
+    return [
+        f"the division into folders of splits, as {file.name} labels all their images as one set. "
+        "To keep them apart, give each split a file of its own"
+    ]

@@ -29,15 +29,17 @@ class LabelStudioDataSet(DocumentFormat):
 
     @classmethod
     def search(cls, root: Path, name: str, folder: Folder) -> Path | None:
-        return locate(root, _UPLOADED.sub("", Path(name).name))
+        bare = _UPLOADED.sub("", Path(name).name)
+        namesakes = folder.by_stem(root).get(bare, [])
+        return locate(root, bare) or (namesakes[0] if len(namesakes) == 1 else None)
 
     def load(self) -> list[Entry]:
         entries = []
         for task in self.json():
             if done := [work for work in task["annotations"] if not work.get("was_cancelled")]:
-                [address] = [text for text in task["data"].values() if names_an_image(str(text))][
-                    :1
-                ]
+                data = task["data"]
+                address = next(filter(names_an_image, map(str, data.values())), None)
+                address = str(address or data["image"])  # it may have no suffix
                 name = unquote(address.partition("?d=")[2] or address.partition("?")[0])
                 entries.append(Entry(re.sub(r"^\w+://", "/", name), done))
         return entries
@@ -50,21 +52,31 @@ class LabelStudioDataSet(DocumentFormat):
         for at, result in enumerate(labels[-1]["result"]):
             if "value" in result:
                 regions.setdefault(result.get("id", at), {}).update(result["value"])
+        placed = [result for result in labels[-1]["result"] if _is_placed(result.get("value", {}))]
+        if len({result.get("to_name") for result in placed}) > 1:
+            raise BadSample("a task has regions on several images; give each its own task", source)
         height, width = probe(image)
         for value in regions.values():
             if "rle" in value:
                 raise BadSample("a brush mask is not read; export the masks as PNG", source)
-            if {"x", "points"}.isdisjoint(value) and "text" not in value:
-                found.tags += value.get("choices", [])
-            else:
+            if _is_placed(value) or "text" in value and not placed:
                 found.shapes.append(_shape(value, np.array([width, height]) / 100))
+            elif "text" in value:
+                found.notes.append("a text is about the whole image, and no region; it is left out")
+            else:
+                found.tags += value.get("choices", [])
         return found
+
+
+def _is_placed(value: Node) -> bool:
+    return "x" in value or "points" in value
 
 
 def _shape(value: Node, unit: np.ndarray) -> Shape:
     """Coordinates are percentages. A text without any is that of the whole image."""
     names = [name for key in value if key.endswith("labels") for name in value[key]]
-    name, degrees = "+".join(names) or "object", float(value.get("rotation", 0))
+    name = "+".join(names or value.get("choices", [])) or "object"
+    degrees = float(value.get("rotation", 0))
 
     def pixels(across: str, down: str, default: float = 0) -> np.ndarray:
         return np.array([value.get(across, default), value.get(down, default)], float) * unit

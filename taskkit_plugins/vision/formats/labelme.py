@@ -50,6 +50,7 @@ class LabelMeDataSet(PerImageFormat):
             longest = max((len(shape["points"]) for shape in content["shapes"]), default=0)
             limit_polygons(len(content["shapes"]), longest, source, _MAX_POINTS)
             shapes = list(map(_shape, content["shapes"]))
+            flags = content["flags"] if isinstance(content.get("flags"), dict) else {}
             height, width = (int(content.get(key) or 0) for key in ("imageHeight", "imageWidth"))
             found = _named_image(image, content) if image == self.root / source else image
         except json.JSONDecodeError as error:
@@ -57,7 +58,8 @@ class LabelMeDataSet(PerImageFormat):
         except FAULTS:
             raise BadSample(_FORM, source) from None
         size = (height, width) if height > 0 and width > 0 else None
-        return self.sample(found, Annotations(shapes, size), source)
+        tags = [name for name, ticked in flags.items() if ticked is True]
+        return self.sample(found, Annotations(shapes, size, tags=tags), source)
 
 
 def _named_image(path: Path, content: dict[str, Any]) -> ImageSource:

@@ -28,6 +28,7 @@ ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
 _NAME = re.compile(rf"\s*({IMAGE_NAME})(?![^ \t,;])", re.IGNORECASE)
 _REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
 _CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
+_NUMBERS = re.compile(r"(?!\d{1,3}(,\d{3})+\s*$)-?\d[\d.]*([ ,]+-?\d[\d.]*){3,}[ ,]*")
 _LABELS_SAMPLED = 200
 
 
@@ -142,6 +143,16 @@ class QuotedList(SimpleDataSet):
     list_type, separators = WordList, ",;"
 
 
+def _are_numbers(entries: list[re.Match[str]]) -> bool:
+    """Whether spaces set boxes, landmarks or attributes after the paths, and no texts.
+
+    The numbers of cards and telephones differ from those: they are grouped alike on every line.
+    """
+    rows = [entry[2] for entry in entries if "\t" not in entry[0] and _NUMBERS.fullmatch(entry[2])]
+    groupings = {re.sub(r"\d", "0", row.strip()) for row in rows}
+    return 2 * len(rows) > len(entries) and len(groupings) > 1
+
+
 def _kind_of(head: str) -> str | None:
     lines = [line for line in re.split(r"[\r\n]+", head) if line.strip()][:SAMPLED]
     words = [entry for entry in map(WORD_ENTRY.match, lines) if entry]
@@ -151,6 +162,8 @@ def _kind_of(head: str) -> str | None:
         return "words" if 2 * cells > len(words) else None
     labels = [entry[2] for entry in map(ENTRY.match, lines) if entry]
     if not labels or 2 * len(labels) < len(lines):
+        return None
+    if _are_numbers(list(filter(None, map(ENTRY.match, lines)))):
         return None
     regions = sum(bool(_REGIONS.match(label)) for label in labels)
     if 2 * regions >= len(labels):

@@ -118,6 +118,10 @@ class PerImageFormat(Format):
         pairs, outdone = cls.pair(folder, "", "")
         if not pairs:
             return None
+        if not (any(map(all, pairs)) or cls.names_its_image):  # such as one file for a whole video
+            reason = f"looks like {cls.title}, a file per image, but no image has its name"
+            folder.passed[reason] = [folder.root / pair.path for pair in pairs]
+            return None
         choices, read = cls.divide(folder, pairs)
         description = f"{cls.title}: " + ", ".join(
             f"{_shown(node, group, folder)} ({split}, {counted(len(group), 'image')})"

@@ -22,6 +22,8 @@ class SuperviselyDataSet(PerImageFormat):
     def parse(self, source: str, image: Path) -> Annotations:
         content, found = json.loads(self.text_of(source)), Annotations()
         found.size = int(content["size"]["height"]), int(content["size"]["width"])
+        tags = content.get("tags") or []
+        found.tags = [str(tag["name"] if isinstance(tag, dict) else tag) for tag in tags]
         for entry in content["objects"]:
             shape, kind = Shape(str(entry["classTitle"])), entry["geometryType"]
             if kind == "bitmap":

@@ -32,13 +32,21 @@ ANNOTATED: dict[str, type[Format]] = {
     name: resolve_name(f"{__package__}.{place}") for name, place in _PLACES.items()
 }
 
+_OTHER_BOXES = (
+    r"(?i)\A(?!.*x_?(max|2)\b)"  # a heading with a box's size, or none above an image and a box
+    r"(.*\b(bbox|x_?(min|1)?\W+y_?(min|1)?\W+w(idth)?)\b|.*\.(jpe?g|png)\W?([ ,]\d+){4})"
+)
+_JSON_MIN = r'(?s)\A(?!.*"result").*"original_width"'
+_BOX_COLUMNS = "make it a CSV file with the columns image, xmin, ymin, xmax, ymax and label"
+
 # A pattern for the file's name, one for its beginning, what it is, and the remedy.
 _UNREAD = [
     (r"\.csv", r"(?i)\A.*(encoded_?pixels|\brle)", "Kaggle's run-length table", "save PNG masks"),
     (r"\.csv", r"region_shape_attributes", "VIA's CSV", "export it as JSON"),
+    (r"\.(csv|tsv|txt)", _OTHER_BOXES, "a list of boxes in a form of its own", _BOX_COLUMNS),
     (r"\.xml", r"<track\b", "CVAT for video", "export it as CVAT for images"),
     (r"\.xml", r"<alto\b", "ALTO XML", "export it as PAGE XML"),
-    (r"\.json", r'"original_width"', "Label Studio's JSON-MIN", "export it as JSON"),
+    (r"\.json", _JSON_MIN, "Label Studio's JSON-MIN", "export it as JSON"),
     (r"\.(xlsx?|ods)", "", "a spreadsheet", "save it as CSV"),
     (r"\.(zip|tar|t?gz|bz2|xz|7z|rar)", "", "an archive", "unpack it"),
     (r"\.(hei[cf]|jxl|svg|psd|dcm|nii|exr|pdf)", "", "another kind of picture", "save it as PNG"),

@@ -11,6 +11,7 @@ from taskkit_plugins.vision.formats.prelabels import copy_image
 from taskkit_plugins.vision.formats.xml import read_xml, text_at
 from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape
+from taskkit_plugins.vision.labels.outlines import UNTURNED
 
 _EDGES = ("xmin", "ymin", "xmax", "ymax")
 
@@ -35,6 +36,12 @@ class VOCDataSet(PerImageFormat):
                 raise BadSample(cause, f"{source}, object {number}") from None
             difficult = text_at(entry, "difficult").lower() in ("1", "true", "yes")
             found.shapes.append(Shape(text_at(entry, "name"), box=box, difficult=difficult))
+            angles = [text_at(entry, "bndbox", "angle"), text_at(entry, "angle")]
+            stated = entry.iterfind("{*}attributes/{*}attribute")  # as CVAT writes them
+            angles += [text_at(a, "value") for a in stated if text_at(a, "name") == "rotation"]
+            found.notes += [UNTURNED] * bool(re.search("[1-9]", "".join(angles)))
+        if not found.shapes and root.find(".//{*}bndbox") is not None:
+            raise BadSample("a <bndbox> is in no <object>; put it in one", source)
         height, width = (text_at(root, "size", side) for side in ("height", "width"))
         if all(re.fullmatch(r"[1-9]\d{0,8}", side) for side in (height, width)):
             found.size = int(height), int(width)

@@ -8,6 +8,7 @@ from PIL import Image
 
 from taskkit_plugins.vision.labels.annotations import Shape, corners_of
 
+UNTURNED = "a box has an angle, which is not applied; export turned boxes as polygons"
 _TURN = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 
 
