@@ -84,7 +84,7 @@ def test_other_tables_of_boxes_are_told_their_columns(text):
 
 def test_label_files_without_any_image_are_named_and_hide_no_others():
     stray = {"notes/all.txt": "a.png\n1\n5 5 20 20 0 0\n"}
-    with pytest.raises(UserError, match="no image has its name: notes/all.txt"):
+    with pytest.raises(UserError, match="no image in its split has its name: notes/all.txt"):
         found(ObjectDetection, stray)
     layout = found(ObjectDetection, {"l.csv": "image,xmin,ymin,xmax,ymax\na.png,1,2,9,8"})
     assert layout.label_format == "boxes" and "notes/all.txt" in str(layout.unused)
@@ -185,3 +185,8 @@ def test_label_studios_tasks_of_two_images():
     results = [{"id": name, "to_name": name, "value": AREA} for name in ("left", "right")]
     with pytest.raises(BadSample, match="several images"):
         read(ObjectDetection, studio(*results))[0]
+
+
+def test_a_file_too_deep_to_be_found_says_so():
+    with pytest.raises(UserError, match="too deep .give --data its folder.: a/b/c/d/e/l.csv"):
+        found(ObjectDetection, {"a/b/c/d/e/l.csv": "image,xmin,ymin,xmax,ymax\na.png,1,2,9,8"})

@@ -62,7 +62,7 @@ def test_a_lone_folder_is_the_whole_set_and_other_text_files_are_no_labels():
 
 def test_a_label_never_takes_the_image_of_another_split():
     write({"train_gt/gt_1.txt": f"{CORNERS},a", "test_images/1.jpg": None})
-    with pytest.raises(BadSample, match="gt_1.txt: no image"):
+    with pytest.raises(UserError, match="no image in its split has its name: train_gt"):
         pages()
 
 

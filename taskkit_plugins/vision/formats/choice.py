@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from taskkit_plugins.vision.discover.account import MAX_ACCOUNTED, take_account
 from taskkit_plugins.vision.discover.folder import Folder, head
 from taskkit_plugins.vision.discover.paths import names_an_image
 from taskkit_plugins.vision.formats.base import Format, Reading
+from taskkit_plugins.vision.formats.indexed import IndexedFormat
 from taskkit_plugins.vision.formats.lists import SimpleDataSet
 from taskkit_plugins.vision.formats.table import ANNOTATED, unread_kind
 
@@ -57,7 +59,7 @@ class Formats:
         others = [name for group in self.groups[1:] for name in group]
         if others and not label_format:
             expected += f". These formats are read too: {listing(others, 30)}"
-        there = take_account(folder, (), folder.passed, self._looks_like).phrases()
+        there = take_account(folder, (), folder.passed, partial(self._looks_like, folder)).phrases()
         holds = "".join(f"\n  {phrase}" for phrase in there) or " no files"
         raise UserError(
             f"{root}: found no {label_format or self.subject} labels. It holds:{holds}\n"
@@ -70,14 +72,17 @@ class Formats:
             vast = f"any files beside these labels, which are not looked for past {MAX_ACCOUNTED:,}"
             return replace(reading, unused=[*reading.unused, f"{vast} entries"])
         spare = {**folder.passed, **reading.spare}
-        account = take_account(folder, reading.used(), spare, self._looks_like)
+        account = take_account(folder, reading.used(), spare, partial(self._looks_like, folder))
         return replace(reading, account=account, unused=[*reading.unused, *account.phrases()])
 
-    def _looks_like(self, file: Path) -> str:
+    def _looks_like(self, folder: Folder, file: Path) -> str:
         """Say what a file that is not read seems to be."""
         with suppress(UserError):  # it cannot be opened
             for name, kind in self.table.items():
                 if kind.claims(file):
+                    depth = len(file.relative_to(folder.root).parts) - 1
+                    if issubclass(kind, IndexedFormat) and depth > kind.depth:
+                        return f"looks like {kind.title}, but too deep (give --data its folder)"
                     return f"looks like {kind.title} (-o Global.label_format={name} tries it)"
             if known := unread_kind(file):
                 return known

@@ -119,7 +119,7 @@ class PerImageFormat(Format):
         if not pairs:
             return None
         if not (any(map(all, pairs)) or cls.names_its_image):  # such as one file for a whole video
-            reason = f"looks like {cls.title}, a file per image, but no image has its name"
+            reason = f"looks like {cls.title}, but no image in its split has its name"
             folder.passed[reason] = [folder.root / pair.path for pair in pairs]
             return None
         choices, read = cls.divide(folder, pairs)
