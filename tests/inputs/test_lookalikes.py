@@ -190,3 +190,21 @@ def test_label_studios_tasks_of_two_images():
 def test_a_file_too_deep_to_be_found_says_so():
     with pytest.raises(UserError, match="too deep .give --data its folder.: a/b/c/d/e/l.csv"):
         found(ObjectDetection, {"a/b/c/d/e/l.csv": "image,xmin,ymin,xmax,ymax\na.png,1,2,9,8"})
+
+
+def test_a_folder_of_masks_among_the_classes_is_named(caplog):
+    read(Classification, {}, "mask/a.png no_mask/a.png ground_truth/a.png")
+    [warning] = caplog.messages
+    assert "ground_truth is learned as a class" in warning
+
+
+def test_a_confidence_before_the_box_is_no_coordinate():
+    with pytest.raises(BadSample, match="a.txt:1.*before the box"):
+        read(ObjectDetection, {"a.txt": "0 .95 .5 .5 .2 .2"})[0]
+
+
+def test_cvat_may_mark_an_object_as_difficult():
+    flag = '<attribute name="difficult">true</attribute>'
+    box = f'<box label="oak" xtl="1" ytl="2" xbr="9" ybr="8">{flag}</box>'
+    files = {"l.xml": f'<annotations><image name="a.png">{box}</image></annotations>'}
+    assert read(ObjectDetection, files)[0]["label"]["difficult"] == [True]

@@ -25,6 +25,7 @@ log = logging.getLogger("taskkit")
 
 _TABLES = r".*\.(csv|jsonl?|tsv|txt|xml)"
 _NO_CLASS = re.compile(r"(jpeg)?images|imgs?", re.IGNORECASE)
+_LABELS = re.compile(r"ground[ _-]?truths?|gt|masks|annotations?|labels", re.IGNORECASE)
 _KEYS = "data_dir and image_set of a ClassFolders in Train.dataset and Eval.dataset"
 
 
@@ -50,6 +51,11 @@ class ClassFolders(Format):
                 log.warning(
                     f"{child}: this name is not UTF-8, and is read as Latin-1: "
                     f"{class_name(child.name)}. If that is wrong, rename the folder."
+                )
+            if _LABELS.fullmatch(child.name) and any(map(is_image, files)):
+                log.warning(
+                    f"{child} is learned as a class, but is named like a folder of masks. If it "
+                    "holds masks, move it away, or train a segmentation config."
                 )
             if not files or any(map(is_image, files)):  # or it holds something else altogether
                 unused += [file for file in files if not is_image(file)] if files else [child.name]
@@ -185,25 +191,15 @@ def _table_in(
     Returns the split's dataset, the table and its images.
     """
     names, images = {child.name for child in classes}, folder.by_stem(at)
-    for file in (at / name for _, files in folder.walk(at, 0) for name in files):
-        with suppress(UserError, ValueError):
-            rows = (
-                read_rows(file, read_text(file, folder.encoding))
-                if file.suffix in (".txt", ".csv")
-                else []
-            )
-            columns = (
-                [key for key in rows[0] if {row.get(key) for row in rows} <= names] if rows else []
-            )
-            if len(columns) == 1:
-                keys = {
-                    "annotation_file": str(file),
-                    "image_dir": str(at),
-                    "label_column": columns[0],
-                }
-                listed = LabelTable.variant(view=CLASS)(**keys, encoding=folder.encoding).groups()
-                found = [image for name in listed for image in images.get(stem_of(name), [])]
-                return LabelTable.node(**keys), file, found
+    [(_, files)] = folder.walk(at, 0)
+    for file in (at / name for name in files if name.endswith((".txt", ".csv"))):
+        with suppress(UserError, ValueError, IndexError):
+            rows = read_rows(file, read_text(file, folder.encoding))
+            [column] = [key for key in rows[0] if {row.get(key) for row in rows} <= names]
+            keys = {"annotation_file": str(file), "image_dir": str(at), "label_column": column}
+            listed = LabelTable.variant(view=CLASS)(**keys, encoding=folder.encoding).groups()
+            found = [image for name in listed for image in images.get(stem_of(name), [])]
+            return LabelTable.node(**keys), file, found
     return None
 
 

@@ -62,5 +62,7 @@ def _shape(element: Element) -> Shape:
     for attribute in element.iter("attribute"):
         if TEXT_COLUMN.fullmatch(attribute.get("name", "")):
             shape.text = attribute.text or ""
+        elif attribute.get("name") == "difficult":
+            shape.difficult = attribute.text in ("true", "1")
     shape.group = None if element.get("group_id", "0") == "0" else element.get("group_id")
     return shape

@@ -170,6 +170,8 @@ def _shape(
     if not count and triples and (len(rest) % 2 or rest.max() == 2):  # keypoints, and no polygon
         count, columns = len(rest) // 3, 3
     if len(rest) == count * columns + 1 if count else len(numbers) % 2:
+        if len(numbers) == 5 and _inside(numbers[1:]) and not _inside(numbers[:4]):
+            raise BadSample("a confidence seems to come before the box; move it to the end", place)
         notes.append("a line ends in one more number, such as a confidence; that is left out")
         numbers = numbers[:-1]
     if not len(numbers) or count and len(numbers) != 4 + count * columns:
@@ -192,6 +194,11 @@ def _shape(
         seen = points[:, 2] if columns == 3 else 2 * labelled
         shape.points = np.column_stack([points[:, :2] * sides, seen])
     return shape
+
+
+def _inside(box: np.ndarray) -> bool:
+    """Whether a centre and a size, as shares, keep to the image, give or take rounding."""
+    return bool((np.abs(box[:2] - 0.5) + box[2:] / 2 < 0.52).all())
 
 
 def _name(number: int, declared: Declared | None, place: str) -> str:
