@@ -69,7 +69,11 @@ def check(config: ConfigLike, data: Data | None = None, overrides: Overrides = N
     with findings.noting():
         _start()
         given, name = read_config(config)
-        job = resolve(given, data, parse_overrides(overrides))
+
+        from taskkit.progress import working
+
+        with working("Listing the data"):
+            job = resolve(given, data, parse_overrides(overrides))
         job.validate()
 
         from taskkit.checking.run import run_check

@@ -65,7 +65,7 @@ class Context:
     """Which of the batch sizes of `Train.sampler` this batch has."""
 
     def note(self, cause: str, count: int = 1) -> None:
-        """Report a fault in this sample's labels that was repaired or passed over."""
+        """Report something in this sample that was repaired, lost or passed over."""
         if count:
             self.problems.add(cause, self.source, count)
 

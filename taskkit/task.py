@@ -14,7 +14,7 @@ from taskkit.problems import Problems
 from taskkit.review import Reviewer
 
 if TYPE_CHECKING:
-    pass
+    import numpy as np
 
 CONTRACT = 1
 
@@ -82,6 +82,21 @@ class Task:
         weights. `train()` opens the training data; a stored model never calls this again."""
         return {}
 
+    def derive_input_range(self, train: Dataset) -> Sequence[float] | None:
+        """The `[low, high]` from which inputs like these must be scaled, if they must be.
+
+        It stays with the weights as `input_range`. `Global.input_range` takes its place.
+        """
+        return None
+
+    def input_scaler(self, input_range: Sequence[float]) -> Callable[[Sample], Sample]:
+        """Make the function that every sample passes first, if its model has an `input_range`."""
+        raise UserError("Global.input_range: this task scales no inputs. Remove the key.")
+
+    def find_copies(self, dataset: Dataset) -> Iterable[Sequence[str]]:
+        """Sets of the dataset's `groups` that a held-out split must keep on one side."""
+        return ()
+
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         """Look quickly through untransformed samples, before the first step."""
 
@@ -95,6 +110,17 @@ class Task:
             return hashlib.sha1(pickle.dumps(content)).digest()
         except (pickle.PicklingError, TypeError, AttributeError):
             return None
+
+    def thumbnail(self, sample: Sample) -> np.ndarray | None:
+        """A small array of one size that barely differs in an inexact copy; None if unknown.
+
+        The sample is the one that `fingerprint` gets.
+        """
+        return None
+
+    def is_near_copy(self, first: Sample, second: Sample) -> bool:
+        """Whether two untransformed samples, whose thumbnails are close, are copies of one."""
+        return False
 
     def draw_samples(
         self, samples: list[Sample], inspection: Inspection, stem: Path

@@ -1,15 +1,14 @@
 """Every sample of a split through the real transforms, and through the task's own check."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.progress import track
 
+from taskkit import progress
+from taskkit.checking.duplicates import Distinct, Seen
 from taskkit.checking.findings import Findings, Problem
 from taskkit.components import Context, Sample, optional
 from taskkit.config.job import Job
@@ -17,14 +16,8 @@ from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
 from taskkit.errors import BadSample, SkipSample, UserError
-from taskkit.logs import log
 from taskkit.problems import SHOWN, Problems, enforce
 from taskkit.training.sample_checks import indices_to_check, inspect
-
-T = TypeVar("T")
-Sources = dict[bytes, str]
-"""The place of each sample, by its fingerprint."""
-_LOG_SECONDS = 10
 
 
 @dataclass
@@ -33,6 +26,9 @@ class Outcome:
 
     source: str = ""
     fingerprint: bytes | None = None
+    thumbnail: np.ndarray | None = None
+    losses: Problems | None = None
+    """The notes of decoding, and `notes` those of the other transforms."""
     notes: Problems | None = None
     error: SkipSample | UserError | None = None
 
@@ -44,6 +40,7 @@ class Reader:
     samples: Samples
     pipeline: Pipeline
     fingerprint: Callable[[Sample], bytes | None]
+    thumbnail: Callable[[Sample], np.ndarray | None]
 
     def __call__(self, indices: Sequence[int]) -> list[Outcome]:
         rng = np.random.default_rng(indices[0])
@@ -59,7 +56,9 @@ class Reader:
             outcome.source = sample["meta"]["source"]
             decoding = sum(optional(step, "decodes") for step in self.pipeline.transforms[:1])
             sample = self.pipeline.run(sample, ctx, stop=decoding)
-            fingerprint = self.fingerprint(sample)
+            if ctx.problems.causes:
+                outcome.losses, ctx.problems = ctx.problems, Problems()
+            fingerprint, outcome.thumbnail = self.fingerprint(sample), self.thumbnail(sample)
             self.pipeline.run(sample, ctx, draw if ctx.mode == "train" else None, start=decoding)
             # Training draws anew from such a dataset, and never sees its numbered samples.
             drawn = ctx.mode == "train" and optional(self.samples.dataset_of(index)[0], "draw")
@@ -88,18 +87,22 @@ class _Tally:
     """From the task's check, which words a fault best, and the unreadable samples."""
     repaired: _Tracked = field(default_factory=_Tracked)
     skipped: _Tracked = field(default_factory=_Tracked)
+    losses: Problems = field(default_factory=Problems)
     refusals: list[str] = field(default_factory=list)
-    sources: Sources = field(default_factory=dict)
+    distinct: Distinct = field(default_factory=dict)
     left_out: int = 0
 
-    def take(self, outcome: Outcome) -> bool:
+    def take(self, index: int, outcome: Outcome) -> bool:
         """Whether the sample is sound enough for the task's check."""
         error = outcome.error
         self.left_out += error is not None
         if outcome.notes:
             self.repaired.merge(outcome.notes)
+        if outcome.losses:
+            self.losses.merge(outcome.losses)
         if outcome.fingerprint:
-            self.sources.setdefault(outcome.fingerprint, outcome.source)
+            seen = Seen(index, outcome.source, outcome.thumbnail)
+            self.distinct.setdefault(outcome.fingerprint, seen)
         if isinstance(error, UserError):
             self.refusals.append(str(error))
         elif error:
@@ -112,6 +115,7 @@ class _Tally:
         named = self.problems.everywhere
         merged = Problems()
         merged.merge(self.problems)
+        merged.causes |= self.losses.causes  # of which the task's check sees only some
         for tally, explains, fate in (
             (self.repaired, set.issuperset, ""),
             (self.skipped, set.__eq__, "; the sample is left out"),
@@ -124,7 +128,7 @@ class _Tally:
 
 def read_split(
     job: Job, split: str, reader: Reader, model: Any, workers: Workers, findings: Findings
-) -> Sources:
+) -> Distinct:
     """The task's check runs here while the workers transform the samples that follow."""
     indices, tally = indices_to_check(reader.samples), _Tally()
     size = min(256, max(8, len(indices) // 100))
@@ -132,8 +136,9 @@ def read_split(
 
     def sound() -> Iterator[int]:
         outcomes = (outcome for chunk in workers.map(split, chunks) for outcome in chunk)
-        for index, outcome in zip(indices, _progress(outcomes, split, len(indices)), strict=True):
-            if tally.take(outcome):
+        shown = progress.reading(outcomes, split, len(indices))
+        for index, outcome in zip(indices, shown, strict=True):
+            if tally.take(index, outcome):
                 yield index
 
     stream, counts = sound(), Counter[str]()
@@ -152,18 +157,4 @@ def read_split(
         )
     with findings.noting(split):
         enforce(tally.problems, split, len(indices), job.settings.max_bad_ratio)
-    return tally.sources
-
-
-def _progress(items: Iterator[T], split: str, total: int) -> Iterator[T]:
-    """A bar on a terminal, and elsewhere a line now and then."""
-    console = Console(stderr=True)
-    if console.is_terminal:
-        yield from track(items, f"Reading {split}", total, console=console, transient=True)
-        return
-    started = told = time.monotonic()
-    for done, item in enumerate(items, 1):
-        if done == total or time.monotonic() - told > _LOG_SECONDS:
-            told = time.monotonic()
-            log.info("Read %d of %d %s samples in %.0f s", done, total, split, told - started)
-        yield item
+    return tally.distinct

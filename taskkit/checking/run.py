@@ -2,14 +2,15 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import combinations, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
 from taskkit.checking.dry_run import try_training
+from taskkit.checking.duplicates import COMPARER, Comparer, find_duplicates
 from taskkit.checking.findings import Findings
-from taskkit.checking.reading import Reader, Sources, read_split
+from taskkit.checking.reading import Reader, read_split
 from taskkit.components import Sample, optional
 from taskkit.config.job import Job, Split
 from taskkit.config.layers import section
@@ -22,6 +23,7 @@ from taskkit.data.workers import Workers
 from taskkit.inference import device
 from taskkit.logs import log
 from taskkit.problems import Problems
+from taskkit.progress import working
 from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run
 from taskkit.training.sample_checks import indices_to_check, warn_if_tiny
@@ -33,10 +35,11 @@ _MOST_WORKERS, _WORTH_A_WORKER = 8, 200
 def run_check(job: Job, stem: Path, findings: Findings) -> None:
     device.select(job.settings)
     job.log_inert_keys()
-    with findings.noting("train"):
-        job = job.with_derived()  # first, as a dataset may take derived values
-    underived = bool(findings.errors)
-    splits = _open_splits(job, findings)
+    with working("Reading the labels"):
+        with findings.noting("train"):
+            job = job.with_derived().with_data_rules()  # first, as a dataset may take their values
+        underived = bool(findings.errors)
+        splits = _open_splits(job, findings)
     if underived or "train" not in splits:
         return
     model = job.build("Architecture")  # without pretrained weights, which may be out of reach
@@ -45,22 +48,26 @@ def run_check(job: Job, stem: Path, findings: Findings) -> None:
             split.samples,
             split.pipeline("train" if name == "train" else "eval"),
             job.task.fingerprint,
+            job.task.thumbnail,
         )
         for name, split in splits.items()
     }
-    with Workers(readers, _worker_count(job, splits)) as workers:
-        sources = {
+    comparer = Comparer({name: r.samples for name, r in readers.items()}, job.task.is_near_copy)
+    with Workers({**readers, COMPARER: comparer}, _worker_count(job, splits)) as workers:
+        distinct = {
             name: read_split(job, name, reader, model, workers, findings)
             for name, reader in readers.items()
         }
-    findings.add(None, _duplicates(sources))
+        with working("Looking for duplicates"):
+            findings.add(None, find_duplicates(distinct, workers))
     if any(problem.split != "test" for problem in findings.errors):
         return
 
     batches, calendar = plan_run(job)
-    _draw(job, batches, model, stem, findings)
-    with runtime.plain_layers() if job.settings.to_static else nullcontext():
-        findings.trial = try_training(job, batches, calendar)
+    with working("Trying a few steps"):
+        _draw(job, batches, model, stem, findings)
+        with runtime.plain_layers() if job.settings.to_static else nullcontext():
+            findings.trial = try_training(job, batches, calendar)
 
 
 def _open_splits(job: Job, findings: Findings) -> dict[str, Split]:
@@ -93,19 +100,6 @@ def _worker_count(job: Job, splits: dict[str, Split]) -> int:
     total = sum(len(indices_to_check(split.samples)) for split in splits.values())
     cores = runtime.cores()
     return min(_MOST_WORKERS, total // _WORTH_A_WORKER, cores) if cores > 1 else 0
-
-
-def _duplicates(sources: dict[str, Sources]) -> Problems:
-    problems = Problems()
-    for (first, earlier), (second, later) in combinations(sources.items(), 2):
-        cause = (
-            f"a duplicate: the same sample is in both {first} and {second}, which flatters the "
-            f"{second} score; remove it from one"
-        )
-        for fingerprint, source in later.items():
-            if fingerprint in earlier:
-                problems.add(cause, f"{earlier[fingerprint]} = {source}")
-    return problems
 
 
 def _draw(job: Job, batches: TrainBatches, model: Any, stem: Path, findings: Findings) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any
 
-from taskkit.components import Dataset, Derived, Mode, Node, optional
+from taskkit.components import Dataset, Derived, Mode, Node, Sample, optional
 from taskkit.config.layers import section, without
 from taskkit.config.registry import Registry, installed
 from taskkit.config.schema import Component, Schema, parameters
@@ -19,6 +19,8 @@ from taskkit.logs import log
 from taskkit.task import Task
 
 DATASET_KEYS = [key.name for key in fields(DatasetSection)]
+RANGE, HELD_OUT = "input_range", "held_out"
+"""The derived values that the core adds: see `Job.with_data_rules`."""
 _SINGLE = ("Architecture", "Loss", "Optimizer", "PostProcess", "Metric", "Averaging")
 
 
@@ -164,7 +166,7 @@ class Job:
         def source() -> Callable[[], Samples]:
             build = schema.component("dataset", own or None, f"{name}.dataset", DATASET_KEYS)
             key = name, repr(dataset), *map(id, objects.values())
-            return partial(self._once, key, partial(open_samples, build))
+            return lambda: self._ruled(self._once(key, partial(open_samples, build)))
 
         sampler = node.get("sampler")
         return Split(
@@ -173,6 +175,26 @@ class Job:
             schema.bind(LoaderSection, loader, f"{name}.loader", INERT["Train.loader"])(),
             schema.component("sampler", sampler, f"{name}.sampler") if sampler else None,
         )
+
+    def _ruled(self, samples: Samples) -> Samples:
+        copies = self._copies(samples) if samples.holdout and HELD_OUT in self.derived else []
+        return samples.adjusted(copies, self.scaler)
+
+    def _copies(self, samples: Samples) -> list[Sequence[str]]:
+        whole = samples.whole
+        return self._once(("copies", id(whole)), lambda: list(self.task.find_copies(whole)))
+
+    @property
+    def input_range(self) -> Sequence[float] | None:
+        chosen = self.settings.input_range or self.derived.get(RANGE)
+        if chosen and chosen[0] >= chosen[1]:
+            raise UserError(f"Global.{RANGE}: got {list(chosen)}; give [low, high], in this order.")
+        return chosen
+
+    @property
+    def scaler(self) -> Callable[[Sample], Sample] | None:
+        """What every sample passes first, if the model has an input range."""
+        return self.task.input_scaler(self.input_range) if self.input_range else None
 
     def validate(self, names: Collection[str] = SECTIONS, keys: Iterable[str] = ()) -> None:
         """Check these top-level sections and `keys` of `Global`. Report all problems at once."""
@@ -214,6 +236,26 @@ class Job:
                     f"would do nothing. Remove it. The task's own keys: {', '.join(own) or 'none'}."
                 )
         return replace(self, derived=json.loads(json.dumps(values)))
+
+    def with_data_rules(self, saved: Mapping[str, Any] | None = None) -> "Job":
+        """Add to the derived values how a run scales its inputs, and how it holds out copies.
+
+        Each is added only if the data calls for it, and a model that lacks one does without. So a
+        resumed run, whose derived values are `saved`, takes on no rule that it did not start with.
+        """
+        samples, rules = self.train.samples, dict[str, Any]()
+        if saved is not None:
+            chosen = saved.get(RANGE)
+        elif not (chosen := self.input_range):
+            chosen = self.task.derive_input_range(samples.whole)
+        if chosen:
+            rules[RANGE] = list(chosen)
+        if samples.holdout and (saved is None or HELD_OUT in saved):
+            together = samples.adjusted(self._copies(samples), None)
+            if saved or together.held_out != samples.held_out:
+                log.info("Copies of one sample stay on one side of the held-out split")
+                rules[HELD_OUT] = together.held_out
+        return replace(self, derived={**self.derived, **rules})
 
     def log_inert_keys(self) -> None:
         found = [

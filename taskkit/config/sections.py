@@ -3,7 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    FiniteFloat,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from taskkit.components import Builder, Kind
 
@@ -67,6 +74,7 @@ class Settings:
     use_dynamic_loss_scaling: bool = True
 
     encoding: str | None = None
+    input_range: tuple[FiniteFloat, FiniteFloat] | None = None
     max_bad_ratio: Annotated[float, Field(ge=0, le=1)] = 0.05
 
 

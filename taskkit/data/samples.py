@@ -2,7 +2,9 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -33,15 +35,12 @@ class Samples:
         self.datasets = list(datasets)
         self.whole = datasets[0]
         self._starts = [0, *accumulate(len(dataset) for dataset in datasets)]
-        sizes = list(optional(self.whole, "part_sizes") or [len(self.whole)])
-        bounds = [0, *accumulate(sizes), *self._starts[2:]]
-        self.parts = [np.arange(start, stop) for start, stop in pairwise(bounds)]
-        if holdout:
-            wanted = self._held_out(name) == (holdout == "val")
-            self.parts[: len(sizes)] = [part[wanted[part]] for part in self.parts[: len(sizes)]]
-        if limit and limit < len(self):
-            kept = self.indices()[np.arange(limit) * len(self) // limit]
-            self.parts = [np.intersect1d(part, kept) for part in self.parts]
+        self._sizes = sizes = list(optional(self.whole, "part_sizes") or [len(self.whole)])
+        self._name, self.holdout, self._limit = name, holdout, limit
+        self._scaler: Callable[[Sample], Sample] | None = None
+        self.held_out = ""
+        """Tells one choice of held-out samples from another."""
+        self.parts = self._choose_parts([])
 
         if not isinstance(ratios, list):
             ratios = [1.0 if ratios is None else ratios] * len(self.parts)
@@ -53,6 +52,30 @@ class Samples:
                 "sources. Give one for each label file, then one for each entry of mix."
             )
         self.ratios: list[float] = ratios
+
+    def _choose_parts(self, copies: Sequence[Sequence[str]]) -> list[np.ndarray]:
+        bounds, own = [0, *accumulate(self._sizes), *self._starts[2:]], len(self._sizes)
+        parts = [np.arange(start, stop) for start, stop in pairwise(bounds)]
+        if self.holdout:
+            held = self._hold_out(copies)
+            self.held_out = hashlib.sha1(held.tobytes()).hexdigest()[:12]
+            wanted = held == (self.holdout == "val")
+            parts[:own] = [part[wanted[part]] for part in parts[:own]]
+        if self._limit and self._limit < (count := sum(map(len, parts))):
+            kept = np.concatenate(parts)[np.arange(self._limit) * count // self._limit]
+            parts = [np.intersect1d(part, kept) for part in parts]
+        return parts
+
+    def adjusted(
+        self, copies: Sequence[Sequence[str]], scaler: Callable[[Sample], Sample] | None
+    ) -> "Samples":
+        """These samples, each passed through `scaler`, with each set of `copies` on one side."""
+        if not (copies or scaler):
+            return self
+        samples = copy(self)
+        samples._scaler = scaler
+        samples.parts = samples._choose_parts(copies) if copies else self.parts
+        return samples
 
     def __len__(self) -> int:
         return sum(len(part) for part in self.parts)
@@ -74,7 +97,8 @@ class Samples:
                 f"{type(dataset).__name__}[{local}] is a {type(sample).__name__}; "
                 "a dataset must return a dict of named fields."
             )
-        return sample | {"meta": {"source": f"sample {local}", **sample.get("meta", {})}}
+        sample = sample | {"meta": {"source": f"sample {local}", **sample.get("meta", {})}}
+        return self._scaler(sample) if self._scaler else sample
 
     @cached_property
     def fingerprint(self) -> str:
@@ -87,16 +111,40 @@ class Samples:
         groups = optional(self.whole, "groups")
         return [str(group) for group in (groups() if groups else range(len(self.whole)))]
 
-    def _held_out(self, name: str) -> np.ndarray:
+    def _hold_out(self, copies: Sequence[Sequence[str]]) -> np.ndarray:
         """Groups are ranked by a hash, so that reordering or adding data barely moves the split."""
-        groups = self._groups()
+        groups, leaders = self._groups(), _leaders(copies)
+        merged = Counter(leaders.get(group, group) for group in groups)
+        if len(merged) > 1:  # else all are copies, which `check` reports
+            groups = [leaders.get(group, group) for group in groups]
+        # So many copies, as of a blank image, would swamp the validation data.
+        huge = {one for one in leaders.values() if merged[one] > len(groups) * HELD_OUT_SHARE}
         ranked = sorted(
             set(groups), key=lambda g: hashlib.sha1(g.encode(errors="replace")).digest()
         )
         if len(ranked) < 2:
             raise UserError(
-                f"{name}.dataset: with {counted(len(ranked), 'independent sample')}, none can be "
-                "held out. Add data or a val split, or train without evaluation: -o Eval=null."
+                f"{self._name}.dataset: with {counted(len(ranked), 'independent sample')}, none "
+                "can be held out. Add data or a val split, or train without evaluation: "
+                "-o Eval=null."
             )
+        if len(merged) > 1:
+            ranked.sort(key=huge.__contains__)
         held = set(ranked[: max(1, round(len(ranked) * HELD_OUT_SHARE))])
         return np.array([group in held for group in groups])
+
+
+def _leaders(sets: Sequence[Sequence[str]]) -> dict[str, str]:
+    """Join the sets that overlap, and give each name the least one of its set."""
+    above: dict[str, str] = {}
+
+    def leader(name: str) -> str:
+        while (parent := above.setdefault(name, name)) != name:
+            above[name] = above[parent]
+            name = parent
+        return name
+
+    for names in sets:
+        roots = [leader(name) for name in names]
+        above.update(dict.fromkeys(roots, min(roots, default="")))
+    return {name: leader(name) for name in above}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from taskkit.components import Context, Prediction, Sample, optional
+from taskkit.config.job import RANGE
 from taskkit.config.layers import section
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample
@@ -37,6 +38,8 @@ class Predictor:
         job.schema.raise_errors()
         self._network = network or stored.network()
         self.task, self.model, self.derived = job.task, self._network.model, dict(job.derived)
+        self.derived |= {RANGE: list(job.input_range)} if job.input_range else {}
+        self._scaler = job.scaler or dict
         self._pipeline = split.pipeline("predict")
         self._postprocess = job.build("PostProcess")
         self._batch_size = split.loader.batch_size_per_card
@@ -62,7 +65,8 @@ class Predictor:
             is_dataset = hasattr(item, "__getitem__") and not plain
             found = (item[i] for i in range(len(item))) if is_dataset else None
             for sample in found or self.task.read_inputs(item):
-                yield sample | {"meta": {"source": f"input {number}", **sample.get("meta", {})}}
+                meta = {"source": f"input {number}", **sample.get("meta", {})}
+                yield self._scaler(sample | {"meta": meta})
 
     def _predict(self, chunk: list[Sample]) -> list[Prediction]:
         results: list[Prediction] = [{"input": sample["meta"]["source"]} for sample in chunk]

@@ -1,7 +1,7 @@
 """Choose the data that a stored model is scored on."""
 
 from taskkit.components import Node
-from taskkit.config.job import DATASET_KEYS, Split
+from taskkit.config.job import DATASET_KEYS, HELD_OUT, Split
 from taskkit.config.layers import Changes, of_sections, override, section, without
 from taskkit.config.resolve import SPLITS, Data, find_layout, with_source
 from taskkit.errors import UserError, counted, near
@@ -74,7 +74,8 @@ def _choose(
         return opened(sources[split]), "a tenth of the train split of the given data"
     if sources[split].get("holdout") == "val":
         tenth, then = opened(sources[split]), stored.card.data.get("Train")
-        if then not in (None, tenth.samples.fingerprint):
+        moved = job.derived.get(HELD_OUT) not in (None, tenth.samples.held_out)
+        if moved or then not in (None, tenth.samples.fingerprint):
             log.warning(
                 "The data has changed since training, so its held-out tenth may have too, and "
                 "may now include samples that the model trained on"

@@ -9,7 +9,7 @@ from typing import Any
 
 from taskkit import runtime
 from taskkit.components import Node
-from taskkit.config.job import DATASET_KEYS, Job
+from taskkit.config.job import DATASET_KEYS, HELD_OUT, RANGE, Job
 from taskkit.config.layers import Changes, ConfigLike, merge, of_sections, override, section
 from taskkit.config.registry import installed
 from taskkit.config.resolve import resolve, source_in, with_source
@@ -91,9 +91,10 @@ def _validated(job: Job, sections: set[str], overrides: Changes) -> Job:
     keys = [key.split(".")[1] for key in of_sections(overrides, "Global") if "." in key]
     job.validate(sections | touched - {"Global"}, keys)
     task: Any = job.registry.task
-    settled = [*job.derived, *(key for key, own in parameters(task).items() if not own.shared)]
-    if job.derived and (given := [key for key in keys if key in settled]):
-        kept = f"The model keeps the {', '.join(job.derived)} that it was trained with"
+    derived = [key for key in job.derived if key not in (HELD_OUT, RANGE)]
+    settled = [*derived, *(key for key, own in parameters(task).items() if not own.shared)]
+    if derived and (given := [key for key in keys if key in settled]):
+        kept = f"The model keeps the {', '.join(derived)} that it was trained with"
         log.warning("%s, whatever Global.%s says", kept, given[0])
     return job
 

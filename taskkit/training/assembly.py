@@ -37,6 +37,7 @@ def assemble(
     job.log_inert_keys()
 
     job = job.with_derived()  # first, as a dataset may take derived values
+    job = job.with_data_rules(saved.card.derived if saved else None)
     settings, samples, (batches, calendar) = job.settings, job.train.samples, plan_run(job)
     plan = batches.plan
     card = _card(job, saved.card.origin if saved else origin, plan.sizes)

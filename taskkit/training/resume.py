@@ -28,7 +28,7 @@ _FREE = [
     *("Train.dataset.data_dir", "Train.dataset.label_file_list"),
     *("Eval.dataset.data_dir", "Eval.dataset.label_file_list"),
 ]
-_FIXED = ["Global.seed", "Optimizer.name", "Optimizer.freeze"]
+_FIXED = ["Global.seed", "Global.input_range", "Optimizer.name", "Optimizer.freeze"]
 _UNREMARKABLE = ["Global.checkpoints", "Global.save_model_dir"]
 
 

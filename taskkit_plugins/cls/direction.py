@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from taskkit import Builder, Kind, Layout, Sample, Shared, UserError
 from taskkit_plugins.vision.geometry import quarter_turns
-from taskkit_plugins.vision.images import decode, image_of
+from taskkit_plugins.vision.images import edit, image_of, read_deep
 from taskkit_plugins.vision.labels import ClassList, listed_classes, source_of
 from taskkit_plugins.vision.text import ANGLES, find_angles, find_text_data
 from taskkit_plugins.vision.transforms import RecAug, RecResizeImg, Share
@@ -64,7 +64,7 @@ class RotatedText:
 
 
 def _turned(sample: Sample, angle: str) -> Sample:
-    image = quarter_turns(decode(image_of(sample)), int(angle) // 90)
+    image = edit(read_deep(image_of(sample)), quarter_turns, int(angle) // 90)
     return {"image": image, "label": angle, "meta": {"source": f"{source_of(sample)} at {angle}"}}
 
 

@@ -76,7 +76,8 @@ class Output:
         if self.score and page.truth:
             self.score.add(page.truth, words)
         if self.pictures:
-            save_picture(side_by_side(page.image, words), _stem(self.pictures, page, position))
+            shown = reader.decoded(page.image, reader.det, [])
+            save_picture(side_by_side(shown, words), _stem(self.pictures, page, position))
         height, width = page.image.shape[:2]
         text = "\n".join(" ".join(word.text for word in line) for line in lines)
         placed = [asdict(word) | {"line": at} for at, line in enumerate(lines) for word in line]

@@ -13,7 +13,7 @@ import numpy as np
 
 from taskkit import BadSample, SkipSample, UserError, listing, log
 from taskkit_plugins.vision import files_under, head, is_image
-from taskkit_plugins.vision.images import MAX_PIXELS, decode, opened
+from taskkit_plugins.vision.images import MAX_PIXELS, decode, opened, read_deep
 from taskkit_plugins.vision.labels import Regions
 
 MAX_SIDE = 32_000  # OpenCV warps nothing larger
@@ -22,7 +22,7 @@ FAULTS = (SkipSample, UserError)
 
 @dataclass(frozen=True)
 class Page:
-    """A BGR `image`, or else an `error`. `number` counts from 1 in a PDF or a TIFF of several."""
+    """An `image` as `read_deep` gives it, or an `error`. `number` counts a file's pages from 1."""
 
     input: str
     number: int | None = None
@@ -89,7 +89,7 @@ def _image(path: Path) -> Iterator[Page]:
         except TypeError:  # Pillow's word for a page whose header is cut off
             raise EOFError from None
     if count == 1:
-        yield attempt(str(path), None, partial(decode, path))
+        yield attempt(str(path), None, partial(read_deep, path))
     else:
         for index in range(count):
             yield attempt(str(path), index + 1, partial(_frame, path, index))
@@ -102,7 +102,7 @@ def _frame(path: Path, index: int) -> np.ndarray:
         image.seek(index)
         _limit(image.width, image.height, "scale it down")
         image.copy().save(alone, "TIFF", compression="raw")
-    return decode(alone.getvalue())
+    return read_deep(alone.getvalue())
 
 
 def _pdf(path: Path, dpi: int) -> Iterator[Page]:

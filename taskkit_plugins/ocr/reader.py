@@ -1,6 +1,7 @@
 """From a page to lines of words: find, cut out, turn upright, read, put in order."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from taskkit import BadSample, Problems
 from taskkit_plugins.ocr.order import reading_order
 from taskkit_plugins.vision.geometry import crop_polygon, quad_of, quarter_turns
+from taskkit_plugins.vision.images import decode, with_range
 
 _TALL = 2.0
 """A box this many times as high as wide may hold text that runs up or down."""
@@ -34,7 +36,7 @@ class Word:
 
 @dataclass
 class Reader:
-    """`det`, `rec` and `cls` come from `taskkit.load`. `problems` counts the boxes left out."""
+    """`det`, `rec` and `cls` come from `taskkit.load`. `problems` counts what is lost."""
 
     det: Any
     rec: Any
@@ -43,14 +45,30 @@ class Reader:
     columns: bool = False
     problems: Problems = field(default_factory=Problems)
 
+    def decoded(self, image: np.ndarray, model: Any, losses: list[str]) -> np.ndarray:
+        """The page in 8 bits, by the model's own range of values or else the detector's."""
+        own = model.derived.get("input_range") or self.det.derived.get("input_range")
+        return decode(with_range(image, own), note=losses.append)
+
     def read(self, image: np.ndarray, source: str = "") -> list[list[Word]]:
-        """The lines of a BGR page. Raises `BadSample` if the detector cannot take it."""
-        [found] = _predict(self.det, [image], source)
+        """The lines of a page. Raises `BadSample` if the detector cannot take it."""
+        losses: list[str] = []
+        decoded = partial(self.decoded, image, losses=losses)
+        [found] = _predict(self.det, [decoded(self.det)], source)
         if "error" in found:
             raise BadSample(found["error"])
         boxes = [np.asarray(box) for box in found["boxes"]]
-        crops = [crop_polygon(image, box) for box in boxes]
-        angles = self._angles(crops, source)
+
+        def cut(model: Any) -> list[np.ndarray]:
+            page = decoded(model)
+            return [crop_polygon(page, box) for box in boxes]
+
+        crops = cut(self.rec)
+        angles = self._angles(
+            cut(self.cls) if self.cls and image.dtype != np.uint8 else crops, source
+        )
+        for loss in dict.fromkeys(losses):
+            self.problems.add(loss, source)
         tries = [(at, angle) for at, some in enumerate(angles) for angle in some]
         turned = [quarter_turns(crops[at], -angle // 90) for at, angle in tries]
         readings: list[list[Word]] = [[] for _ in boxes]

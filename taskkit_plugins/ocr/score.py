@@ -12,7 +12,7 @@ import numpy as np
 from taskkit import Dataset, Problems, UserError, counted, listing, log
 from taskkit_plugins.ocr.pages import FAULTS, Page, attempt, cause_of
 from taskkit_plugins.ocr.reader import Word
-from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.images import read_deep
 from taskkit_plugins.vision.labels import (
     PLACEHOLDERS,
     Regions,
@@ -51,7 +51,7 @@ def labelled_pages(dataset: Dataset, problems: Problems) -> Iterator[Page]:
             sample = dataset[index]
             source, image = source_of(sample), sample["image"]
             name = str(image) if isinstance(image, Path) and image.exists() else source
-            page = attempt(name, None, partial(decode, image))
+            page = attempt(name, None, partial(read_deep, image))
             if page.image is not None:
                 page = replace(page, truth=_truth(sample, page.image, problems))
         except FAULTS as error:

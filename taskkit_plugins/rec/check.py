@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from taskkit import Inspection, Sample, SkipSample, UserError, listing
 from taskkit_plugins.rec.crnn.codec import CTCLabelEncode, steps_needed
@@ -58,7 +59,7 @@ class LabelCheck:
         read = 0
         for sample in samples:
             try:
-                size = probe(image_of(sample))
+                size = probe(image_of(sample), partial(self.problems.add, where=source_of(sample)))
             except SkipSample as error:
                 self.problems.reject(error, source_of(sample))
                 continue

@@ -1,22 +1,29 @@
 """The base of every task whose samples are images."""
 
 import hashlib
+import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
-from taskkit import Inspection, Layout, Node, Sample, Shared, SkipSample, Task, UserError
+from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, SkipSample, Task, UserError
 from taskkit_plugins.vision import paddleocr
 from taskkit_plugins.vision.discover.folder import images_under
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.formats import Formats
-from taskkit_plugins.vision.images import decode, image_of, probe
+from taskkit_plugins.vision.images import copies, decode, image_of, probe, read_deep, with_range
+from taskkit_plugins.vision.images.decoder import is_deep, unsaid
+from taskkit_plugins.vision.images.depth import range_for
 from taskkit_plugins.vision.labels import source_of
 
 __all__ = ["Captioned", "Derived", "entries_in", "kit", "table"]
+
+log = logging.getLogger("taskkit")
 
 
 def entries_in(package: str) -> Callable[..., dict[str, str]]:
@@ -38,6 +45,7 @@ COMPONENTS = {
 }
 Derived = Mapping[str, Any]
 Captioned = tuple[np.ndarray, str]
+_RANGE_SAMPLES, _MOST_COMPARED = 200, 250_000
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -71,10 +79,42 @@ class ImageTask(Task):
             return super().find_data(folder)
         return self.formats.find(folder, self.encoding, self.label_format)
 
+    def derive_input_range(self, train: Dataset) -> Sequence[float] | None:
+        """From the deep images, which have more than 8 bits, among evenly spaced samples."""
+
+        def deep() -> Iterator[np.ndarray]:
+            for index in range(0, len(train), len(train) // _RANGE_SAMPLES + 1):
+                with suppress(SkipSample, UserError):  # the check names it
+                    source: Any = _image_at(train, index)
+                    if is_deep(source) and (image := read_deep(source)).dtype != np.uint8:
+                        yield np.atleast_3d(np.asarray(image))[..., :3]
+
+        found = None if getattr(train, "generated", False) else range_for(deep())
+        if found:
+            log.info("Deep images are scaled from %g..%g, which stays with the weights.", *found)
+        return found
+
+    def input_scaler(self, input_range: Sequence[float]) -> Callable[[Sample], Sample]:
+        return partial(_scaled, input_range)
+
+    def find_copies(self, dataset: Dataset) -> Iterable[Sequence[str]]:
+        """Files whose names mark them as copies, and those with the same bytes."""
+        groups = getattr(dataset, "groups", None)
+        places = {str(group): index for index, group in enumerate(groups() if groups else ())}
+        files = {}
+        for group, index in places.items() if len(places) <= _MOST_COMPARED else ():
+            with suppress(SkipSample, UserError):
+                if isinstance(image := _image_at(dataset, index), np.ndarray):
+                    break  # this dataset decodes as it goes, which takes too long
+                if isinstance(image, Path | str):
+                    files[group] = os.fspath(image)
+        return copies.named_alike(places) + copies.same_bytes(files)
+
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         for sample in samples:
             try:
-                self.check_sample(sample, probe(image_of(sample)), inspection)
+                note = partial(inspection.problems.add, where=source_of(sample))
+                self.check_sample(sample, probe(image_of(sample), note), inspection)
             except SkipSample as error:
                 inspection.problems.reject(error, source_of(sample))
 
@@ -84,8 +124,22 @@ class ImageTask(Task):
     def fingerprint(self, sample: Sample) -> bytes | None:
         """Of the pixels, so that a copy counts whatever its name, lossless format or label."""
         image = image_of(sample)
-        pixels = image if isinstance(image, np.ndarray) else decode(image)
+        pixels = image if isinstance(image, np.ndarray) else decode(image, note=unsaid)
         return hashlib.sha1(np.ascontiguousarray(pixels).data).digest()
+
+    def thumbnail(self, sample: Sample) -> np.ndarray | None:
+        image = image_of(sample)
+        if isinstance(image, np.ndarray) and image.ndim == 3 and len(image) == 3:
+            image = image.transpose(1, 2, 0)
+        with suppress(SkipSample):  # an array of the task's own kind
+            return copies.thumbnail(decode(image, note=unsaid))
+        return None
+
+    def is_near_copy(self, first: Sample, second: Sample) -> bool:
+        """Whether one image is the other, resized or recompressed. `fingerprint` judges equals."""
+        with suppress(SkipSample):
+            return copies.is_near_copy(image_of(first), image_of(second))
+        return False
 
     def draw_samples(
         self, samples: list[Sample], inspection: Inspection, stem: Path
@@ -123,6 +177,17 @@ class ImageTask(Task):
 def only(transforms: list[Node], *names: str) -> list[Node]:
     """The nodes of a config's transforms that have one of these names."""
     return [node for node in transforms if any(name in node for name in names)]
+
+
+def _image_at(dataset: Dataset, index: int) -> object:
+    sample = dataset[index]
+    return sample.get("image") if isinstance(sample, dict) else None
+
+
+def _scaled(input_range: Sequence[float], sample: Sample) -> Sample:
+    if "image" not in sample:
+        return sample
+    return sample | {"image": with_range(sample["image"], input_range)}
 
 
 def _image_files(path: Path) -> list[Path]:

@@ -87,7 +87,11 @@ def test_every_kind_of_image_reaches_the_network_as_its_rgb_twin(data):
     ]
     for path, (image, options) in zip(data.paths, kinds, strict=True):
         image.save(f"data/{path}", **options)
-    assert_same(data.read(), clean)
+    found = data.read()
+    # The 16-bit image's lost bits are counted, and nothing else is.
+    causes = found.problems.causes
+    found.problems.causes = {cause: causes[cause] for cause in causes if "deep image" not in cause}
+    assert_same(found, clean)
 
 
 @pytest.mark.parametrize(("kept", "cause"), [(0, "empty"), (200, "truncated")])

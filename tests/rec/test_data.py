@@ -94,7 +94,7 @@ def write_pages(names):
 def test_a_detection_set_is_cropped_with_one_decode_per_page(tmp_path, caplog, monkeypatch):
     caplog.set_level(logging.INFO, "taskkit")
     decoded = []
-    monkeypatch.setattr(crops, "decode", lambda image: decoded.append(image) or decode(image))
+    monkeypatch.setattr(crops, "read_deep", lambda image: decoded.append(image) or decode(image))
     dataset = crops.TextCrops(write_pages(["p.png", "q.png"]))
     samples = [dataset[index] for index in (0, 2, 1, 3)]
     assert [sample["label"] for sample in samples] == ["one", "one", "two", "two"]

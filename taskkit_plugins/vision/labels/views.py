@@ -10,7 +10,8 @@ from PIL import Image
 
 from taskkit import BadSample, listing
 from taskkit_plugins.vision.geometry import order_quads
-from taskkit_plugins.vision.images import MAX_PIXELS, ImageSource, probe, too_large
+from taskkit_plugins.vision.images import MAX_PIXELS, ImageSource, probe
+from taskkit_plugins.vision.images.files import too_large
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.masks import BACKGROUNDS, IGNORED, StoredMask, Value

@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import BadSample, Builder, Kind, Problems, Sample, UserError, counted
 from taskkit_plugins.vision.geometry import crop_polygon, quad_of, resize
-from taskkit_plugins.vision.images import decode, probe
+from taskkit_plugins.vision.images import edit, probe, read_deep
 from taskkit_plugins.vision.labels.regions import DONT_CARE, parse_regions, placeholders_among
 from taskkit_plugins.vision.labels.samples import source_of, take_notes
 
@@ -89,8 +89,8 @@ class TextCrops:
         page, crop, label, source = self._entries[index]
         if page not in self._crops and page not in self._faults:
             try:
-                image = decode(self._pages[page]["image"])
-                self._crops[page] = [self._cut(image, outline) for outline in self._polygons[page]]
+                image, outlines = read_deep(self._pages[page]["image"]), self._polygons[page]
+                self._crops[page] = [edit(image, self._cut, outline) for outline in outlines]
             except BadSample as error:
                 self._faults[page] = error.cause, error.detail
         if page in self._faults:

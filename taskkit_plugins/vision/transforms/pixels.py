@@ -28,7 +28,7 @@ class DecodeImage(Transform):
     decodes = True
 
     def __post_init__(self) -> None:
-        self._cache: dict[Path, np.ndarray] = {}
+        self._cache: dict[Path, tuple[np.ndarray, list[str]]] = {}
         self._cached_bytes = 0
 
     def __getstate__(self) -> dict[str, Any]:
@@ -37,17 +37,21 @@ class DecodeImage(Transform):
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         source = image_of(sample)
         path = source if isinstance(source, Path) and ctx.mode == "train" else None
-        image = self._cache.get(path) if path else None
-        if image is None:
-            image = self._decode(source)
+        if path and path in self._cache:
+            image, losses = self._cache[path]
+        else:
+            losses = []
+            image = self._decode(source, losses)
             if path and self._cached_bytes + image.nbytes <= self.cache_mb << 20:
                 image.flags.writeable = False
-                self._cache[path] = image
+                self._cache[path] = image, losses
                 self._cached_bytes += image.nbytes
+        for loss in losses:
+            ctx.note(loss)
         return {**sample, "image": image}
 
-    def _decode(self, source: Any) -> np.ndarray:
-        image = decode(source, self.ignore_orientation)
+    def _decode(self, source: Any, losses: list[str]) -> np.ndarray:
+        image = decode(source, self.ignore_orientation, losses.append)
         if self.img_mode == "RGB":
             image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
         elif self.img_mode == "GRAY":

@@ -1,0 +1,52 @@
+"""Signs of life during long work: on a terminal a bar, and elsewhere a line now and then."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn, track
+
+from taskkit.logs import log
+
+T = TypeVar("T")
+_LOG_SECONDS = 5
+
+
+def reading(items: Iterable[T], split: str, total: int) -> Iterator[T]:
+    """Count the samples of a split as they pass."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        yield from track(items, f"Reading {split}", total, console=console, transient=True)
+        return
+    started = told = time.monotonic()
+    for done, item in enumerate(items, 1):
+        if done == total or time.monotonic() - told > _LOG_SECONDS:
+            told = time.monotonic()
+            log.info("Read %d of %d %s samples in %.0f s", done, total, split, told - started)
+        yield item
+
+
+@contextmanager
+def working(doing: str) -> Iterator[None]:
+    """Show the time spent on work whose length is not known."""
+    console = Console(stderr=True)
+    if console.is_terminal:
+        columns = SpinnerColumn(), TextColumn(doing), TimeElapsedColumn()
+        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as shown:
+            shown.add_task(doing, total=None)
+            yield
+        return
+    started, done = time.monotonic(), Event()
+
+    def tell() -> None:
+        while not done.wait(_LOG_SECONDS):
+            log.info("%s, for %.0f s so far", doing, time.monotonic() - started)
+
+    Thread(target=tell, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -1,0 +1,10 @@
+"""The one image decoder. Every command sees an image as it decodes here: upright, 8-bit BGR."""
+
+from .decoder import decode, edit, probe, read_deep
+from .files import MAX_PIXELS, opened
+from .sources import ImageSource, image_of, with_range
+
+__all__ = [
+    "MAX_PIXELS", "ImageSource", "decode", "edit", "image_of", "opened", "probe", "read_deep",
+    "with_range",
+]  # fmt: skip

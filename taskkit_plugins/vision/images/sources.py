@@ -1,0 +1,75 @@
+"""What a sample's `image` can be, and how it carries its model's range of values.
+
+The range travels on the path, bytes or array itself. So whatever decodes the image, in a transform,
+a report or a plugin's own drawing, scales it alike, and other code still sees the type it expects.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taskkit import Sample, UserError
+
+ImageSource = Path | str | bytes | np.ndarray
+Range = Sequence[float]
+
+
+class _File(type(Path())):  # type: ignore[misc]
+    pass
+
+
+class _Name(str):
+    pass
+
+
+class _Encoded(bytes):
+    pass
+
+
+class Pixels(np.ndarray):
+    """An array that may be deep, and that remembers what was lost in reading its file."""
+
+    input_range: Range | None = None
+    losses: Sequence[str] = ()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return marked, (np.asarray(self), self.losses, self.input_range)
+
+
+def marked(array: np.ndarray, losses: Sequence[str], input_range: Range | None = None) -> Pixels:
+    pixels = array.view(Pixels)
+    pixels.losses, pixels.input_range = losses, input_range
+    return pixels
+
+
+def losses_of(source: ImageSource) -> Sequence[str]:
+    return getattr(source, "losses", ())
+
+
+def range_of(source: ImageSource) -> Range | None:
+    return getattr(source, "input_range", None)
+
+
+def with_range(source: Any, input_range: Range | None) -> Any:
+    """The same image, which `decode` scales from `[low, high]` if it has more than 8 bits."""
+    if input_range and isinstance(source, np.ndarray) and source.dtype != np.uint8:
+        return marked(source, losses_of(source), input_range)
+    carriers: dict[type, Any] = {Path: _File, str: _Name, bytes: _Encoded}
+    for kind, carrier in carriers.items():
+        if input_range and isinstance(source, kind):
+            source = carrier(source)
+            source.input_range = input_range
+    return source
+
+
+def image_of(sample: Sample) -> ImageSource:
+    """For a sample that may come from the user's own code."""
+    if not isinstance(image := sample.get("image"), ImageSource):
+        fault = f"is a {type(image).__name__}" if "image" in sample else "is missing"
+        raise UserError(
+            f"A sample's `image` {fault} (its keys: {', '.join(map(str, sample))}). "
+            "Give a path, encoded bytes or a BGR array under that key."
+        )
+    return image
