@@ -111,7 +111,7 @@ class Task:
         except (pickle.PicklingError, TypeError, AttributeError):
             return None
 
-    def thumbnail(self, sample: Sample) -> np.ndarray | None:
+    def thumbnail(self, sample: Sample) -> "np.ndarray | None":
         """A small array of one size that barely differs in an inexact copy; None if unknown.
 
         The sample is the one that `fingerprint` gets.
