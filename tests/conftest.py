@@ -25,6 +25,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_makereport(item):
     """Fail a parity test that skips although its reference material is there, or is named."""
     report = yield
+    # xdist sends only valid UTF-8, and a test may log a file name that is not.
+    report.sections = [(at, text.encode(errors="replace").decode()) for at, text in report.sections]
     if report.skipped and PARITY_EXPECTED and "shared" in item.fixturenames:
         vars(report).pop("wasxfail", None)
         report.outcome = "failed"
