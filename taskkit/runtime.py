@@ -13,9 +13,11 @@ import platform
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
+from typing import Literal
 
 __all__ = ["plain_layers", "prepare", "threads", "tuned_layers"]
 
@@ -26,6 +28,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # glibc's malloc.h
 _notes: list[str] | None = None  # what `prepare` did; None until it has run
 _threads = 1
 _plain = ContextVar("plain_layers", default=False)
+_bfloat16 = ContextVar("bfloat16_products", default=False)
 
 
 def prepare() -> None:
@@ -110,19 +113,50 @@ def cache_folder(name: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "taskkit" / name
 
 
+@cache
+def paddle_library(name: str) -> ctypes.CDLL:
+    """Open one of the libraries in Paddle's wheel, once Paddle has been imported."""
+    return ctypes.CDLL(str(Path(sys.modules["paddle"].__file__ or "").parent / "libs" / name))
+
+
+def has_instructions(name: Literal["avx512", "bfloat16", "amx"]) -> bool:
+    """Ask Paddle's oneDNN whether the processor has them, and `ONEDNN_MAX_CPU_ISA` allows them."""
+    bits = {"avx512": 0x27, "bfloat16": 0xE7, "amx": 0xFEF}[name]  # dnnl_cpu_isa_t
+    with suppress(OSError, AttributeError):  # not the x86-64 Linux wheel
+        return paddle_library("libdnnl.so.3").dnnl_get_effective_cpu_isa() & bits == bits
+    return False
+
+
 def tuned_layers() -> bool:
     """Whether layers may leave Paddle's own operators."""
     return _enabled() and not _plain.get()
 
 
-@contextmanager
-def plain_layers() -> Iterator[None]:
+def plain_layers() -> AbstractContextManager[None]:
     """Use Paddle's own operators inside, as export, tracing and quantisation need."""
-    token = _plain.set(True)
+    return _raised(_plain)
+
+
+def bfloat16_products() -> AbstractContextManager[None]:
+    """Inside, the tuned layers round the factors of large products, if the processor gains by it.
+
+    Tensors and sums stay float32. A backward pass does as its forward pass did.
+    """
+    return _raised(_bfloat16)
+
+
+def bfloat16_wanted() -> bool:
+    """Whether this is inside `bfloat16_products()`."""
+    return _bfloat16.get()
+
+
+@contextmanager
+def _raised(flag: ContextVar[bool]) -> Iterator[None]:
+    token = flag.set(True)
     try:
         yield
     finally:
-        _plain.reset(token)
+        flag.reset(token)
 
 
 def _enabled() -> bool:

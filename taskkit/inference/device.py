@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import paddle
 
-from taskkit import distributed
+from taskkit import distributed, runtime
 from taskkit.components import Batch, optional
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
@@ -119,8 +120,7 @@ class Precision:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._mixed = settings, settings.use_amp and not on_cpu()
-        if settings.use_amp and on_cpu():
-            log.warning("Global.use_amp has no effect on a CPU: training in float32")
+        self._rounding = settings.use_amp and on_cpu() and _rounds_on_cpu(settings)
         self.scaler: Any = None
         if self._mixed and settings.amp_dtype == "float16":
             self.scaler = paddle.amp.GradScaler(
@@ -130,7 +130,8 @@ class Precision:
 
     def forward(self, network: Any, inputs: list[Any]) -> dict[str, Any]:
         if not self._mixed:
-            return network(*inputs)
+            with runtime.bfloat16_products() if self._rounding else nullcontext():
+                return network(*inputs)
         with paddle.amp.auto_cast(
             custom_white_list=self._settings.amp_custom_white_list,
             custom_black_list=self._settings.amp_custom_black_list,
@@ -153,6 +154,21 @@ class Precision:
                 key: array if key == "scale" else array.item() for key, array in state.items()
             }
             self.scaler.load_state_dict(self.scaler.state_dict() | values)
+
+
+def _rounds_on_cpu(settings: Settings) -> bool:
+    """Decide whether the CPU multiplies in bfloat16, and say which way and why."""
+    if settings.amp_dtype != "bfloat16":
+        reason = "has no effect on a CPU unless Global.amp_dtype is bfloat16"
+    elif not runtime.has_instructions("bfloat16"):
+        reason = "has no effect, as this processor has no bfloat16 instructions"
+    elif settings.to_static or not runtime.tuned_layers():
+        reason = "has no effect on a CPU without the tuned layers"
+    else:
+        log.info("Mixed precision: the tuned CPU layers multiply in bfloat16, and sum in float32")
+        return True
+    log.warning("Global.use_amp %s: training in float32", reason)
+    return False
 
 
 def _widened(value: Any) -> Any:

@@ -167,7 +167,7 @@ def test_a_static_graph_trains_alike(train, assert_close):
     assert_close(train(*EXACT, "Global.to_static=true"), train(*EXACT))
 
 
-def test_mixed_precision_on_a_cpu_says_that_it_does_nothing(train, capsys):
+def test_float16_on_a_cpu_says_that_it_does_nothing(train, capsys):
     cpu = "Global.device=cpu"
     assert train(cpu, "Global.use_amp=true", "Global.scale_loss=512").best == train(cpu).best
     assert "use_amp has no effect on a CPU" in capsys.readouterr().err

@@ -16,7 +16,7 @@ from taskkit_plugins.vision.nets import DBFPN, RSEFPN, DetMobileNetV3, Network, 
     [
         ("det_mv3_db", partial(DetMobileNetV3, model_name="large", scale=0.5), DBFPN, 1e-3),
         ("PP-OCRv5_mobile_det", partial(PPLCNetV3, scale=0.75, det=True), RSEFPN, 1e-3),
-        ("det_r50_vd_db", ResNetVd, DBFPN, 5e-3),
+        ("det_r50_vd_db", ResNetVd, DBFPN, 2e-3),
     ],
 )
 def test_the_stock_networks_match_their_records(matches_record, name, backbone, neck, tuned_error):

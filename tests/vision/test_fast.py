@@ -1,5 +1,7 @@
 """Each tuned layer against Paddle's operator, over random shapes and settings."""
 
+import platform
+import weakref
 from contextlib import nullcontext
 
 import numpy as np
@@ -10,16 +12,19 @@ from hypothesis import strategies as st
 
 from taskkit import runtime
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.fast import native, winograd
+from taskkit_plugins.vision.fast import health, processor, remake, winograd
 from taskkit_plugins.vision.fast.onednn import Geometry
 
 pytestmark = pytest.mark.skipif(
-    not (native.available() and runtime.tuned_layers()), reason="no tuned layers here"
+    (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="no tuned layers here"
 )
 quick = settings(
     derandomize=True, deadline=None, max_examples=40, phases=[Phase.explicit, Phase.generate]
 )
 batches = st.integers(1, 3)
+each_activation = pytest.mark.parametrize(
+    "act", [None, "relu", "hardswish", "leaky_relu", "swish", "gelu"]
+)
 
 
 def pairs(low, high):
@@ -90,21 +95,36 @@ def test_pointwise_convolution(batch, channels, size, bias):
 
 
 @settings(quick, max_examples=100)
-@given(st.integers(1, 20), st.integers(2, 28), pairs(1, 22), st.integers(1, 5), pairs(1, 3),
-       st.integers(0, 4), st.integers(1, 2))  # fmt: skip
+@given(st.integers(1, 9), st.integers(2, 40), pairs(1, 22), pairs(1, 9), pairs(1, 3),
+       pairs(0, 4), st.integers(1, 2))  # fmt: skip
+@example(1, 17, (90, 200), (9, 9), (1, 1), (4, 4), 1)  # several bands
+@example(2, 16, (101, 150), (5, 5), (2, 2), (2, 2), 1)
+@example(1, 16, (100, 150), (1, 1), (3, 2), (0, 0), 1)
 def test_depthwise_convolution(batch, channels, size, kernel, stride, padding, dilation):
-    assume(fits(size, [kernel] * 2, [padding] * 2, [dilation] * 2))
+    assume(fits(size, kernel, padding, [dilation] * 2))
     layer = fast.Conv2D(channels, channels, kernel, stride, padding, dilation, groups=channels)
     check(randomised(layer), noise([batch, channels, *size]))
 
 
+@quick
+@given(st.sampled_from([1, 6]), st.integers(1, 3), pairs(1, 3), pairs(3, 20),
+       st.just("SAME") | st.lists(st.integers(0, 2), min_size=4, max_size=4))  # fmt: skip
+@example(1, 3, (1, 1), (16, 16), [1, 0, 1, 2])  # not for Winograd's method
+@example(1, 1, (1, 1), (16, 16), [0, 1, 0, 1])  # nor this for the 1x1 one
+def test_one_sided_padding(groups, kernel, stride, size, padding):
+    channels = 16 if groups == 1 else groups
+    layer = fast.Conv2D(channels, channels, kernel, stride, padding, groups=groups)
+    check(randomised(layer), noise([2, channels, *size]))
+
+
 @settings(quick, max_examples=25)
-@given(pairs(2, 9), pairs(1, 40))
-@example((8, 9), (130, 90))  # several slabs
-def test_winograd_convolution(blocks, size):
-    ins, outs = (8 * b for b in blocks)
+@given(pairs(16, 80), pairs(1, 40))
+@example((70, 130), (30, 50))  # several slabs and blocks
+@example((200, 70), (58, 57))  # and too many filters for the cache
+def test_winograd_convolution(channels, size):
+    ins, outs = channels
     shape = (512 // (size[0] * size[1]) + 1, ins, *size)
-    assert winograd.suits(Geometry(shape, (outs, ins, 3, 3), (), (1, 1), (1, 1), (1, 1), 1))
+    assert winograd.suits(Geometry(shape, (outs, ins, 3, 3), shape, (1, 1), (1, 1), (1, 1), 1))
     check(randomised(fast.Conv2D(ins, outs, 3, padding=1)), noise(shape))
 
 
@@ -124,9 +144,9 @@ def test_doubling_transposed_convolution(batch, channels, size):
     check(randomised(fast.Conv2DTranspose(*channels, 2, 2)), noise([batch, channels[0], *size]))
 
 
-@pytest.mark.parametrize("act", [None, "relu", "hardswish", "leaky_relu", "swish"])
+@each_activation
 @settings(quick, max_examples=20)
-@given(batches, st.integers(1, 9), pairs(2, 40), st.booleans(), st.sampled_from([None, True]))
+@given(batches, st.integers(1, 35), pairs(2, 40), st.booleans(), st.sampled_from([None, True]))
 def test_batch_norm(act, batch, channels, size, training, stored):
     layer = randomised(fast.BatchNorm2D(channels, act, use_global_stats=stored))
     layer.train() if training else layer.eval()
@@ -140,7 +160,7 @@ def test_batch_norm_is_accurate_far_from_zero():
     np.testing.assert_allclose(fast.BatchNorm2D(3)(paddle.to_tensor(x)).numpy(), exact, atol=2e-4)
 
 
-@pytest.mark.parametrize("act", [None, "relu", "hardswish", "leaky_relu", "swish"])
+@each_activation
 def test_batch_norm_does_not_hide_nan(act):
     x = noise([2, 1, 4, 4])
     x[1, 0, 2, 2] = np.nan
@@ -153,6 +173,142 @@ def test_max_pool(batch, channels, size, kernel, stride, padding):
     assume(fits(size, kernel, padding))
     ties = noise([batch, channels, *size]).round()
     check(fast.MaxPool2D(kernel, stride, padding), ties)
+
+
+@pytest.mark.parametrize("size", [(7, 8), (70, 45)])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "padding", "ceil"),
+    [(2, 1, "SAME", True), (3, 2, "SAME", False), (3, 2, 0, True), (2, 1, [0, 1, 0, 1], False)],
+)
+def test_max_pool_with_one_sided_padding(size, kernel, stride, padding, ceil):
+    check(fast.MaxPool2D(kernel, stride, padding, ceil_mode=ceil), noise([2, 9, *size]) - 3)
+
+
+@each_activation
+@pytest.mark.parametrize("shape", [[5], [3, 7, 41, 43]])
+def test_activations_and_residual_sums(act, shape):
+    x, y = 4 * noise(shape), noise(shape, 2)
+    if act:
+        check(lambda x: fast.activate(x, act), x, tolerance=2e-6)
+    for constant in ((), (1,)):
+        check(lambda x, y: fast.add(x, y, act), x, y, constant=constant, tolerance=2e-6)
+
+
+def test_the_two_gradients_of_a_sum_stay_apart():
+    def twice(x, y):
+        u, v = x * 2, y * 3
+        return fast.add(fast.add(fast.add(u, v), u, "relu"), fast.add(x, y))
+
+    check(twice, noise([4, 50]), noise([4, 50], 2))
+
+
+@quick
+@given(st.lists(st.integers(1, 9), max_size=3), pairs(1, 150), st.booleans())
+@example([3, 260], (800, 400), True)
+def test_linear(rows, widths, bias):
+    check(randomised(fast.Linear(*widths, bias_attr=bias)), noise([*rows, widths[0]]))
+
+
+class Changed(paddle.nn.Layer):
+    def forward(self, x):
+        return x.scale_(2)
+
+
+@pytest.mark.parametrize("between", [paddle.nn.Identity, Changed])
+@pytest.mark.parametrize(
+    ("first", "second", "shape"),
+    [
+        (fast.GELU, lambda: fast.Linear(128, 128), [5, 128]),
+        (
+            lambda: fast.BatchNorm2D(16, "swish"),
+            lambda: fast.Conv2D(16, 64, 3, padding=1),
+            [2, 16, 12, 12],
+        ),
+    ],
+)
+def test_a_costly_layer_makes_its_input_again_unless_it_was_changed(first, between, second, shape):
+    layer = paddle.nn.Sequential(first(), between(), second())
+    check(randomised(layer), noise(shape))
+    x = layer[:2](paddle.to_tensor(noise(shape), stop_gradient=False))
+    y, hidden = layer[2](x), weakref.ref(x)
+    assert (remake.recipe(x) is None) == (between is Changed)
+    del x
+    assert (hidden() is None) == (between is not Changed) and not y.stop_gradient
+
+
+@quick
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=3), st.integers(3, 150))
+@example([3, 260], 384)
+def test_layer_norm(rows, width):
+    check(randomised(fast.LayerNorm(width)), noise([*rows, width]) + 3)
+
+
+@quick
+@given(batches, st.integers(1, 3), st.integers(1, 40), pairs(1, 40),
+       st.none() | st.lists(st.booleans(), min_size=3, max_size=3))  # fmt: skip
+@example(1, 2, 32, (300, 500), [False, True, True])  # several blocks of queries
+def test_attention(batch, heads, size, lengths, broadcast):
+    query, key, value = (noise([batch, lengths[i > 0], heads * size], i) for i in range(3))
+    bias = None
+    if broadcast:
+        shape = np.where(broadcast, [batch, heads, lengths[0]], 1)
+        bias = paddle.to_tensor(noise([*shape, lengths[1]], 5))
+    check(lambda *qkv: fast.attention(*qkv, heads, bias=bias), query, key, value)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("mode", ["upscale_in_train", "downscale_in_infer"])
+@pytest.mark.parametrize("hidden", [-np.inf, -1e9])
+def test_masked_self_attention_with_dropout(training, mode, hidden):
+    dropout = paddle.nn.Dropout(0.3, mode=mode)
+    dropout.train() if training else dropout.eval()
+    later = paddle.to_tensor(np.triu(np.full([21, 21], hidden, "float32"), 1))
+
+    def attend(qkv):
+        paddle.seed(1)
+        return fast.self_attention(qkv, 3, 0.4, dropout, later)
+
+    check(attend, noise([2, 21, 3 * 3 * 15]))
+
+
+def test_a_learned_attention_bias_gets_its_gradient():
+    qkv, bias = noise([2, 9, 24]), noise([2, 9, 9], 2)
+    check(lambda qkv, bias: fast.self_attention(qkv, 2, bias=bias), qkv, bias, tuned=False)
+
+
+@quick
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=2), st.integers(1, 70),
+       st.sampled_from([0, 0.1]))  # fmt: skip
+def test_cross_entropy(rows, classes, smoothing):
+    labels = paddle.to_tensor(np.random.default_rng(0).integers(0, classes, rows))
+    check(lambda x: fast.cross_entropy(x, labels, smoothing), 5 * noise([*rows, classes]) + 50)
+
+
+def test_cross_entropy_over_many_classes_matches_float64():
+    """Paddle's float32 sum of 18,000 terms is itself 3e-4 off."""
+    labels, x = paddle.to_tensor([0, 9_000, 17_999]), 5 * noise([3, 18_000])
+    (ours, _), (exact, _) = (
+        run(lambda x: fast.cross_entropy(x, labels, 0.1), [x.astype(kind)]) for kind in "fd"
+    )
+    for a, b in zip(ours, exact, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5)
+
+
+@quick
+@given(st.integers(1, 5), st.integers(1, 20), st.integers(2, 40), st.integers(1, 8))
+@example(3, 40, 18_000, 25)
+def test_ctc_loss(lines, steps, classes, longest):
+    """Few classes give repeats, and few steps give labels that do not fit."""
+    rng = np.random.default_rng(steps)
+    labels = paddle.to_tensor(rng.integers(1, classes, [lines, longest]))
+    lengths = paddle.to_tensor([longest, *rng.integers(0, longest + 1, lines - 1).tolist()])
+    logits = 2 * noise([lines, steps, classes])
+    check(lambda x: fast.ctc_loss(x, labels, lengths), logits, tolerance=5e-4)
+
+
+def test_a_label_beyond_the_classes_is_an_error():
+    with pytest.raises((ValueError, IndexError)):
+        fast.cross_entropy(paddle.ones([2, 5]), paddle.to_tensor([1, 5]))
 
 
 @pytest.mark.parametrize("mode", ["nearest", "bilinear"])
@@ -183,7 +339,7 @@ class Sequences(paddle.nn.Layer):
 
 
 @quick
-@given(st.integers(1, 5), st.integers(1, 9), st.integers(1, 12), st.sampled_from([8, 24]),
+@given(st.integers(1, 5), st.integers(1, 9), st.integers(1, 12), st.sampled_from([5, 24]),
        st.integers(1, 2), st.sampled_from(["forward", "bidirect"]), st.booleans())  # fmt: skip
 def test_lstm(batch, steps, features, size, layers, direction, states):
     layer = randomised(Sequences(states, features, size, layers, direction))
@@ -221,7 +377,14 @@ def test_views_are_read_correctly(build):
     check(lambda t: layer(t.transpose([0, 3, 1, 2])).transpose([0, 2, 3, 1]), x, tuned=False)
 
 
-@each_layer
+@pytest.mark.parametrize(
+    "build",
+    [
+        *LAYERS.values(),
+        lambda: paddle.nn.Sequential(fast.Conv2D(16, 130, 1), fast.Conv2D(130, 130, 3, padding=1)),
+        lambda: paddle.nn.Sequential(fast.LayerNorm(40), fast.Linear(40, 300), fast.GELU()),
+    ],
+)
 def test_results_repeat_bit_for_bit_on_several_threads(build):
     layer, x, before = randomised(build()), noise([6, 16, 40, 40]), runtime.threads()
     runtime.set_threads(3)
@@ -243,12 +406,11 @@ def test_the_wrong_channel_count_is_an_error(build):
 @pytest.mark.parametrize(
     "build",
     [
-        lambda: fast.Conv2D(4, 4, 3, 2, "SAME"),
-        lambda: fast.Conv2D(4, 4, 3, padding=[0, 1, 2, 1]),
+        lambda: fast.Conv2D(4, 4, 3, 2, "VALID"),
         lambda: fast.Conv2D(4, 4, 3, padding=1, padding_mode="reflect"),
         lambda: fast.Conv2D(4, 4, 3, data_format="NHWC"),
         lambda: fast.Conv2DTranspose(4, 4, 3, 2, output_padding=1),
-        lambda: fast.MaxPool2D(3, 2, ceil_mode=True),
+        lambda: fast.LayerNorm([4, 4]),
     ],
 )
 def test_other_arguments_use_paddles_operator(build):
@@ -260,8 +422,38 @@ def test_other_types_use_paddles_operator():
 
 
 def test_a_platform_without_the_libraries_uses_paddles_operator(monkeypatch):
-    monkeypatch.setattr(native, "available", lambda: False)
+    monkeypatch.setattr(health, "usable", lambda: False)
     check(fast.ConvBN(4, 4, 3, act="relu"), noise([2, 4, 4, 4]), tuned=False)
+
+
+ROUNDED = {
+    "strided": (lambda: fast.Conv2D(20, 24, 3, 2, [0, 1, 0, 1]), [2, 20, 16, 15]),
+    "transposed": (lambda: fast.Conv2DTranspose(20, 24, 3, 2), [2, 20, 9, 7]),
+    "pointwise": (lambda: fast.Conv2D(33, 47, 1), [2, 33, 31, 35]),
+    "linear": (lambda: fast.Linear(401, 135), [3, 133, 401]),
+    "attention": (lambda: lambda qkv: fast.self_attention(qkv, 2), [2, 77, 6 * 33]),
+}
+
+
+@pytest.mark.parametrize(("build", "shape"), ROUNDED.values(), ids=ROUNDED)
+def test_bfloat16_rounds_the_products_of_both_passes_where_the_processor_has_it(build, shape):
+    layer, x = build(), noise(shape)
+    exact, _ = run(layer, [x])
+    with runtime.bfloat16_products():
+        rounded, again = (run(layer, [x])[0] for _ in range(2))
+    np.testing.assert_equal(again, rounded)
+    errors = [
+        np.abs(a - b).max() / (np.abs(b).max() or 1) for a, b in zip(rounded, exact, strict=True)
+    ]
+    assert max(errors) < 0.02
+    assert all((error > 1e-4) == processor.BFLOAT16 for error in errors[:3])
+
+
+def test_bfloat16_sums_in_float32():
+    layer = fast.Linear(4096, 64, paddle.nn.initializer.Constant(1))
+    with runtime.bfloat16_products():
+        y = layer(paddle.to_tensor(np.tri(64, 4096, 4000, "float32")))
+    np.testing.assert_equal(y.numpy()[:, 0], 4001 + np.arange(64))
 
 
 class Everything(paddle.nn.Layer):
@@ -273,11 +465,13 @@ class Everything(paddle.nn.Layer):
             fast.Conv2DTranspose(8, 8, 2, 2),
         )
         self.lstm = fast.LSTM(8, 8, 1, "bidirect")
+        self.qkv = paddle.nn.Sequential(fast.LayerNorm(16), fast.GELU(), fast.Linear(16, 48))
 
     def forward(self, x):
         y = self.layers(x)
         y = fast.upsample(fast.scale_channels(y, fast.global_pool(y)), x.shape[2:], "bilinear")
-        return self.lstm(y.mean(2).transpose([0, 2, 1]))[0]
+        y = self.lstm(y.mean(2).transpose([0, 2, 1]))[0]
+        return fast.add(y, fast.self_attention(self.qkv(y), 2), "relu")
 
 
 def test_the_layers_export_with_dynamic_shapes(tmp_path):

@@ -3,7 +3,6 @@
 from typing import Literal
 
 import paddle
-import paddle.nn.functional as F
 from paddle import ParamAttr, Tensor, nn
 from paddle.regularizer import L2Decay
 from pydantic import NonNegativeFloat, PositiveInt
@@ -86,7 +85,5 @@ class CTCLoss:
                 f"{batch['meta'][unfit[0]].get('source', 'A sample')}: the label needs more than "
                 f"{steps} time steps. Such labels are left out of the loss; widen image_shape."
             )
-        by_step, sizes = logits.transpose([1, 0, 2]), paddle.full([count], steps, "int64")
-        labels, lengths = labels.astype("int32"), lengths.astype("int64")
-        losses = F.ctc_loss(by_step, labels, sizes, lengths, reduction="none")
+        losses = fast.ctc_loss(logits, labels, lengths)
         return {"loss": losses.sum() / max(count - len(unfit), 1)}

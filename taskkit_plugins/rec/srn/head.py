@@ -169,7 +169,7 @@ class SRNLoss:
                 f"{labels.shape[1]}. Make them equal."
             )
         visual, fused, semantic = (
-            F.cross_entropy(outputs[key].flatten(0, 1), labels.flatten()) * positions
+            fast.cross_entropy(outputs[key], labels).mean() * positions
             for key in ("visual", "logits", "semantic")
         )
         parts = {"visual_loss": visual, "fused_loss": fused, "semantic_loss": semantic}

@@ -2,7 +2,7 @@
 
 from paddle import ParamAttr, Tensor, nn
 
-from taskkit_plugins.rec.attention import attend, feed_forward, sinusoids
+from taskkit_plugins.rec.attention import feed_forward, sinusoids
 from taskkit_plugins.vision import fast
 
 
@@ -19,7 +19,7 @@ def position_table(count: int, width: int) -> nn.Embedding:
 
 
 def _norm(width: int) -> nn.Layer:
-    return nn.Sequential(("layer_norm_0", nn.LayerNorm(width)))
+    return nn.Sequential(("layer_norm_0", fast.LayerNorm(width)))
 
 
 class _Attention(nn.Layer):
@@ -34,7 +34,8 @@ class _Attention(nn.Layer):
 
     def forward(self, x: Tensor, bias: Tensor | None) -> Tensor:
         query, key, value = self.q_fc(x), self.k_fc(x), self.v_fc(x)
-        return self.proj_fc(attend(query, key, value, self.heads, self.scale, self.dropout, bias))
+        mixed = fast.attention(query, key, value, self.heads, self.scale, self.dropout, bias)
+        return self.proj_fc(mixed)
 
 
 class _Block(nn.Layer):

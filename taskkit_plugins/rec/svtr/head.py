@@ -2,7 +2,6 @@
 
 from typing import Annotated, Literal
 
-import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
@@ -79,10 +78,8 @@ class NRTRLoss:
     def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
         if "gtc" not in outputs:
             raise UserError("NRTRLoss needs Architecture.Head to be a MultiHead.")
-        chances = F.log_softmax(outputs["gtc"])
-        following = batch["label_gtc"][:, 1 : chances.shape[1] + 1]
-        right = chances.take_along_axis(following.unsqueeze(2), 2).squeeze(2)
-        losses = (self.spread - 1) * right - self.spread * chances.mean(axis=2)
+        following = batch["label_gtc"][:, 1 : outputs["gtc"].shape[1] + 1]
+        losses = fast.cross_entropy(outputs["gtc"], following, self.spread)
         counted = (following != PADDING).astype(losses.dtype)
         return {"loss": (losses * counted).sum() / counted.sum()}
 

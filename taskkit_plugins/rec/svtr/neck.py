@@ -24,7 +24,7 @@ def _conv(channels: int, out: int, kernel: tuple[int, int] = (1, 1)) -> nn.Layer
 class _Block(nn.Layer):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.norm1, self.norm2 = fast.LayerNorm(width), fast.LayerNorm(width)
         self.mixer = SelfAttention(width, _HEADS, "proj", DROPOUT)
         self.mlp = feed_forward(width, 2 * width, nn.Swish(), nn.Dropout(DROPOUT))
         self.dropout = nn.Dropout(DROPOUT)
@@ -60,7 +60,7 @@ class SVTRNeck(nn.Layer):
                 "conv1": _conv(in_channels, narrow, kernel_size),
                 "conv2": _conv(narrow, hidden_dims),
                 "svtr_block": nn.Sequential(*(_Block(hidden_dims) for _ in range(depth))),
-                "norm": nn.LayerNorm(hidden_dims, epsilon=1e-6),
+                "norm": fast.LayerNorm(hidden_dims, epsilon=1e-6),
                 "conv3": _conv(hidden_dims, in_channels),
                 "conv4": _conv(2 * in_channels, narrow, kernel_size),
                 "conv1x1": _conv(narrow, dims),

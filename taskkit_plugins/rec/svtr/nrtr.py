@@ -14,13 +14,14 @@ HEAD_WIDTH, _DEPTH, _POSITIONS = 32, 4, 5000
 class _CrossAttention(nn.Layer):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.heads, self.dropout = width // HEAD_WIDTH, nn.Identity()
+        self.width, self.heads = width, width // HEAD_WIDTH
         self.q, self.kv = fast.Linear(width, width), fast.Linear(width, 2 * width)
         self.out_proj = fast.Linear(width, width)
 
     def forward(self, x: Tensor, features: Tensor) -> Tensor:
-        key, value = attention.pieces(self.kv(features), 2)
-        mixed = attention.attend(self.q(x), key, value, self.heads, HEAD_WIDTH**-0.5, self.dropout)
+        both = self.kv(features)  # sliced, as Paddle 3.2's `split` prints a warning about PyTorch
+        key, value = both[:, :, : self.width], both[:, :, self.width :]
+        mixed = fast.attention(self.q(x), key, value, self.heads, HEAD_WIDTH**-0.5)
         return self.out_proj(mixed)
 
 
@@ -30,7 +31,7 @@ class _Block(nn.Layer):
         self.self_attn = SelfAttention(width, width // HEAD_WIDTH, "out_proj", 0)
         self.cross_attn = _CrossAttention(width)
         self.mlp = feed_forward(width, 4 * width, nn.ReLU(), nn.Dropout(DROPOUT))
-        self.norm1, self.norm2, self.norm3 = (nn.LayerNorm(width) for _ in range(3))
+        self.norm1, self.norm2, self.norm3 = (fast.LayerNorm(width) for _ in range(3))
         self.dropout = nn.Dropout(DROPOUT)
 
     def forward(self, x: Tensor, features: Tensor, bias: Tensor) -> Tensor:

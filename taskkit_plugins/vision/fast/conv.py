@@ -7,7 +7,16 @@ from typing import Any
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from taskkit_plugins.vision.fast import depthwise, onednn, planes, pointwise, resample, winograd
+from taskkit_plugins.vision.fast import (
+    depthwise,
+    onednn,
+    planes,
+    pointwise,
+    remake,
+    resample,
+    winograd,
+)
+from taskkit_plugins.vision.fast.native import gradients, wanted
 from taskkit_plugins.vision.fast.onednn import Geometry
 
 
@@ -17,9 +26,9 @@ def _method(g: Geometry) -> ModuleType:
 
 
 def _remember(ctx: Any, g: Geometry, x: Tensor, weight: Tensor, bias: Tensor | None) -> None:
-    ctx.save_for_backward(x, weight)
+    remake.keep(ctx, x, weight, worthwhile=_method(g) is winograd and g.y[1] >= 64)
     ctx.geometry = g
-    ctx.wanted = [not tensor.stop_gradient for tensor in (x, weight, bias) if tensor is not None]
+    ctx.wanted = wanted(x, weight, bias)
 
 
 def _with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -29,9 +38,7 @@ def _with_bias(y: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def _results(ctx: Any, dx: Tensor | None, dw: Tensor | None, dy: Tensor) -> tuple[Any, ...]:
-    """One gradient for each tensor that came in, and None for those that want none."""
-    results = dx, dw, planes.bias_gradient(dy) if any(ctx.wanted[2:]) else None
-    return tuple(r if wanted else None for r, wanted in zip(results, ctx.wanted, strict=False))
+    return gradients(ctx.wanted, dx, dw, planes.bias_gradient(dy) if any(ctx.wanted[2:]) else None)
 
 
 class Convolution(PyLayer):
@@ -42,10 +49,8 @@ class Convolution(PyLayer):
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), g, dy = ctx.saved_tensor(), ctx.geometry, dy.contiguous()
+        (x, weight), g, dy = remake.kept(ctx), ctx.geometry, dy.contiguous()
         method = _method(g)
-        if method is depthwise:
-            return _results(ctx, *depthwise.gradients(g, x, weight, dy), dy)
         dw = method.weight_gradient(g, x, dy) if ctx.wanted[1] else None
         dx = method.input_gradient(g, weight, dy) if ctx.wanted[0] else None
         return _results(ctx, dx, dw, dy)
@@ -74,7 +79,7 @@ class TransposedConvolution(PyLayer):
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), g, dy = ctx.saved_tensor(), ctx.geometry, dy.contiguous()
+        (x, weight), g, dy = remake.kept(ctx), ctx.geometry, dy.contiguous()
         method: ModuleType = onednn
         source = dy
         if flat := _as_pointwise(g):

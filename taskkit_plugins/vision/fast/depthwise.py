@@ -1,159 +1,178 @@
-"""Depthwise convolution, with eight channels in the lanes of a vector.
+"""Depthwise convolution, with a channel in each lane of a vector.
 
-A task interleaves eight planes into scratch space, which stays in cache, with zeros to the left
+A task interleaves a band of rows into scratch space, which stays in cache, with zeros to the left
 and right. Rows of padding are skipped instead: on a text line they are most of the window.
 """
 
 # numba infers the types in compiled code.
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
+from functools import lru_cache
+
 from paddle import Tensor
 
-from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty
+from taskkit_plugins.vision.fast.compiler import Floats
+from taskkit_plugins.vision.fast.layout import deinterleave, interleave
+from taskkit_plugins.vision.fast.native import Kernel, Space, ceil_div, empty
 from taskkit_plugins.vision.fast.onednn import Geometry
 from taskkit_plugins.vision.fast.planes import add_up
-from taskkit_plugins.vision.fast.simd import (
-    LANES,
-    clear,
-    deinterleave,
-    inline,
-    interleave,
-    load,
-    splat,
-    store,
-)
+from taskkit_plugins.vision.fast.processor import LANES
+from taskkit_plugins.vision.fast.simd import clear, load, splat, store
 
-_RUN = 4  # output pixels computed together, to hide the latency of each one's sum
+_RUN = 8  # output pixels computed together, to hide the latency of each one's sum
+_BAND = 1 << 15  # floats of input at a time, beside the window's height
 
 
 def suits(g: Geometry) -> bool:
-    square = all(a == b for a, b in (g.weight[2:], g.padding, g.dilation))
-    return square and g.groups == g.x[1] == g.y[1] > 1
-
-
-@inline
-def _read_rows(planes, channels, height, width, vectors, pitch):
-    for row in range(height):
-        interleave(planes + row * width, height * width, channels, width, vectors + row * pitch)
-
-
-@inline
-def _write_rows(planes, channels, height, width, vectors, pitch):
-    for row in range(height):
-        deinterleave(planes + row * width, height * width, channels, width, vectors + row * pitch)
+    reach = [d * (k - 1) for d, k in zip(g.dilation, g.weight[2:], strict=True)]
+    square = g.dilation[0] == g.dilation[1]
+    return square and g.groups == g.x[1] == g.y[1] > 1 and g.padding[1] <= reach[1]
 
 
 @Kernel
-def _forward(
-    task, scratch: Floats, x: Floats, w: Floats, y: Floats, images, channels, x_height, x_width,
-    y_height, y_width, size, down, across, padding, dilation, x_pitch, y_pitch, parts,
+def _slide(
+    task, taps: Floats, x: Floats, w: Floats, y: Floats, channels, x_height, x_width, y_height,
+    y_width, tall, broad, down, across, top, left, dilation, pitch, band, units, parts, backwards,
 ):  # fmt: skip
-    first, part = task // parts * LANES, task % parts
-    left, taps, step = channels - first, size * size, across * LANES
-    xs = scratch + taps * LANES
-    ys = xs + x_height * x_pitch
-    clear(scratch, taps * LANES + x_height * x_pitch)
-    interleave(w + first * taps, taps, left, taps, scratch)
-    for image in range(part * images // parts, (part + 1) * images // parts):
-        plane = image * channels + first
-        source = x + plane * x_height * x_width
-        _read_rows(source, left, x_height, x_width, xs + padding * LANES, x_pitch)
-        for row in range(y_height):
-            for column in range(0, y_width, _RUN):
-                a = b = c = d = splat(0)
-                for i in range(size):
-                    at = row * down + i * dilation - padding
-                    if 0 <= at < x_height:
-                        for j in range(size):
-                            tap = load(scratch + (i * size + j) * LANES)
-                            p = xs + (at * x_pitch + column * step + j * dilation * LANES)
-                            a += tap * load(p)
-                            b += tap * load(p + step)
-                            c += tap * load(p + 2 * step)
-                            d += tap * load(p + 3 * step)
-                q = ys + (row * y_pitch + column * LANES)
-                store(q, a)
-                store(q + LANES, b)
-                store(q + 2 * LANES, c)
-                store(q + 3 * LANES, d)
-        _write_rows(y + plane * y_height * y_width, left, y_height, y_width, ys, y_pitch)
-
-
-@inline
-def _pass_back(x, dx, dy, tap):
-    """Give one input pixel its share of `dy`, and return the tap's."""
-    gradient = load(dy)
-    store(dx, load(dx) + tap * gradient)
-    return gradient * load(x)
-
-
-@Kernel
-def _backward(
-    task, scratch: Floats, x: Floats, w: Floats, dy: Floats, dx: Floats, dw: Floats, images,
-    channels, x_height, x_width, y_height, y_width, size, down, across, padding, dilation,
-    x_pitch, y_pitch, parts,
-):  # fmt: skip
-    first, part = task // parts * LANES, task % parts
-    left, taps, step = channels - first, size * size, across * LANES
-    dws = scratch + taps * LANES
-    xs = dws + taps * LANES
-    dys = xs + x_height * x_pitch
-    dxs = dys + y_height * y_pitch
-    clear(scratch, 2 * taps * LANES + x_height * x_pitch + y_height * y_pitch)
-    interleave(w + first * taps, taps, left, taps, scratch)
-    for image in range(part * images // parts, (part + 1) * images // parts):
-        plane = image * channels + first
-        start = plane * x_height * x_width
-        _read_rows(x + start, left, x_height, x_width, xs + padding * LANES, x_pitch)
-        _read_rows(dy + plane * y_height * y_width, left, y_height, y_width, dys, y_pitch)
-        clear(dxs, x_height * x_pitch)
-        for row in range(y_height):
-            for i in range(size):
-                at = row * down + i * dilation - padding
-                if not 0 <= at < x_height:
-                    continue
-                for j in range(size):
-                    index = (i * size + j) * LANES
-                    tap = load(scratch + index)
-                    a = b = c = d = splat(0)
-                    for column in range(0, y_width, _RUN):
-                        offset = at * x_pitch + column * step + j * dilation * LANES
-                        p, q, r = xs + offset, dxs + offset, dys + (row * y_pitch + column * LANES)
-                        a += _pass_back(p, q, r, tap)
-                        b += _pass_back(p + step, q + step, r + LANES, tap)
-                        c += _pass_back(p + 2 * step, q + 2 * step, r + 2 * LANES, tap)
-                        d += _pass_back(p + 3 * step, q + 3 * step, r + 3 * LANES, tap)
-                    store(dws + index, load(dws + index) + ((a + b) + (c + d)))
-        _write_rows(dx + start, left, x_height, x_width, dxs + padding * LANES, x_pitch)
-    deinterleave(dw + (part * channels + first) * taps, taps, left, taps, dws)
-
-
-def _parts(g: Geometry) -> int:
-    """Into how many tasks to cut the batch, for each eight channels."""
-    return min(g.x[0], ceil_div(256, g.x[1]))
-
-
-def _launch(function: Kernel, g: Geometry, *tensors: Tensor) -> None:
-    size, padding, dilation = g.weight[2], g.padding[0], g.dilation[0]
-    columns = ceil_div(g.y[3], _RUN) * _RUN
-    x_pitch = max(g.x[3] + padding, columns * g.stride[1] + size * dilation) * LANES
-    y_pitch = columns * LANES
-    function(
-        ceil_div(g.x[1], LANES) * _parts(g),
-        *(*tensors, *g.x, *g.y[2:], size, *g.stride, padding, dilation, x_pitch, y_pitch),
-        _parts(g),
-        scratch=2 * (size * size * LANES + g.x[2] * x_pitch) + g.y[2] * y_pitch,
+    """Backwards, the window turns round, and slides by one over `x` spread out by the strides."""
+    first, part, bands = task // parts * LANES, task % parts, -(-y_height // band)
+    some, area, y_pitch = channels - first, tall * broad, -(-y_width // _RUN) * _RUN * LANES
+    ys = taps + area * LANES
+    xs = ys + band * y_pitch
+    x_next = (channels * x_height if bands == 1 else band * x_height // y_height) * x_width
+    y_next = (channels * y_height if bands == 1 else band) * y_width
+    rise, spread, fall, step = (
+        (down, across, 1, LANES) if backwards else (1, 1, down, across * LANES)
     )
+    way = -LANES if backwards else LANES
+    interleave(
+        w + first * area, area, some, 1, area, taps + (area - 1) * LANES * backwards, 0, way, 0
+    )
+    clear(xs, min(x_height, band * fall + tall * dilation) * pitch)
+    for unit in range(part * units // parts, (part + 1) * units // parts):
+        plane, start = unit // bands * channels + first, unit % bands * band
+        end = min(y_height, start + band)
+        low = max(0, (start * fall - top) // rise)
+        high = min(x_height, ((end - 1) * fall - top + (tall - 1) * dilation) // rise + 1)
+        source, target = x + (plane * x_height + low) * x_width, xs + left * LANES
+        interleave(
+            source,
+            x_height * x_width,
+            some,
+            high - low,
+            x_width,
+            target,
+            pitch,
+            spread * LANES,
+            x_next,
+        )
+        for row in range(start, end):
+            for column in range(0, y_width, _RUN):
+                a = b = c = d = e = f = g = h = splat(0)
+                for i in range(tall):
+                    at = row * fall + i * dilation - top
+                    if rise > 1:
+                        at = -1 if at % rise else at // rise
+                    if not 0 <= at < x_height:
+                        continue
+                    p = xs + ((at - low) * pitch + column * step)
+                    for j in range(broad):
+                        tap, q = load(taps + (i * broad + j) * LANES), p + 4 * step
+                        a, b = a + tap * load(p), b + tap * load(p + step)
+                        c, d = c + tap * load(p + 2 * step), d + tap * load(p + 3 * step)
+                        e, f = e + tap * load(q), f + tap * load(q + step)
+                        g, h = g + tap * load(q + 2 * step), h + tap * load(q + 3 * step)
+                        p = p + dilation * LANES
+                q = ys + ((row - start) * y_pitch + column * LANES)
+                store(q, a), store(q + LANES, b), store(q + 2 * LANES, c), store(q + 3 * LANES, d)
+                q = q + 4 * LANES
+                store(q, e), store(q + LANES, f), store(q + 2 * LANES, g), store(q + 3 * LANES, h)
+        target = y + (plane * y_height + start) * y_width
+        deinterleave(target, y_height * y_width, some, end - start, y_width, ys, y_pitch, y_next)
 
 
-def forward(g: Geometry, x: Tensor, weight: Tensor) -> Tensor:
-    y = empty(g.y)
-    _launch(_forward, g, x, weight, y)
+@Kernel
+def _correlate(
+    task, taps: Floats, x: Floats, dw: Floats, dy: Floats, channels, x_height, x_width, y_height,
+    y_width, tall, broad, down, across, top, left, dilation, pitch, band, units, parts,
+):  # fmt: skip
+    first, part, bands = task // parts * LANES, task % parts, -(-y_height // band)
+    some, area, y_pitch = channels - first, tall * broad, -(-y_width // _RUN) * _RUN * LANES
+    ys, step = taps + area * LANES, across * LANES
+    xs = ys + band * y_pitch
+    x_next = (channels * x_height if bands == 1 else band * x_height // y_height) * x_width
+    y_next = (channels * y_height if bands == 1 else band) * y_width
+    clear(
+        taps, area * LANES + band * y_pitch + min(x_height, band * down + tall * dilation) * pitch
+    )
+    for unit in range(part * units // parts, (part + 1) * units // parts):
+        plane, start = unit // bands * channels + first, unit % bands * band
+        end = min(y_height, start + band)
+        low = max(0, start * down - top)
+        high = min(x_height, (end - 1) * down - top + (tall - 1) * dilation + 1)
+        source, target = x + (plane * x_height + low) * x_width, xs + left * LANES
+        interleave(
+            source, x_height * x_width, some, high - low, x_width, target, pitch, LANES, x_next
+        )
+        source = dy + (plane * y_height + start) * y_width
+        interleave(
+            source, y_height * y_width, some, end - start, y_width, ys, y_pitch, LANES, y_next
+        )
+        for row in range(start, end):
+            for column in range(0, y_width, _RUN):
+                q = ys + ((row - start) * y_pitch + column * LANES)
+                a, b, c, d = load(q), load(q + LANES), load(q + 2 * LANES), load(q + 3 * LANES)
+                q = q + 4 * LANES
+                e, f, g, h = load(q), load(q + LANES), load(q + 2 * LANES), load(q + 3 * LANES)
+                for i in range(tall):
+                    at = row * down + i * dilation - top
+                    if not 0 <= at < x_height:
+                        continue
+                    p = xs + ((at - low) * pitch + column * step)
+                    for j in range(broad):
+                        tap, q = taps + (i * broad + j) * LANES, p + 4 * step
+                        one = a * load(p) + b * load(p + step) + c * load(p + 2 * step)
+                        two = e * load(q) + f * load(q + step) + g * load(q + 2 * step)
+                        one, two = one + d * load(p + 3 * step), two + h * load(q + 3 * step)
+                        store(tap, load(tap) + (one + two))
+                        p = p + dilation * LANES
+    deinterleave(dw + (part * channels + first) * area, area, some, 1, area, taps, 0, 0)
+
+
+@lru_cache(maxsize=1024)
+def _plan(g: Geometry, backwards: bool = False) -> tuple[int, tuple[int, ...], int]:
+    """The number of tasks, the sizes that the kernels take, and the scratch space."""
+    (tall, broad), (top, left), dilation = g.weight[2:], g.padding, g.dilation[0]
+    x, y, (fall, step), spread = g.x, g.y, g.stride, 1
+    if backwards:
+        x, y, fall, step, spread = y, x, 1, 1, step
+        top, left = (tall - 1) * dilation - top, (broad - 1) * dilation - left
+    columns = ceil_div(y[3], _RUN) * _RUN
+    pitch = max(left + x[3] * spread, columns * step + broad * dilation) * LANES
+    band = min(y[2], max(tall * dilation, _BAND // (pitch * fall)))
+    units, groups = x[0] * ceil_div(y[2], band), ceil_div(x[1], LANES)
+    parts = min(units, ceil_div(32, groups))
+    sizes = *x[1:], *y[2:], tall, broad, *g.stride, top, left, dilation, pitch, band, units, parts
+    rows = min(x[2], band * fall + tall * dilation)
+    return groups * parts, sizes, (tall * broad + band * columns) * LANES + rows * pitch
+
+
+def _convolve(g: Geometry, x: Tensor, weight: Tensor, backwards: bool) -> Tensor:
+    (tasks, sizes, scratch), y = _plan(g, backwards), empty(g.x if backwards else g.y)
+    _slide(tasks, x, weight, y, *sizes, backwards, scratch=scratch)
     return y
 
 
-def gradients(g: Geometry, x: Tensor, weight: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
-    """Those of the input and of the weight, which one pass gives together."""
-    dx, dw = empty(g.x), empty([_parts(g), *g.weight])
-    _launch(_backward, g, x, weight, dy, dx, dw)
-    return dx, add_up(dw)
+def forward(g: Geometry, x: Tensor, weight: Tensor) -> Tensor:
+    return _convolve(g, x, weight, backwards=False)
+
+
+def input_gradient(g: Geometry, weight: Tensor, dy: Tensor) -> Tensor:
+    return _convolve(g, dy, weight, backwards=True)
+
+
+def weight_gradient(g: Geometry, x: Tensor, dy: Tensor) -> Tensor:
+    tasks, sizes, scratch = _plan(g)
+    dw = Space([sizes[-1], *g.weight])
+    _correlate(tasks, x, dw, dy, *sizes, scratch=scratch)
+    return add_up(dw)

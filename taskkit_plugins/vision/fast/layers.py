@@ -4,32 +4,45 @@ Export must run that decision as plain Python: Paddle's source rewriting breaks 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Literal
 
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 from paddle.jit import not_to_static
 
 from taskkit import runtime
-from taskkit_plugins.vision.fast import conv, native, norm, planes, recurrent, resample
-from taskkit_plugins.vision.fast.onednn import Geometry
-from taskkit_plugins.vision.fast.simd import LANES
+from taskkit_plugins.vision.fast import (
+    activation,
+    attend,
+    conv,
+    health,
+    linear,
+    native,
+    norm,
+    planes,
+    recurrent,
+    resample,
+    softmax,
+)
+from taskkit_plugins.vision.fast.onednn import Geometry, Shape
 
-Activation = Literal["relu", "hardswish", "leaky_relu", "swish"] | None
-Linear = nn.Linear  # which is BLAS already
+Activation = Literal["relu", "hardswish", "leaky_relu", "swish", "gelu"] | None
 
 
-def _tuned(x: Tensor, *others: Tensor | None, rank: int = 4) -> bool:
+def _tuned(x: Tensor, *others: Tensor | None, rank: int | None = 4) -> bool:
     """Whether the kernels can take these tensors. They trust the shapes, so callers check them."""
-    if not (runtime.tuned_layers() and paddle.in_dynamic_mode() and native.available()):
+    if not (runtime.tuned_layers() and paddle.in_dynamic_mode()):
         return False
     for tensor in (x, *others):
         if tensor is not None and (
             tensor.dtype != paddle.float32 or not tensor.place.is_cpu_place()
         ):
             return False
-    return x.ndim == rank and 0 not in x.shape
+    shape = x.shape
+    return (len(shape) == rank if rank else bool(shape)) and 0 not in shape and health.usable()
 
 
 def _pair(value: Any) -> tuple[int, ...] | None:
@@ -38,11 +51,41 @@ def _pair(value: Any) -> tuple[int, ...] | None:
     return values if len(values) == 2 and all(isinstance(v, int) for v in values) else None
 
 
-def _windows(*axes: Sequence[int]) -> tuple[int, ...]:
-    """How many windows fit each axis, given its size, kernel, stride, padding and dilation."""
-    return tuple(
-        (n + 2 * p - d * (k - 1) - 1) // s + 1 for n, k, s, p, d in zip(*axes, strict=True)
-    )
+def _windows(
+    padding: Any, *axes: Sequence[int], ceil: bool = False
+) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """The padding above and to the left, and how many windows fit each axis, if any do.
+
+    `axes` are the size, kernel, stride and dilation.
+    """
+    results = []
+    for axis, (n, k, s, d) in enumerate(zip(*axes, strict=True)):
+        if padding == "SAME" and d == 1:
+            both = max(0, (native.ceil_div(n, s) - 1) * s + k - n)
+            before, after = both // 2, both - both // 2
+        elif pair := _pair(padding):
+            before = after = pair[axis]
+        elif len(padding) == 4 and all(isinstance(side, int) for side in padding):
+            before, after = padding[2 * axis : 2 * axis + 2]
+        else:
+            return None
+        room = n + before + after - d * (k - 1) - 1
+        if min(room, before, after) < 0:
+            return None
+        results.append((before, (room + (s - 1) * ceil) // s + 1))
+    starts, counts = zip(*results, strict=True)
+    return starts, counts
+
+
+@lru_cache(maxsize=1024)
+def _geometry(
+    x: Shape, weight: Shape, stride: Shape, padding: Any, dilation: Shape, groups: int, half: bool
+) -> Geometry | None:
+    fit = _windows(padding, x[2:], weight[2:], stride, dilation)
+    if fit and x[1] == weight[1] * groups:
+        y = x[0], weight[0], *fit[1]
+        return Geometry(x, weight, y, stride, fit[0], dilation, groups, half)
+    return None
 
 
 class Conv2D(nn.Conv2D):
@@ -50,14 +93,13 @@ class Conv2D(nn.Conv2D):
 
     @not_to_static
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias, padding = self.weight, self.bias, _pair(self._padding)
+        weight, bias, padding = self.weight, self.bias, self._padding
         usual = self._data_format == "NCHW" and self._padding_mode == "zeros"
-        if usual and padding and _tuned(x, weight, bias):
-            shape, filters = tuple(x.shape), tuple(weight.shape)
-            settings = tuple(self._stride), padding, tuple(self._dilation)
-            size = _windows(shape[2:], filters[2:], *settings)
-            if shape[1] == filters[1] * self._groups and min(size) > 0:
-                g = Geometry(shape, filters, (shape[0], filters[0], *size), *settings, self._groups)
+        if isinstance(padding, list | tuple):
+            padding, usual = tuple(padding), usual and isinstance(padding[0], int)
+        if usual and _tuned(x, weight, bias):
+            settings = tuple(self._stride), padding, tuple(self._dilation), self._groups
+            if g := _geometry(tuple(x.shape), tuple(weight.shape), *settings, native.in_bfloat16()):
                 return conv.Convolution.apply(x.contiguous(), weight.contiguous(), bias, g)
         return super().forward(x)
 
@@ -76,7 +118,7 @@ class Conv2DTranspose(nn.Conv2DTranspose):
             size = [(n - 1) * s - 2 * p + d * (k - 1) + 1 for n, k, s, p, d in axes]
             if shape[1] == filters[0] and min(size) > 0:
                 result = shape[0], filters[1] * self._groups, *size
-                g = Geometry(result, filters, shape, *settings, self._groups)
+                g = Geometry(result, filters, shape, *settings, self._groups, native.in_bfloat16())
                 return conv.TransposedConvolution.apply(
                     x.contiguous(), weight.contiguous(), bias, g
                 )
@@ -88,16 +130,15 @@ class MaxPool2D(nn.MaxPool2D):
 
     @not_to_static
     def forward(self, x: Tensor) -> Tensor:
-        kernel, padding = _pair(self.ksize), _pair(self.padding)
-        stride = _pair(self.stride or self.ksize)
-        usual = self.data_format == "NCHW" and not self.return_mask and not self.ceil_mode
-        if usual and kernel and stride and padding and _tuned(x):
-            images, channels, height, width = x.shape
-            size = _windows((height, width), kernel, stride, padding, (1, 1))
-            filled = padding[0] < kernel[0] and padding[1] < kernel[1] and min(size) > 0
-            if filled and height * width <= resample.MaxPool.MAX_PIXELS:
-                window = *kernel, *stride, *padding
-                return resample.MaxPool.apply(x.contiguous(), (images, channels, *size), window)
+        kernel, stride = _pair(self.ksize), _pair(self.stride or self.ksize)
+        if self.data_format == "NCHW" and not self.return_mask and kernel and stride and _tuned(x):
+            images, channels, *size = x.shape
+            fit = _windows(self.padding, size, kernel, stride, (1, 1), ceil=self.ceil_mode)
+            if fit and size[0] * size[1] <= resample.MaxPool.MAX_PIXELS:
+                axes = zip(size, kernel, stride, *fit, strict=True)
+                if all(p < k and (m - 1) * s - p < n for n, k, s, p, m in axes):  # none is empty
+                    shape, window = (images, channels, *fit[1]), (*kernel, *stride, *fit[0])
+                    return resample.MaxPool.apply(x.contiguous(), shape, window)
         return super().forward(x)
 
 
@@ -114,8 +155,8 @@ class BatchNorm2D(nn.BatchNorm2D):
         bias_attr: Any = None,
         use_global_stats: bool | None = None,
     ) -> None:
-        if act not in norm.ACTIVATIONS:
-            raise ValueError(f"Unknown activation {act!r}; choose from {norm.ACTIVATIONS}.")
+        if act not in activation.ACTIVATIONS:
+            raise ValueError(f"Unknown activation {act!r}; choose from {activation.ACTIVATIONS}.")
         super().__init__(
             channels, momentum, epsilon, weight_attr, bias_attr, use_global_stats=use_global_stats
         )
@@ -129,7 +170,7 @@ class BatchNorm2D(nn.BatchNorm2D):
             usual = self.training or self._use_global_stats is not False
             if usual and channels == weight.shape[0] and images * height * width > 1:
                 learning = self.training and not self._use_global_stats
-                return norm.BatchNorm.apply(x.contiguous(), weight, bias, self, learning)
+                return norm.batch_norm(x.contiguous(), weight, bias, self, learning)
         return activate(super().forward(x), self.act)
 
 
@@ -163,6 +204,36 @@ class ConvBN(nn.Layer):
         return self.bn(self.conv(x))
 
 
+class Linear(nn.Linear):
+    """`paddle.nn.Linear`."""
+
+    @not_to_static
+    def forward(self, input: Tensor) -> Tensor:
+        weight, bias = self.weight, self.bias
+        if _tuned(input, weight, bias, rank=None) and input.shape[-1] == weight.shape[0]:
+            return linear.Linear.apply(input.contiguous(), weight.contiguous(), bias)
+        return super().forward(input)
+
+
+class LayerNorm(nn.LayerNorm):
+    """`paddle.nn.LayerNorm`."""
+
+    @not_to_static
+    def forward(self, input: Tensor) -> Tensor:
+        weight, bias = self.weight, self.bias
+        usual = weight is not None and bias is not None and len(self._normalized_shape) == 1
+        if usual and _tuned(input, weight, bias, rank=None) and input.shape[-1] == weight.shape[0]:
+            return norm.LayerNorm.apply(input.contiguous(), weight, bias, self._epsilon)
+        return super().forward(input)
+
+
+class GELU(nn.Layer):
+    """`paddle.nn.GELU`, in its exact form."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return activate(x, "gelu")
+
+
 class LSTM(nn.LSTM):
     """`paddle.nn.LSTM`."""
 
@@ -173,7 +244,7 @@ class LSTM(nn.LSTM):
         usual = self.could_use_cudnn and not (self.time_major or self.dropout or self.proj_size)
         usual = usual and initial_states is None and sequence_length is None
         size = self.hidden_size
-        if not (usual and size % LANES == 0 and _tuned(inputs, self.weight_hh_l0, rank=3)):
+        if not (usual and _tuned(inputs, self.weight_hh_l0, rank=3)):
             return super().forward(inputs, initial_states, sequence_length)
         ways = ("", "_reverse")[: self.num_directions]
         x, hidden, cells = inputs, [], []
@@ -189,11 +260,22 @@ class LSTM(nn.LSTM):
         return x, (paddle.stack(hidden), paddle.concat(cells))
 
 
+@not_to_static
 def activate(x: Tensor, act: Activation) -> Tensor:
     """Apply an activation by name, in a form that exports correctly."""
+    if act and act in activation.ACTIVATIONS and _tuned(x, rank=None):
+        return activation.apply(x.contiguous(), act)
     if act == "leaky_relu":
-        return paddle.maximum(x, norm.LEAK * x)  # Paddle exports its own with the wrong slope
+        return paddle.maximum(x, activation.LEAK * x)  # Paddle exports its own with the wrong slope
     return x if act is None else getattr(F, act)(x)
+
+
+@not_to_static
+def add(x: Tensor, y: Tensor, act: Activation = None) -> Tensor:
+    """`activate(x + y, act)`, as at the end of a residual block."""
+    if act in activation.Activate.AFTER_SUM and _tuned(x, y, rank=None) and x.shape == y.shape:
+        return activation.Activate.apply(x.contiguous(), y.contiguous(), act)
+    return activate(x + y, act)
 
 
 @not_to_static
@@ -220,3 +302,92 @@ def global_pool(x: Tensor) -> Tensor:
     if _tuned(x):
         return planes.GlobalPool.apply(x.contiguous())
     return F.adaptive_avg_pool2d(x, 1)
+
+
+@not_to_static
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    heads: int,
+    scale: float | None = None,
+    dropout: nn.Layer | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Multi-head attention between tensors of [batch, positions, width].
+
+    The scores are multiplied by `scale`, by default 1 / sqrt(a head's width). `bias` is then added,
+    by broadcasting to [batch, heads, queries, keys]. `dropout` acts on their softmax.
+    """
+    size = query.shape[2] // heads
+    scale = size**-0.5 if scale is None else scale
+    if _tuned(query, key, value, bias, rank=3) and key.shape == value.shape:
+        alike = _tuned(key, rank=3) and key.shape[::2] == query.shape[::2]
+        if alike and size * heads == query.shape[2]:
+            y = attend.fused([query, key, value], heads, scale, dropout, bias)
+            if y is not None:
+                return y
+    query, key, value = (
+        x.reshape([0, 0, heads, size]).transpose([0, 2, 1, 3]) for x in (query, key, value)
+    )
+    scores = paddle.matmul(query, key, transpose_y=True) * scale
+    weights = F.softmax(scores if bias is None else scores + bias)
+    weights = weights if dropout is None else dropout(weights)
+    return paddle.matmul(weights, value).transpose([0, 2, 1, 3]).flatten(2)
+
+
+@not_to_static
+def self_attention(
+    qkv: Tensor,
+    heads: int,
+    scale: float | None = None,
+    dropout: nn.Layer | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """`attention` between the thirds of the last axis, which it does not have to copy."""
+    width = qkv.shape[2] // 3
+    scale = (width // heads) ** -0.5 if scale is None else scale
+    if _tuned(qkv, bias, rank=3) and qkv.shape[2] % (3 * heads) == 0:
+        y = attend.fused([qkv], heads, scale, dropout, bias)
+        if y is not None:
+            return y
+    query, key, value = (qkv[:, :, third * width : (third + 1) * width] for third in range(3))
+    return attention(query, key, value, heads, scale, dropout, bias)
+
+
+def _indices(tensor: Tensor, shape: Sequence[int], end: int) -> np.ndarray | None:
+    """A copy in int64, if it has this shape and holds whole numbers from 0 to before `end`."""
+    array = tensor.numpy()
+    if array.dtype.kind != "i" or array.shape != tuple(shape) or not array.size:
+        return None
+    return np.array(array, np.int64, order="C") if 0 <= array.min() <= array.max() < end else None
+
+
+def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+    """The loss for each label, with the classes on the last axis of `logits`.
+
+    `smoothing` is the share of the target that is spread over all the classes.
+    """
+    if _tuned(logits, rank=None):
+        indices = _indices(labels, logits.shape[:-1], logits.shape[-1])
+        if indices is not None:
+            return softmax.CrossEntropy.apply(logits.contiguous(), indices, smoothing)
+    chances = F.log_softmax(logits)
+    losses = -chances.take_along_axis(labels.unsqueeze(-1), -1).squeeze(-1)
+    return (1 - smoothing) * losses - smoothing * chances.mean(axis=-1) if smoothing else losses
+
+
+def ctc_loss(logits: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
+    """The loss for each line of `logits` [lines, steps, classes], where class 0 is the blank.
+
+    `labels` [lines, longest] are padded beyond their `lengths`. As in Paddle, a label that does
+    not fit the steps has a loss of 0.
+    """
+    lines, steps, classes = logits.shape
+    if _tuned(logits, rank=3):
+        indices = _indices(labels, [lines, labels.shape[-1]], classes)
+        counts = _indices(lengths, [lines], labels.shape[-1] + 1)
+        if indices is not None and counts is not None:
+            return softmax.CTC.apply(logits.contiguous(), indices, counts)
+    sizes = paddle.full([lines], steps, "int64"), lengths.astype("int64")
+    return F.ctc_loss(logits.transpose([1, 0, 2]), labels.astype("int32"), *sizes, reduction="none")

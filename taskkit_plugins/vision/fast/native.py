@@ -1,171 +1,135 @@
-"""Runs numba kernels on the OpenMP threads that Paddle's BLAS and oneDNN already use.
+"""Runs kernels on the OpenMP threads that Paddle's BLAS and oneDNN already use.
 
 One pool means no second set of threads waiting for the same cores. A kernel is a function of a
 task number, and no two tasks write to one place, so the result does not depend on which thread
 takes which task.
 """
 
-# numba infers the types in compiled code.
-# mypy: allow-untyped-defs, allow-incomplete-defs
-
 import ctypes
-import inspect
 import math
 import threading
+from array import array
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Annotated, Any
+from functools import cache
+from typing import Any
 
-import llvmlite.binding
-import numba
+import llvmlite.binding as llvm
 import numpy as np
 import paddle
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from paddle import Tensor
 
 from taskkit import runtime
-from taskkit_plugins.vision.fast.simd import POINTER, inline
+from taskkit_plugins.vision.fast import processor
+from taskkit_plugins.vision.fast.compiler import Compiled, call
 
-Floats = Annotated[Any, "float32 *"]
-"""In a kernel's signature: a pointer to float32. The caller passes a tensor or an address."""
-
-_MAX_ARGUMENTS = 20
+_MAX_ARGUMENTS = 26
 _LARGE = 1 << 18  # floats
 _CPU = paddle.CPUPlace()
 _local = threading.local()
 
 
-@cache
-def library(name: str) -> ctypes.CDLL:
-    """One of the libraries in Paddle's wheel."""
-    return ctypes.CDLL(str(Path(paddle.__file__).parent / "libs" / name))
+class Space:
+    """Uninitialised floats, aligned to a cache line. It is quicker to make than a tensor."""
 
+    def __init__(self, shape: Sequence[int]) -> None:
+        self.shape, self.block = shape, np.empty(math.prod(shape) + 16, np.float32)
+        address = ctypes.addressof(ctypes.c_char.from_buffer(self.block.data))
+        self.start = -address % 64
+        self._address = address + self.start
 
-@cache
-def available() -> bool:
-    """Whether this build of Paddle has the libraries, as its x86-64 Linux wheels do."""
-    try:
-        library("libiomp5.so").GOMP_parallel.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 2
-        onednn = library("libdnnl.so.3").dnnl_convolution_forward_primitive_desc_create
-        address = ctypes.cast(library("libmklml_intel.so").cblas_sgemm, ctypes.c_void_p).value
-    except (OSError, AttributeError):
-        return False
-    llvmlite.binding.add_symbol("cblas_sgemm", address)
-    return bool(onednn)
+    def data_ptr(self) -> int:
+        return self._address
 
 
 def empty(shape: Sequence[int]) -> Tensor:
     """An uninitialised float32 tensor, aligned to a cache line."""
-    size = math.prod(shape)
-    if size < _LARGE:
+    if math.prod(shape) < _LARGE:
         return paddle._C_ops.empty(shape, paddle.float32, _CPU)
     # Paddle asks glibc for aligned blocks, and one of those does not fit the hole that another of
     # its size has left, so the heap would grow by half. NumPy's plain blocks do fit.
-    block = np.empty(size + 16, np.float32)
-    start = -block.ctypes.data % 64 // 4
-    return paddle.from_dlpack(block[start : start + size].reshape(shape))
+    space = Space(shape)
+    return paddle.from_dlpack(np.ndarray(shape, np.float32, space.block, space.start).__dlpack__())
 
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
 
 
-_int, _float = types.int64, types.float32
-_sgemm = types.ExternalFunction(
-    "cblas_sgemm",
-    types.void(*[_int] * 6, _float, POINTER, _int, POINTER, _int, _float, POINTER, _int),
-)
+def in_bfloat16() -> bool:
+    """Whether products are to be taken in bfloat16 now. A backward pass does as its forward did."""
+    return processor.BFLOAT16 and runtime.bfloat16_wanted()
 
 
-@inline
-def gemm(m, n, k, a, a_stride, a_flipped, b, b_stride, b_flipped, c, c_stride, add):
-    """In a kernel: C[m, n] = A[m, k] B[k, n], plus C if `add`. A flipped matrix is transposed."""
-    row_major, a_form, b_form, keep = 101, 111 + a_flipped, 111 + b_flipped, 1.0 if add else 0.0
-    _sgemm(row_major, a_form, b_form, m, n, k, 1.0, a, a_stride, b, b_stride, keep, c, c_stride)
+def wanted(*tensors: Tensor | None) -> list[bool]:
+    """For each tensor that goes into a `PyLayer`, whether it needs a gradient."""
+    return [not tensor.stop_gradient for tensor in tensors if tensor is not None]
 
 
-@intrinsic
-def _take_number(_, counter):
-    def lower(context, builder, signature, values):
-        return builder.atomic_rmw("add", values[0], ir.IntType(64)(1), "monotonic")
-
-    return _int(counter), lower
+def gradients(wanted: list[bool], *results: Tensor | None) -> tuple[Tensor | None, ...]:
+    """What a `PyLayer` must return: one for each tensor that came in, or None if it wants none."""
+    return tuple(result if on else None for result, on in zip(results, wanted, strict=False))
 
 
-@intrinsic
-def _call(_, job, task, scratch):
-    """Call the job's kernel. In C's convention it ignores the arguments that it does not have."""
+class _Worker(Compiled):
+    """Written in LLVM's terms, since OpenMP calls it by C's convention."""
 
-    def lower(context, builder, signature, values):
-        word = ir.IntType(64)
-        fields = [
-            builder.load(builder.gep(values[0], [word(i)])) for i in range(5, 6 + _MAX_ARGUMENTS)
-        ]
-        kind = ir.FunctionType(ir.VoidType(), [word] * (2 + _MAX_ARGUMENTS))
-        builder.call(builder.inttoptr(fields[0], kind.as_pointer()), [*values[1:], *fields[1:]])
+    def _module(self) -> Any:
+        word, module = ir.IntType(64), ir.Module()
+        function = ir.Function(
+            module, ir.FunctionType(ir.VoidType(), [word.as_pointer()]), self.symbol
+        )
+        start, take, run, end = (function.append_basic_block() for _ in range(4))
+        builder = ir.IRBuilder(start)
+        places = [builder.gep(function.args[0], [word(i)]) for i in range(6 + _MAX_ARGUMENTS)]
+        tasks, scratch, scratch_bytes, kernel, *arguments = map(builder.load, places[2:])
+        share = builder.atomic_rmw("add", places[1], word(1), "monotonic")
+        scratch = builder.add(scratch, builder.mul(share, scratch_bytes))
+        builder.branch(take)
+        builder.position_at_end(take)
+        task = builder.atomic_rmw("add", places[0], word(1), "monotonic")
+        builder.cbranch(builder.icmp_signed("<", task, tasks), run, end)
+        builder.position_at_end(run)
+        # In C's convention a kernel ignores the arguments that it does not have.
+        arguments = [task, scratch, *arguments]
+        call(builder, lambda kind: builder.inttoptr(kernel, kind.as_pointer()), arguments)
+        builder.branch(take)
+        builder.position_at_end(end)
+        builder.ret_void()
+        return llvm.parse_assembly(str(module))
 
-    return types.void(job, _int, _int), lower
 
-
-def _work(job):
+@_Worker
+def _work() -> None:
     """What each thread runs. `Kernel.__call__` lays out the job."""
-    tasks, scratch, scratch_bytes = job[2], job[3], job[4]
-    scratch += _take_number(job + 1) * scratch_bytes
-    task = _take_number(job)
-    while task < tasks:
-        _call(job, task, scratch)
-        task = _take_number(job)
-
-
-def _compile(function: Callable[..., None], *parameters: types.Type) -> Any:
-    signature = types.void(*parameters)
-    try:
-        return numba.cfunc(signature, cache=True, error_model="numpy")(function)
-    except (RuntimeError, OSError):  # nowhere to keep the cache
-        return numba.cfunc(signature, error_model="numpy")(function)
 
 
 @cache
-def _worker() -> Any:
-    return _compile(_work, types.CPointer(_int))
+def _parallel() -> Callable[[int, int, int, int], None]:
+    function = runtime.paddle_library("libiomp5.so").GOMP_parallel
+    function.argtypes = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 2
+    return function
 
 
-def _scratch(floats: int) -> Tensor:
-    """Space that is the calling thread's until it asks again."""
+def _scratch(floats: int) -> int:
+    """The address of space that is the calling thread's until it asks again."""
     if getattr(_local, "floats", -1) < floats:
-        _local.floats, _local.space = floats, empty([floats + 1])
-    return _local.space
+        _local.space = None
+        _local.floats, _local.space = floats, Space([floats])
+        _local.address = _local.space.data_ptr()
+    return _local.address
 
 
-class Kernel:
-    """Decorates `f(task, scratch, ...)`, whose other parameters are `Floats` or integers.
-
-    It is compiled when first called, and the machine code is kept on disk.
-    """
-
-    def __init__(self, function: Callable[..., None]) -> None:
-        self._function = function
-
-    @cached_property
-    def _compiled(self) -> Any:
-        parameters = inspect.signature(self._function).parameters.values()
-        kinds = [POINTER if p.annotation is Floats else _int for p in parameters]
-        return _compile(self._function, *kinds)
+class Kernel(Compiled):
+    """Decorates `f(task, scratch, ...)`, whose other parameters are pointers or integers."""
 
     def __call__(self, tasks: int, *arguments: Any, scratch: int = 0) -> None:
         """Run tasks 0 to `tasks` - 1, giving each thread `scratch` floats of its own."""
         threads = runtime.threads() if tasks > 1 else 1
         scratch_bytes = ceil_div(scratch, 16) * 64
-        job = (ctypes.c_int64 * (6 + _MAX_ARGUMENTS))(
-            0,  # the next task
-            0,  # the next share of the scratch space
-            tasks,
-            _scratch(threads * scratch_bytes // 4).data_ptr(),
-            scratch_bytes,
-            self._compiled.address,
-            *[a if isinstance(a, int) else a.data_ptr() for a in arguments],
-        )
-        library("libiomp5.so").GOMP_parallel(_worker().address, job, threads, 0)
+        space = _scratch(threads * scratch_bytes // 4)
+        # It starts with two counters: the next task, and the next share of the scratch space.
+        job = array("q", [0, 0, tasks, space, scratch_bytes, self.address()])
+        job.extend([a if isinstance(a, int) else a.data_ptr() for a in arguments])
+        job.frombytes(bytes(8 * (_MAX_ARGUMENTS - len(arguments))))
+        _parallel()(_work.address(), job.buffer_info()[0], threads, 0)

@@ -3,17 +3,20 @@
 # numba infers the types in compiled code.
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
-from ctypes import POINTER, c_float, cast
+import math
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty
-from taskkit_plugins.vision.fast.simd import LANES, put, splat, take, total
+from taskkit_plugins.vision.fast.compiler import Floats
+from taskkit_plugins.vision.fast.native import Kernel, Space, ceil_div, empty, wanted
+from taskkit_plugins.vision.fast.processor import LANES
+from taskkit_plugins.vision.fast.simd import put, splat, take, total
 
 _SCALE, _SHIFT, _FILL = range(3)
+_STRETCH = 1024  # floats
 
 
 def in_runs(x: Tensor) -> tuple[int, int, int]:
@@ -41,9 +44,9 @@ def _reduce(
 ):
     for plane in range(task * run, min(planes, (task + 1) * run)):
         result = 0.0
-        for start in range(0, size, 1024):  # short float32 sums, added up in float64
+        for start in range(0, size, _STRETCH):  # short float32 sums, added up in float64
             part = splat(0)
-            for i in range(start, min(size, start + 1024), LANES):
+            for i in range(start, min(size, start + _STRETCH), LANES):
                 v = take(a + (plane * size + i), size - i, 0)
                 part += v * take(b + (plane * size + i), size - i, 0) if product else v
             result += total(part)
@@ -63,13 +66,37 @@ def _sums(a: Tensor, b: Tensor | None = None, divisor: int = 1) -> Tensor:
     return sums
 
 
-def add_up(parts: Tensor) -> Tensor:
-    """The sum over the first axis."""
-    result = empty(parts.shape[1:])
-    # Older NumPy makes what it gets through DLPack read-only.
-    target = np.ctypeslib.as_array(cast(result.data_ptr(), POINTER(c_float)), tuple(result.shape))
-    np.add.reduce(np.from_dlpack(parts), out=target)
-    return result
+@Kernel
+def _add_rows(task, sums: Floats, x: Floats, y: Floats, rows, size, columns):
+    """Given `columns`, the result is a matrix with that many, and is stored transposed."""
+    start = task * _STRETCH
+    count = min(_STRETCH, size - start)
+    for row in range(rows):
+        for i in range(0, count, LANES):
+            v = take(x + (row * size + start + i), count - i, 0)
+            put(sums + i, LANES, v + take(sums + i, LANES, 0) if row else v)
+    if columns:
+        row, column, height = start // columns, start % columns, size // columns
+        for i in range(count):
+            y[column * height + row] = sums[i]
+            row, column = (row + 1, 0) if column + 1 == columns else (row, column + 1)
+    else:
+        for i in range(0, count, LANES):
+            put(y + (start + i), count - i, take(sums + i, LANES, 0))
+
+
+def add_up(parts: Tensor | Space, shape: Sequence[int] = (), swapped: bool = False) -> Tensor:
+    """The sum over the first axis, or of all the pieces of a `shape`.
+
+    `swapped` exchanges the result's two axes, where any after them have a length of 1.
+    """
+    shape = shape or parts.shape[1:]
+    size, y = math.prod(shape), empty([shape[1], shape[0], *shape[2:]] if swapped else shape)
+    rows = math.prod(parts.shape) // size
+    _add_rows(
+        ceil_div(size, _STRETCH), parts, y, rows, size, swapped and shape[1], scratch=_STRETCH
+    )
+    return y
 
 
 def add_bias(y: Tensor, bias: Tensor) -> None:
@@ -77,7 +104,7 @@ def add_bias(y: Tensor, bias: Tensor) -> None:
 
 
 def bias_gradient(dy: Tensor) -> Tensor:
-    return add_up(_sums(dy)).flatten()
+    return add_up(_sums(dy), dy.shape[1:2])
 
 
 class GlobalPool(PyLayer):
@@ -96,7 +123,7 @@ class ScaleChannels(PyLayer):
     @staticmethod
     def forward(ctx: Any, x: Tensor, gate: Tensor) -> Tensor:
         ctx.save_for_backward(x, gate)
-        ctx.wanted = not x.stop_gradient, not gate.stop_gradient
+        ctx.wanted = wanted(x, gate)
         return _each_plane(x, gate, empty(x.shape), _SCALE)
 
     @staticmethod

@@ -5,14 +5,16 @@
 
 from typing import Any
 
-import paddle
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
 from taskkit import runtime
-from taskkit_plugins.vision.fast.native import Floats, Kernel, ceil_div, empty, gemm
+from taskkit_plugins.vision.fast.compiler import Floats
+from taskkit_plugins.vision.fast.matrix import gemm
+from taskkit_plugins.vision.fast.native import Kernel, ceil_div, empty, gradients, wanted
 from taskkit_plugins.vision.fast.planes import add_up
-from taskkit_plugins.vision.fast.simd import LANES, clear, inline, load, sigmoid, splat, store
+from taskkit_plugins.vision.fast.processor import LANES
+from taskkit_plugins.vision.fast.simd import clear, inline, put, sigmoid, splat, take
 
 
 @inline
@@ -32,10 +34,11 @@ def _forward(
         now = ((steps - 1 - step if way else step) * ways + way) * size
         for at in range(first * pitch + now, end * pitch, pitch):
             for j in range(0, 4 * size, LANES):
-                store(
-                    gates + (4 * at + j),
-                    load(inputs + (4 * at + j)) + load(bias + (4 * way * size + j)),
+                rest = 4 * size - j
+                v = take(inputs + (4 * at + j), rest, 0) + take(
+                    bias + (4 * way * size + j), rest, 0
                 )
+                put(gates + (4 * at + j), rest, v)
         if step:
             at, weights = first * pitch + now, w + way * 4 * size * size
             before, target = y + (at + back), gates + 4 * at
@@ -56,17 +59,19 @@ def _forward(
         for row in range(first, end):
             at = row * pitch + now
             for j in range(0, size, LANES):
-                p = gates + (4 * at + j)
-                write, keep = sigmoid(load(p)), sigmoid(load(p + size))
-                new, read = _tanh(load(p + 2 * size)), sigmoid(load(p + 3 * size))
-                store(p, write)
-                store(p + size, keep)
-                store(p + 2 * size, new)
-                store(p + 3 * size, read)
-                cell = write * new + keep * (load(cells + (at + back + j)) if step else splat(0))
-                store(cells + (at + j), cell)
-                store(last + ((way * batch + row) * size + j), cell)
-                store(y + (at + j), read * _tanh(cell))
+                p, n = gates + (4 * at + j), size - j
+                write, keep = sigmoid(take(p, n, 0)), sigmoid(take(p + size, n, 0))
+                new, read = _tanh(take(p + 2 * size, n, 0)), sigmoid(take(p + 3 * size, n, 0))
+                put(p, n, write)
+                put(p + size, n, keep)
+                put(p + 2 * size, n, new)
+                put(p + 3 * size, n, read)
+                cell = write * new + keep * (
+                    take(cells + (at + back + j), n, 0) if step else splat(0)
+                )
+                put(cells + (at + j), n, cell)
+                put(last + ((way * batch + row) * size + j), n, cell)
+                put(y + (at + j), n, read * _tanh(cell))
 
 
 @Kernel
@@ -79,29 +84,30 @@ def _backward(
     pitch, back = steps * ways * size, (1 if way else -1) * ways * size
     d_hidden, d_cells = scratch, scratch + batch * size
     clear(d_hidden, (end - first) * size)
-    for i in range(0, (end - first) * size, LANES):
-        store(d_cells + i, load(d_last + ((way * batch + first) * size + i)))
+    for i in range((end - first) * size):
+        d_cells[i] = d_last[(way * batch + first) * size + i]
     for step in range(steps - 1, -1, -1):
         now = ((steps - 1 - step if way else step) * ways + way) * size
         for row in range(first, end):
             at = row * pitch + now
             for j in range(0, size, LANES):
+                n = size - j
                 p, q, i = gates + (4 * at + j), d_gates + (4 * at + j), (row - first) * size + j
                 write, keep, new, read = (
-                    load(p),
-                    load(p + size),
-                    load(p + 2 * size),
-                    load(p + 3 * size),
+                    take(p, n, 0),
+                    take(p + size, n, 0),
+                    take(p + 2 * size, n, 0),
+                    take(p + 3 * size, n, 0),
                 )
-                shown = _tanh(load(cells + (at + j)))
-                before = load(cells + (at + back + j)) if step else splat(0)
-                dh = load(dy + (at + j)) + load(d_hidden + i)
-                dc = load(d_cells + i) + dh * read * (1 - shown * shown)
-                store(q, dc * new * write * (1 - write))
-                store(q + size, dc * before * keep * (1 - keep))
-                store(q + 2 * size, dc * write * (1 - new * new))
-                store(q + 3 * size, dh * shown * read * (1 - read))
-                store(d_cells + i, dc * keep)
+                shown = _tanh(take(cells + (at + j), n, 0))
+                before = take(cells + (at + back + j), n, 0) if step else splat(0)
+                dh = take(dy + (at + j), n, 0) + take(d_hidden + i, n, 0)
+                dc = take(d_cells + i, n, 0) + dh * read * (1 - shown * shown)
+                put(q, n, dc * new * write * (1 - write))
+                put(q + size, n, dc * before * keep * (1 - keep))
+                put(q + 2 * size, n, dc * write * (1 - new * new))
+                put(q + 3 * size, n, dh * shown * read * (1 - read))
+                put(d_cells + i, n, dc * keep)
         source, weights = d_gates + 4 * (first * pitch + now), w + way * 4 * size * size
         gemm(
             end - first,
@@ -138,7 +144,7 @@ def _weight_gradient(
 class Recurrence(PyLayer):
     """From projected inputs [batch, steps, ways * 4 * size] to the outputs and the last cells.
 
-    The second way runs backwards in time. `size` must be a multiple of `LANES`.
+    The second way runs backwards in time.
     """
 
     @staticmethod
@@ -151,7 +157,7 @@ class Recurrence(PyLayer):
         cells, y = empty([batch, steps, ways * size]), empty([batch, steps, ways * size])
         _forward(ctx.tasks, inputs, weight, bias, gates, cells, y, last, *ctx.sizes)
         ctx.save_for_backward(weight, gates, cells, y.detach())
-        ctx.wanted = [not tensor.stop_gradient for tensor in (inputs, weight, bias)]
+        ctx.wanted = wanted(inputs, weight, bias)
         return y, last
 
     @staticmethod
@@ -162,5 +168,4 @@ class Recurrence(PyLayer):
         tensors = weight, gates, cells, dy.contiguous(), d_last.contiguous(), d_gates
         _backward(ctx.tasks, *tensors, *ctx.sizes, scratch=2 * batch * size)
         _weight_gradient(ctx.tasks, y, d_gates, dw, *ctx.sizes)
-        results = d_gates, add_up(dw), add_up(paddle.flatten(d_gates, 0, 1))
-        return tuple(r if wanted else None for r, wanted in zip(results, ctx.wanted, strict=True))
+        return gradients(ctx.wanted, d_gates, add_up(dw), add_up(d_gates, d_gates.shape[2:]))

@@ -11,9 +11,12 @@ import paddle
 from paddle import Tensor
 from paddle.autograd import PyLayer
 
-from taskkit_plugins.vision.fast.native import Floats, Kernel, empty
+from taskkit_plugins.vision.fast.compiler import Floats
+from taskkit_plugins.vision.fast.layout import deinterleave, interleave
+from taskkit_plugins.vision.fast.native import Kernel, ceil_div, empty
 from taskkit_plugins.vision.fast.planes import in_runs
-from taskkit_plugins.vision.fast.simd import LANES, clear, put, take
+from taskkit_plugins.vision.fast.processor import LANES
+from taskkit_plugins.vision.fast.simd import above, clear, load, put, splat, store, take
 
 
 @lru_cache(maxsize=256)
@@ -91,30 +94,42 @@ class Upsample(PyLayer):
 
 @Kernel
 def _pool(
-    task, _: Floats, planes, run, x: Floats, y: Floats, winners: Floats, x_height, x_width,
+    task, ys: Floats, x: Floats, y: Floats, winners: Floats, planes, band, x_height, x_width,
     height, width, tall, broad, down, across, top, left,
 ):  # fmt: skip
-    for plane in range(task * run, min(planes, (task + 1) * run)):
-        source = x + plane * x_height * x_width
-        for i in range(height):
-            first, last = max(0, i * down - top), min(x_height, i * down - top + tall)
-            for j in range(width):
-                start, end = max(0, j * across - left), min(x_width, j * across - left + broad)
-                winner = first * x_width + start
-                best = source[winner]
-                for row in range(first, last):
-                    for at in range(row * x_width + start, row * x_width + end):
-                        winner += (at - winner) * (source[at] > best)  # no branch to mispredict
-                        best = max(best, source[at])
-                at = (plane * height + i) * width + j
-                y[at], winners[at] = best, winner
+    """A task has a band of rows, and a plane in each lane."""
+    bands, pitch = -(-height // band), width * LANES
+    plane, begin = task // bands * LANES, task % bands * band
+    stop, places, xs = min(height, begin + band), ys + band * pitch, ys + 2 * band * pitch
+    low, high = max(0, begin * down - top), min(x_height, (stop - 1) * down - top + tall)
+    source, some = x + (plane * x_height + low) * x_width, planes - plane
+    interleave(source, x_height * x_width, some, 1, (high - low) * x_width, xs, 0, LANES, 2 * LANES)
+    xs = xs + -low * x_width * LANES
+    for i in range(begin, stop):
+        first, last = max(0, i * down - top), min(x_height, i * down - top + tall)
+        for j in range(width):
+            start, end = max(0, j * across - left), min(x_width, j * across - left + broad)
+            best, winner = (
+                load(xs + (first * x_width + start) * LANES),
+                splat(first * x_width + start),
+            )
+            for row in range(first, last):
+                for at in range(row * x_width + start, row * x_width + end):
+                    v = load(xs + at * LANES)
+                    best, winner = above(v, best, v, best), above(v, best, at, winner)
+            at = (i - begin) * pitch + j * LANES
+            store(ys + at, best), store(places + at, winner)
+    at, count = (plane * height + begin) * width, (stop - begin) * width
+    deinterleave(y + at, height * width, some, 1, count, ys, 0, 2 * LANES)
+    deinterleave(winners + at, height * width, some, 1, count, places, 0, 2 * LANES)
 
 
 @Kernel
 def _pool_back(task, _: Floats, planes, run, dx: Floats, dy: Floats, winners: Floats, x_size, size):
-    for plane in range(task * run, min(planes, (task + 1) * run)):
+    first, end = task * run, min(planes, (task + 1) * run)
+    clear(dx + first * x_size, (end - first) * x_size)
+    for plane in range(first, end):
         target = dx + plane * x_size
-        clear(target, x_size)
         for at in range(plane * size, (plane + 1) * size):
             target[int(winners[at])] += dy[at]
 
@@ -125,7 +140,12 @@ class MaxPool(PyLayer):
     @staticmethod
     def forward(ctx: Any, x: Tensor, shape: tuple[int, ...], window: tuple[int, ...]) -> Tensor:
         y, ctx.winners, ctx.shape = empty(shape), empty(shape), x.shape
-        _pool(*in_runs(x), x, y, ctx.winners, *x.shape[2:], *shape[2:], *window)
+        (images, channels, height, width), (tall, _, down, *_) = shape, window
+        band = min(height, ceil_div(1024, x.shape[3] * down))
+        tasks = ceil_div(images * channels, LANES) * ceil_div(height, band)
+        scratch = (2 * band * width + (band * down + tall) * x.shape[3]) * LANES
+        sizes = images * channels, band, *x.shape[2:], height, width, *window
+        _pool(tasks, x, y, ctx.winners, *sizes, scratch=scratch)
         return y
 
     @staticmethod

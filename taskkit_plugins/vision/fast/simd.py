@@ -1,62 +1,70 @@
-"""A vector of eight floats for numba kernels, and pointer arithmetic.
+"""A vector of floats as wide as the processor's, and pointer arithmetic, for kernels.
 
-LLVM lowers these to whatever the processor has. Spelling the vectors out keeps compilation short
-and fixes the order of every sum, which an auto-vectorised loop would not.
+Spelling the vectors out keeps compilation short and fixes the order of every sum, which an
+auto-vectorised loop would not.
 """
 
 # numba infers the types in compiled code.
 # mypy: allow-untyped-defs, allow-incomplete-defs
 
 import operator
+import struct
 
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+from taskkit_plugins.vision.fast.processor import LANES
+
 POINTER = types.CPointer(types.float32)
-inline = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inline = njit(
+    error_model="numpy",
+    forceinline=True,
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    _nrt=False,
+)
 
 _I32 = ir.IntType(32)
-_FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
-_FUSED = ("contract",)
+FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
+FUSED = ("contract",)
 
 
 class _Vector(types.Type):
     pass
 
 
-_VECTOR = _Vector("float32x8")
-register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+_VECTOR = _Vector(f"float32x{LANES}")
+register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
 
 
-def _shuffle(builder, a, b, lanes):
+def shuffled(builder, a, b, lanes):
     return builder.shuffle_vector(a, b, ir.Constant(_INTS, list(lanes)))
 
 
-def _spread(builder, scalar):
+def spread(builder, scalar):
     vector = builder.insert_element(ir.VectorType(scalar.type, LANES)(None), scalar, _I32(0))
-    return _shuffle(builder, vector, vector, [0] * LANES)
+    return shuffled(builder, vector, vector, [0] * LANES)
 
 
 def _vectors(context, builder, kinds, values):
-    """Wherever a vector is expected, a number stands for eight of itself."""
+    """Wherever a vector is expected, a number stands for a vector of itself."""
     return [
-        v if kind == _VECTOR else _spread(builder, context.cast(builder, v, kind, types.float32))
+        v if kind == _VECTOR else spread(builder, context.cast(builder, v, kind, types.float32))
         for kind, v in zip(kinds, values, strict=True)
     ]
 
 
-def _read(builder, pointer):
-    return builder.load(builder.bitcast(pointer, _FLOATS.as_pointer()), align=4, typ=_FLOATS)
+def read(builder, pointer):
+    return builder.load(builder.bitcast(pointer, FLOATS.as_pointer()), align=4, typ=FLOATS)
 
 
-def _write(builder, pointer, vector):
-    builder.store(vector, builder.bitcast(pointer, _FLOATS.as_pointer()), align=4)
+def write(builder, pointer, vector):
+    builder.store(vector, builder.bitcast(pointer, FLOATS.as_pointer()), align=4)
 
 
-def _at(builder, pointer, *steps):
+def moved(builder, pointer, *steps):
     """`pointer` moved by `count * stride` for each (count, stride)."""
     for count, stride in steps:
         pointer = builder.gep(pointer, [builder.mul(stride, stride.type(count))])
@@ -66,7 +74,7 @@ def _at(builder, pointer, *steps):
 def _define(operation, instruction):
     def lower(context, builder, signature, values):
         operands = _vectors(context, builder, signature.args, values)
-        return getattr(builder, instruction)(*operands, flags=_FUSED)
+        return getattr(builder, instruction)(*operands, flags=FUSED)
 
     type_callable(operation)(lambda _: lambda a, b: _VECTOR if _VECTOR in (a, b) else None)
     for kinds in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
@@ -94,59 +102,120 @@ def _lower_offset(context, builder, signature, values):
 
 @intrinsic
 def splat(_, value):
-    """Eight of `value`."""
+    """`value` in every lane."""
     return _VECTOR(value), lambda c, b, signature, values: _vectors(c, b, signature.args, values)[0]
 
 
 @intrinsic
 def load(_, pointer):
-    return _VECTOR(pointer), lambda c, builder, s, values: _read(builder, values[0])
+    return _VECTOR(pointer), lambda c, builder, s, values: read(builder, values[0])
 
 
 @intrinsic
 def store(_, pointer, vector):
-    return types.void(pointer, _VECTOR), lambda c, builder, s, values: _write(builder, *values)
+    return types.void(pointer, _VECTOR), lambda c, builder, s, values: write(builder, *values)
 
 
-def _masked(builder, name, result, count, arguments):
-    mask = builder.icmp_signed(
-        "<", ir.Constant(_INTS, list(range(LANES))), _spread(builder, builder.trunc(count, _I32))
-    )
-    arguments = [mask if argument is None else argument for argument in arguments]
+def intrinsic_call(builder, name, result, arguments):
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.{name}.v8f32.p0")
-    return builder.call(function, arguments)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _first_lanes(builder, count):
+    count = builder.select(
+        builder.icmp_signed("<", count, count.type(LANES)), count, count.type(LANES)
+    )
+    lanes = ir.Constant(_INTS, list(range(LANES)))
+    return builder.icmp_signed("<", lanes, spread(builder, builder.trunc(count, _I32)))
+
+
+def read_some(builder, pointer, count, fill):
+    arguments = [pointer, _I32(4), _first_lanes(builder, count), fill]
+    return intrinsic_call(builder, f"llvm.masked.load.v{LANES}f32.p0", FLOATS, arguments)
+
+
+def write_some(builder, pointer, count, vector):
+    """AVX2's masked store is slow on AMD's processors, so a whole vector goes round it."""
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as (
+        whole,
+        part,
+    ):
+        with whole:
+            write(builder, pointer, vector)
+        with part:
+            arguments = [vector, pointer, _I32(4), _first_lanes(builder, count)]
+            intrinsic_call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), arguments)
 
 
 @intrinsic
-def _load_masked(_, pointer, count, fill):
-    def lower(context, builder, signature, values):
-        return _masked(builder, "load", _FLOATS, values[1], [values[0], _I32(4), None, values[2]])
-
-    return _VECTOR(pointer, types.int64, _VECTOR), lower
-
-
-@intrinsic
-def _store_masked(_, pointer, count, vector):
-    def lower(context, builder, signature, values):
-        _masked(builder, "store", ir.VoidType(), values[1], [values[2], values[0], _I32(4), None])
-
-    return types.void(pointer, types.int64, _VECTOR), lower
-
-
-@inline
-def take(pointer, count, fill):
+def take(_, pointer, count, fill):
     """Load at most `count` floats; the other lanes hold `fill`."""
-    return load(pointer) if count >= LANES else _load_masked(pointer, count, splat(fill))
+
+    def lower(context, builder, signature, values):
+        pointer, count, _ = values
+        (fill,) = _vectors(context, builder, signature.args[2:], values[2:])
+        result = cgutils.alloca_once(builder, FLOATS)
+        with builder.if_else(builder.icmp_signed(">=", count, count.type(LANES)), True) as ways:
+            with ways[0]:
+                builder.store(read(builder, pointer), result)
+            with ways[1]:
+                builder.store(read_some(builder, pointer, count, fill), result)
+        return builder.load(result)
+
+    return _VECTOR(pointer, types.int64, fill), lower
 
 
-@inline
-def put(pointer, count, vector):
+@intrinsic
+def put(_, pointer, count, vector):
     """Store at most `count` floats."""
-    if count >= LANES:
-        store(pointer, vector)
-    else:
-        _store_masked(pointer, count, vector)
+    signature = types.void(pointer, types.int64, _VECTOR)
+    return signature, lambda c, builder, s, values: write_some(builder, *values)
+
+
+def fetch(builder, pointer):
+    arguments = [builder.bitcast(pointer, cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)]
+    intrinsic_call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+
+
+@intrinsic
+def prefetch(_, pointer):
+    """Start bringing a line into the cache. Any address will do."""
+    return types.void(pointer), lambda c, builder, s, values: fetch(builder, values[0])
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(_, floats):
+    """Room for a constant number of floats, aligned to a cache line."""
+
+    def lower(context, builder, signature, values):
+        with builder.goto_entry_block():
+            space = builder.alloca(ir.FloatType(), _I32(floats.literal_value))
+        space.align = 64
+        return space
+
+    return POINTER(floats), lower
+
+
+@intrinsic
+def as_doubles(_, pointer):
+    def lower(context, builder, signature, values):
+        return builder.bitcast(values[0], ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(pointer), lower
+
+
+@intrinsic
+def as_float(_, bits):
+    """The number that Python passed as `float_bits(number)`, since kernels take only integers."""
+
+    def lower(context, builder, signature, values):
+        return builder.bitcast(values[0], ir.DoubleType())
+
+    return types.float64(types.int64), lower
+
+
+def float_bits(number: float) -> int:
+    return struct.unpack("q", struct.pack("d", number))[0]
 
 
 @intrinsic
@@ -160,83 +229,55 @@ def above(_, a, b, then, otherwise):
     return _VECTOR(a, b, then, otherwise), lower
 
 
-@intrinsic
-def total(_, vector):
-    """The sum of the lanes."""
-
+def _across_lanes(combine):
     def lower(context, builder, signature, values):
         (v,) = values
-        for step in (4, 2, 1):
-            v = builder.fadd(v, _shuffle(builder, v, v, [lane ^ step for lane in range(LANES)]))
+        for step in (step for step in (8, 4, 2, 1) if step < LANES):
+            v = combine(builder, v, shuffled(builder, v, v, [lane ^ step for lane in range(LANES)]))
         return builder.extract_element(v, _I32(0))
 
     return types.float32(_VECTOR), lower
 
 
 @intrinsic
+def total(_, vector):
+    """The sum of the lanes."""
+    return _across_lanes(lambda builder, a, b: builder.fadd(a, b))
+
+
+@intrinsic
+def largest(_, vector):
+    return _across_lanes(
+        lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    )
+
+
+@intrinsic
 def _low_bits_as_exponent(_, vector):
     def lower(context, builder, signature, values):
         bits = builder.shl(builder.bitcast(values[0], _INTS), ir.Constant(_INTS, [23] * LANES))
-        return builder.bitcast(bits, _FLOATS)
+        return builder.bitcast(bits, FLOATS)
 
     return _VECTOR(_VECTOR), lower
 
 
 @inline
-def sigmoid(x):
-    """1 / (1 + e^-x) to float32's precision, from e^-x = 2^n e^r with a whole n and a small r."""
-    t = above(x, 60.0, -60.0, above(-60.0, x, 60.0, 0.0 - x))
+def exp(x):
+    """e^x to float32's precision, as 2^n e^r with a whole n and a small r. Good up to x = 88.
+
+    What would be under 1e-26 is 0, so that no later product is subnormal, which is slow.
+    """
     rounding = 1.5 * 2**23 + 127  # leaves n, with the exponent's bias, in the lowest bits
-    biased = t * 1.4426950408889634 + rounding
+    biased = x * 1.4426950408889634 + rounding
     n = biased - rounding
-    r = t - n * 0.693359375 + n * 2.12194440e-4  # ln 2, in two parts
+    r = x - n * 0.693359375 + n * 2.12194440e-4  # ln 2, in two parts
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
-    return 1 / (1 + series * _low_bits_as_exponent(biased))
-
-
-@intrinsic
-def _transpose(_, source, source_stride, target, target_stride):
-    def lower(context, builder, signature, values):
-        rows = [_read(builder, _at(builder, values[0], (i, values[1]))) for i in range(LANES)]
-        for step, low, high in (
-            (1, (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)),
-            (2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15)),
-            (4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15)),
-        ):
-            rows = [
-                _shuffle(builder, rows[i & ~step], rows[i | step], high if i & step else low)
-                for i in range(LANES)
-            ]
-        for i, row in zip((0, 2, 1, 3, 4, 6, 5, 7), rows, strict=True):
-            _write(builder, _at(builder, values[2], (i, values[3])), row)
-
-    return types.void(POINTER, types.int64, POINTER, types.int64), lower
+    return above(-60.0, x, 0, series * _low_bits_as_exponent(biased))
 
 
 @inline
-def interleave(planes, stride, channels, count, vectors):
-    """Copy `count` pixels of up to eight planes, `stride` apart, into one vector per pixel."""
-    if channels >= LANES and count >= LANES:
-        for start in range(0, count, LANES):
-            i = min(start, count - LANES)
-            _transpose(planes + i, stride, vectors + i * LANES, LANES)
-    else:
-        for i in range(count):
-            for lane in range(min(channels, LANES)):
-                vectors[i * LANES + lane] = planes[lane * stride + i]
-
-
-@inline
-def deinterleave(planes, stride, channels, count, vectors):
-    """The reverse of `interleave`."""
-    if channels >= LANES and count >= LANES:
-        for start in range(0, count, LANES):
-            i = min(start, count - LANES)
-            _transpose(vectors + i * LANES, LANES, planes + i, stride)
-    else:
-        for i in range(count):
-            for lane in range(min(channels, LANES)):
-                planes[lane * stride + i] = vectors[i * LANES + lane]
+def sigmoid(x):
+    return 1 / (1 + exp(above(-60.0, x, 60.0, 0.0 - x)))
 
 
 @inline
@@ -245,39 +286,34 @@ def clear(pointer, count):
         pointer[i] = 0.0
 
 
-def sandwich(matrix):
-    """Build `f(x, row_stride, column_stride, y, row_stride, column_stride)`: Y = M X M^T.
+def _rounded(builder, a, b):
+    kind = ir.VectorType(ir.IntType(16), 2 * LANES)
+    return intrinsic_call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", kind, [b, a])
 
-    X and Y are small matrices of vectors. The products are unrolled, without the zeros.
-    """
 
-    def multiply(builder, vectors):
-        results = []
-        for row in matrix:
-            terms = sorted(zip(row, vectors, strict=True), key=lambda term: term[0] != 1)
-            result = None
-            for factor, vector in (term for term in terms if term[0]):
-                factors = ir.Constant(_FLOATS, [float(factor)] * LANES)
-                term = builder.fmul(vector, factors, flags=_FUSED)
-                result = term if result is None else builder.fadd(result, term, flags=_FUSED)
-            results.append(result)
-        return results
+@intrinsic
+def narrowed(_, a, b):
+    """The lanes of `a` and then of `b` in bfloat16, two to a lane."""
 
     def lower(context, builder, signature, values):
-        x, x_row, x_column, y, y_row, y_column = values
-        span = range(len(matrix[0]))
-        half = [
-            multiply(
-                builder, [_read(builder, _at(builder, x, (i, x_row), (j, x_column))) for i in span]
-            )
-            for j in span
-        ]
-        for i, row in enumerate(zip(*half, strict=True)):
-            for j, vector in enumerate(multiply(builder, row)):
-                _write(builder, _at(builder, y, (i, y_row), (j, y_column)), vector)
+        return builder.bitcast(_rounded(builder, *values), FLOATS)
 
-    @intrinsic
-    def apply(_, x, x_row, x_column, y, y_row, y_column):
-        return types.void(*[POINTER, types.int64, types.int64] * 2), lower
+    return _VECTOR(_VECTOR, _VECTOR), lower
 
-    return apply
+
+@intrinsic
+def paired(_, a, b):
+    """In each lane, that of `a` and that of `b` in bfloat16."""
+
+    def lower(context, builder, signature, values):
+        both, order = _rounded(builder, *values), [i // 2 + i % 2 * LANES for i in range(2 * LANES)]
+        order = ir.Constant(ir.VectorType(_I32, 2 * LANES), order)
+        return builder.bitcast(builder.shuffle_vector(both, both, order), FLOATS)
+
+    return _VECTOR(_VECTOR, _VECTOR), lower
+
+
+def add_pair_products(builder, sums, a, b):
+    """To each float32 lane, add the two products of the lane's bfloat16 pairs."""
+    pairs = [builder.bitcast(vector, _INTS) for vector in (a, b)]
+    return intrinsic_call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", FLOATS, [sums, *pairs])

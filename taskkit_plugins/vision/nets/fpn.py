@@ -26,7 +26,7 @@ class _Pyramid(nn.Layer):
         for level in (3, 2, 1, 0):
             lateral, smooth = self.convs(level)
             x = lateral(maps[level])
-            merged = x if merged is None else x + fast.upsample(merged, x.shape[2:])
+            merged = x if merged is None else fast.add(x, fast.upsample(merged, x.shape[2:]))
             part = smooth(merged)
             parts.append(part if level == 0 else fast.upsample(part, maps[0].shape[2:]))
         return paddle.concat(parts, axis=1)
@@ -57,7 +57,7 @@ class _ExcitedConv(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.in_conv(x)
-        return x + self.se_block(x) if self.shortcut else self.se_block(x)
+        return fast.add(x, self.se_block(x)) if self.shortcut else self.se_block(x)
 
 
 class RSEFPN(_Pyramid):

@@ -93,7 +93,7 @@ class _InvertedResidual(nn.Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.linear_conv(self.mid_se(self.bottleneck_conv(self.expand_conv(x))))
-        return x + y if self.shortcut else y
+        return fast.add(x, y) if self.shortcut else y
 
 
 def _blocks(

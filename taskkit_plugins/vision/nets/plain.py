@@ -21,7 +21,7 @@ class _Residual(nn.Layer):
         self.conv2 = fast.ConvBN(inner, channels, 3, act=act)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.conv2(self.conv1(x))
+        return fast.add(x, self.conv2(self.conv1(x)))
 
 
 class _Plain(Backbone):

@@ -44,7 +44,7 @@ class Residual(nn.Layer):
         y = x
         for name in self._main:
             y = getattr(self, name)(y)
-        return fast.activate(y + getattr(self, self._shortcut)(x), "relu")
+        return fast.add(y, getattr(self, self._shortcut)(x), "relu")
 
 
 def _block(stride: int, *convs: tuple[int, ...]) -> Residual:
