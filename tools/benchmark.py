@@ -1,17 +1,19 @@
 """Measure training speed and peak memory on the CPU, with each contender in its own process.
 
-    python tools/benchmark.py [CASE ...] [--funsd DIR --paddleocr DIR] [--torch PYTHON]
+    python tools/benchmark.py [CASE ...] [--torch PYTHON] [--funsd DIR --paddleocr DIR]
 
-Cases (all of them by default):
-  db, crnn            PaddleOCR's stock configs on FUNSD through taskkit.train, with data loading
-  mobilenet, resnet   a backbone's forward pass, backward pass and Adam update on random input
-  data                DB's sample preparation, post-processing and metric (benchmark_det.py)
+Cases (by default, all that the arguments allow):
+  mobilenet, resnet, dbnet, vit
+             a network's forward pass, backward pass and Adam update on random input, against
+             PyTorch's eager mode in the fastest of its memory formats, allocators and thread counts
+  db, crnn   PaddleOCR's stock configs on FUNSD through taskkit.train, with data loading, against
+             TASKKIT_FAST_CPU=0
+  data       DB's sample preparation, post-processing and metric (benchmark_det.py)
 
-Contenders:
-  baseline   TASKKIT_FAST_CPU=0: Paddle's layers and Paddle's settings
-  settings   Paddle's layers with taskkit's threads, BLAS dispatch and allocator
-  layers     those settings and the tuned layers, which is the default
-  pytorch    the same backbone with the same threads and allocator, in its faster memory format
+Modes, for the networks:
+  float32    whatever instructions the processor has
+  avx2       float32, with both sides limited to AVX2
+  bfloat16   Global.use_amp's products, against PyTorch's autocast
 """
 
 import argparse
@@ -22,94 +24,145 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from benchmark_clock import SHAPES
+
 from taskkit import runtime
 
 TOOLS = Path(__file__).resolve().parent
-CASES = {
+STOCK = {
     "db": "det_mv3_db.yml on FUNSD, batch 4",
     "crnn": "rec_icdar15_train.yml on FUNSD, batch 64",
-    "mobilenet": "MobileNetV3 step on 64x3x32x100",
-    "resnet": "ResNet18 step on 16x3x128x128",
-    "data": "DB's data and metric",
 }
-BACKBONES = ("mobilenet", "resnet")
-CONTENDERS = ("baseline", "settings", "layers", "pytorch")
+CASES = [*SHAPES, *STOCK, "data"]
+LIMITS = ("ONEDNN_MAX_CPU_ISA", "MKL_ENABLE_INSTRUCTIONS")
+MODES = {
+    "float32": {},
+    "avx2": dict.fromkeys(LIMITS, "AVX2") | {"ATEN_CPU_CAPABILITY": "avx2"},
+    "bfloat16": {},
+}
+KEPT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+ALLOCATORS = {
+    "kept heap": KEPT,
+    "kept heap, huge pages": KEPT | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"},
+    "default": {},
+}
+Result = dict[str, Any]
 
 
-def measure(case: str, contender: str, args: argparse.Namespace) -> dict[str, Any]:
-    variables = {"TASKKIT_FAST_CPU": "0" if contender == "baseline" else "1"}
-    if contender == "pytorch":
-        command = [args.torch, TOOLS / "benchmark_torch.py", case, args.seconds, runtime.threads()]
-        variables |= {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
-    else:
-        script = TOOLS / "benchmark_paddle.py"
-        command = [sys.executable, script, case, args.seconds, contender, args.funsd]
-    done = subprocess.run(
-        [str(word) for word in command],
-        env=args.environment | variables,
-        cwd=None if case in BACKBONES else args.paddleocr,
-        capture_output=True,
-        text=True,
-    )
+def measure(
+    args: argparse.Namespace, command: list[Any], variables: dict[str, str], cwd: Any = None
+) -> Result:
+    words = [str(word) for word in command]
+    environment = args.environment | variables
+    done = subprocess.run(words, env=environment, cwd=cwd, capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{done.stderr}\n{case} failed for {contender}.")
+        sys.exit(f"{done.stderr}\nThis failed: {' '.join(words)}")
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def compare(case: str, args: argparse.Namespace) -> None:
-    print(f"{'':<10}{'images/s':>10}{'x baseline':>12}{'x settings':>12}", end="")
-    print(f"{'peak MB':>9}{'x baseline':>12}{'steps':>7}{'first step':>12}")
-    results: dict[str, dict[str, Any]] = {}
+def ours(args: argparse.Namespace, case: str, mode: str, **variables: str) -> Result:
+    """Run again if kernels had to be compiled, as the compiler adds to the peak memory."""
+    command = [sys.executable, TOOLS / "benchmark_paddle.py", case, args.seconds, mode, args.funsd]
+    run = args, command, MODES[mode] | variables, args.paddleocr if case in STOCK else None
+    result = measure(*run)
+    return measure(*run) if result["compiled"] else result
 
-    def ratio(key: str, contender: str, other: str) -> str:
-        return f"{results[contender][key] / results[other][key]:.2f}" if other in results else "-"
 
-    for name in CONTENDERS:
-        if name not in args.only or (name == "pytorch" and not (args.torch and case in BACKBONES)):
+def show(name: str, result: Result, more: str = "") -> Result:
+    figures = f"{result['ips']:>9.2f} images/s{result['mb']:>6.0f} MB{result['steps']:>4} steps"
+    print(f"  {name:<64}{figures}{more}", flush=True)
+    return result
+
+
+def pytorch(args: argparse.Namespace, case: str, mode: str, chosen: dict[str, Any]) -> Result:
+    """Its fastest result, from changing one setting at a time. `chosen` is left at that one's.
+
+    A case's later modes start from the first one's choices, and try only the other memory format.
+    """
+    allocators = ALLOCATORS | {path.name: {"LD_PRELOAD": str(path)} for path in args.preload}
+    layouts = ["channels_last", "contiguous_format"][: 1 if case == "vit" else 2]
+    choices: dict[str, list[Any]] = {"layout": layouts}
+    if not chosen:
+        threads = sorted({runtime.threads(), max(1, runtime.threads() // 2), runtime.cores()})
+        choices |= {"allocator": list(allocators), "threads": threads}
+        chosen |= {"layout": layouts[0], "allocator": "kept heap", "threads": runtime.threads()}
+
+    def attempt(layout: str, allocator: str, threads: int) -> Result:
+        command = [args.torch, TOOLS / "benchmark_torch.py", case, args.seconds, mode, layout]
+        variables = MODES[mode] | allocators[allocator] | {"OMP_NUM_THREADS": str(threads)}
+        name = f"PyTorch: {layout}, {allocator}, threads {threads}"
+        return show(name, measure(args, command, variables))
+
+    best = attempt(**chosen)
+    for key, values in choices.items():
+        for value in [value for value in values if value != chosen[key]]:
+            result = attempt(**chosen | {key: value})
+            if result["ips"] > best["ips"]:
+                best, chosen[key] = result, value
+    return best
+
+
+def compare_steps(args: argparse.Namespace, case: str) -> None:
+    chosen: dict[str, Any] = {}
+    for mode in args.modes:
+        print(f"\n{case}, {'x'.join(map(str, SHAPES[case]))}, {mode}", flush=True)
+        result = ours(args, case, mode)
+        if mode == "bfloat16" and not result["bfloat16"]:
+            print("  not measured: this processor has no bfloat16 instructions")
             continue
-        result = results[name] = measure(case, name, args)
-        print(
-            f"{name:<10}{result['ips']:>10.2f}{ratio('ips', name, 'baseline'):>12}"
-            f"{ratio('ips', name, 'settings'):>12}{result['mb']:>9.0f}"
-            f"{ratio('mb', name, 'baseline'):>12}{result['steps']:>7}{result['first']:>10.1f} s",
-            flush=True,
-        )
-    if len({result.get("parameters") for result in results.values()}) > 1:
-        sys.exit("The contenders' networks differ in size, so these figures do not compare.")
-    if {"layers", "pytorch"} <= results.keys():
-        print(f"layers: {ratio('ips', 'layers', 'pytorch')} x PyTorch's speed")
+        done, peak = result["ips"] * result["flop"] / 1e9, result["peak"] / 1e9
+        show("taskkit", result, f", {done:.0f} of {peak:.0f} GFLOP/s ({done / peak:.0%})")
+        if args.torch:
+            other = pytorch(args, case, mode, chosen)
+            if other["parameters"] != result["parameters"]:
+                sys.exit("The two networks differ in size, so these figures do not compare.")
+            speed, memory = (result[key] / other[key] for key in ("ips", "mb"))
+            print(f"  {speed:.2f} x PyTorch's best speed, in {memory:.2f} x its memory")
+
+
+def compare_training(args: argparse.Namespace, case: str) -> None:
+    print(f"\n{STOCK[case]}", flush=True)
+    plain = show("TASKKIT_FAST_CPU=0", ours(args, case, "float32", TASKKIT_FAST_CPU="0"))
+    tuned = ours(args, case, "float32")
+    show("taskkit", tuned, f", {tuned['ips'] / plain['ips']:.1f} x the speed")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    folder = {"metavar": "DIR", "type": lambda text: Path(text).resolve()}
+    path = {"type": lambda text: Path(text).resolve()}
     parser.add_argument("cases", nargs="*", metavar="CASE")
-    parser.add_argument("--funsd", **folder, help="FUNSD, as train.txt and its images")
-    parser.add_argument("--paddleocr", **folder, help="holds the stock configs/ and ppocr/utils/")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
     parser.add_argument("--torch", metavar="PYTHON", help="an interpreter that has PyTorch")
-    parser.add_argument("--peer", metavar="PYTHON", help="one that has paddleocr==2.10.0")
-    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS)
+    parser.add_argument(
+        "--preload", nargs="+", default=[], **path, metavar="LIBRARY",
+        help="more allocators for PyTorch to try, such as tcmalloc",
+    )  # fmt: skip
+    parser.add_argument("--funsd", **path, metavar="DIR", help="train.txt and its images")
+    parser.add_argument("--paddleocr", **path, metavar="DIR", help="has configs/ and ppocr/utils/")
+    parser.add_argument("--peer", metavar="PYTHON", help="an interpreter with paddleocr==2.10.0")
     parser.add_argument("--seconds", type=float, default=10, help="to time each contender for")
     args = parser.parse_args()
     args.environment = dict(os.environ)  # before this process's own settings are added to it
-    cases = args.cases or list(CASES)
-    for case in cases:
+    possible = CASES if args.funsd and args.paddleocr else list(SHAPES)
+    for case in args.cases:
         if case not in CASES:
             parser.error(f"no case is called {case}; choose from {', '.join(CASES)}")
-        if case not in BACKBONES and not (args.funsd and args.paddleocr):
+        if case not in possible:
             parser.error(f"{case} needs --funsd and --paddleocr")
     print(runtime.describe())
-    for case in cases:
-        print(f"\n{CASES[case]}", flush=True)
-        if case != "data":
-            compare(case, args)
-            continue
-        config = next((args.paddleocr / "configs").rglob("det_mv3_db.yml"))
-        command = [sys.executable, TOOLS / "benchmark_det.py", args.funsd, config]
-        command += ["--peer", args.peer] if args.peer else []
-        subprocess.run(command, env=args.environment, check=True)
+    for case in args.cases or possible:
+        if case in SHAPES:
+            compare_steps(args, case)
+        elif case in STOCK:
+            compare_training(args, case)
+        else:
+            print("\nDB's data and metric", flush=True)
+            config = next((args.paddleocr / "configs").rglob("det_mv3_db.yml"))
+            command = [sys.executable, TOOLS / "benchmark_det.py", args.funsd, config]
+            command += ["--peer", args.peer] if args.peer else []
+            subprocess.run(command, env=args.environment, check=True)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,23 @@
 """The timing rule that every contender of benchmark.py shares."""
 
 import resource
+import statistics
 import sys
 import time
 from collections.abc import Callable
 
-SHAPES = {"mobilenet": (64, 3, 32, 100), "resnet": (16, 3, 128, 128)}
+WARM_UP = 2  # steps, in which the heap grows to its size
+SHAPES = {
+    "mobilenet": (64, 3, 32, 100),
+    "resnet": (16, 3, 128, 128),
+    "dbnet": (2, 3, 640, 640),
+    "vit": (8, 3, 224, 224),
+}
 
 
 def enough(costs: list[float], seconds: float) -> bool:
-    """The first step warms up, and is not counted. At least two more are."""
-    return len(costs) > 2 and sum(costs[1:]) >= seconds
+    """The first steps warm up, and are not counted. At least three more are."""
+    return len(costs) >= WARM_UP + 3 and sum(costs[WARM_UP:]) >= seconds
 
 
 def repeat(step: Callable[[], None], seconds: float) -> list[float]:
@@ -23,11 +30,10 @@ def repeat(step: Callable[[], None], seconds: float) -> list[float]:
 
 
 def summary(costs: list[float], batch: int) -> dict[str, float]:
-    first, *timed = costs
+    timed = costs[WARM_UP:]
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
-        "ips": batch * len(timed) / sum(timed),
+        "ips": batch / statistics.median(timed),
         "steps": len(timed),
-        "first": first,
         "mb": peak / (2**20 if sys.platform == "darwin" else 2**10),
     }

@@ -1,4 +1,4 @@
-"""One taskkit contender of benchmark.py: CASE SECONDS CONTENDER FUNSD."""
+"""The taskkit contender of benchmark.py: CASE SECONDS MODE FUNSD."""
 
 import json
 import sys
@@ -47,33 +47,43 @@ def time_training(case: str, seconds: float, funsd: str) -> dict[str, float]:
     return summary(stopwatch.costs, batch)
 
 
-def time_backbone(case: str, seconds: float) -> dict[str, float]:
+def time_steps(case: str, seconds: float, mode: str) -> dict[str, float]:
     import paddle
+    from benchmark_networks import NETWORKS, operations
+    from benchmark_peak import peak
 
-    from taskkit_plugins.vision.nets import RecMobileNetV3, ResNet
+    from taskkit_plugins.vision.fast.processor import BFLOAT16
 
     paddle.set_device("cpu")
-    model = ResNet(3) if case == "resnet" else RecMobileNetV3(3, "large", 0.5)
+    (build, pick), half = NETWORKS[case], mode == "bfloat16" and BFLOAT16
+    model, x = build(), paddle.randn(SHAPES[case])
     parameters = [p for p in model.parameters() if not p.stop_gradient]
-    optimizer, x = paddle.optimizer.Adam(parameters=parameters), paddle.randn(SHAPES[case])
+    optimizer = paddle.optimizer.Adam(parameters=parameters)
 
     def step() -> None:
-        y = model(x)
-        (y[-1] if case == "resnet" else y).mean().backward()
+        with runtime.bfloat16_products() if half else nullcontext():
+            y = pick(model(x))
+        y.square().mean().backward()
         optimizer.step()
         optimizer.clear_grad(set_to_zero=False)
 
-    count = sum(int(p.size) for p in parameters)
-    return summary(repeat(step, seconds), x.shape[0]) | {"parameters": count}
+    result = summary(repeat(step, seconds), len(x))
+    result |= {"parameters": sum(int(p.size) for p in parameters), "bfloat16": half}
+    result["compiled"] = compiled()
+    return result | {"flop": operations(model, x) / len(x), "peak": peak(half)}
 
 
-def main(case: str, seconds: str, contender: str, funsd: str) -> None:
+def compiled() -> bool:
+    """Whether numba has compiled anything, for which it imports its array functions."""
+    return "numba.np.arrayobj" in sys.modules
+
+
+def main(case: str, seconds: str, mode: str, funsd: str) -> None:
     runtime.prepare()
-    with runtime.plain_layers() if contender == "settings" else nullcontext():
-        if case in STOCK:
-            print(json.dumps(time_training(case, float(seconds), funsd)))
-        else:
-            print(json.dumps(time_backbone(case, float(seconds))))
+    if case in STOCK:
+        print(json.dumps(time_training(case, float(seconds), funsd) | {"compiled": compiled()}))
+    else:
+        print(json.dumps(time_steps(case, float(seconds), mode)))
 
 
 if __name__ == "__main__":
