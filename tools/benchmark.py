@@ -41,9 +41,9 @@ MODES = {
     "bfloat16": {},
 }
 KEPT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
-ALLOCATORS = {
-    "kept heap": KEPT,
-    "kept heap, huge pages": KEPT | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"},
+ALLOCATORS = {  # glibc's: with a heap that keeps its pages, with huge ones too, and as it comes
+    "kept": KEPT,
+    "huge": KEPT | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"},
     "default": {},
 }
 Result = dict[str, Any]
@@ -79,18 +79,20 @@ def pytorch(args: argparse.Namespace, case: str, mode: str, chosen: dict[str, An
 
     A case's later modes start from the first one's choices, and try only the other memory format.
     """
-    allocators = ALLOCATORS | {path.name: {"LD_PRELOAD": str(path)} for path in args.preload}
+    allocators = {name: ALLOCATORS[name] for name in args.allocators}
+    allocators |= {path.name: {"LD_PRELOAD": str(path)} for path in args.preload}
     layouts = ["channels_last", "contiguous_format"][: 1 if case == "vit" else 2]
     choices: dict[str, list[Any]] = {"layout": layouts}
     if not chosen:
         threads = sorted({runtime.threads(), max(1, runtime.threads() // 2), runtime.cores()})
-        choices |= {"allocator": list(allocators), "threads": threads}
-        chosen |= {"layout": layouts[0], "allocator": "kept heap", "threads": runtime.threads()}
+        choices |= {"allocator": list(allocators), "threads": [1] if args.cpu_time else threads}
+        chosen |= {"layout": layouts[0], "allocator": args.allocators[0]}
+        chosen["threads"] = runtime.threads()
 
     def attempt(layout: str, allocator: str, threads: int) -> Result:
         command = [args.torch, TOOLS / "benchmark_torch.py", case, args.seconds, mode, layout]
         variables = MODES[mode] | allocators[allocator] | {"OMP_NUM_THREADS": str(threads)}
-        name = f"PyTorch: {layout}, {allocator}, threads {threads}"
+        name = f"PyTorch: {layout}, {allocator} allocator, threads {threads}"
         return show(name, measure(args, command, variables))
 
     best = attempt(**chosen)
@@ -143,7 +145,13 @@ def main() -> None:
     parser.add_argument("--paddleocr", **path, metavar="DIR", help="has configs/ and ppocr/utils/")
     parser.add_argument("--peer", metavar="PYTHON", help="an interpreter with paddleocr==2.10.0")
     parser.add_argument("--seconds", type=float, default=10, help="to time each contender for")
+    parser.add_argument("--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS))
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="one thread and its CPU time, for a busy machine"
+    )
     args = parser.parse_args()
+    if args.cpu_time:
+        os.environ.update(OMP_NUM_THREADS="1", BENCHMARK_CPU_TIME="1")
     args.environment = dict(os.environ)  # before this process's own settings are added to it
     possible = CASES if args.funsd and args.paddleocr else list(SHAPES)
     for case in args.cases:

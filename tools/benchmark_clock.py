@@ -1,11 +1,13 @@
 """The timing rule that every contender of benchmark.py shares."""
 
+import os
 import resource
 import statistics
 import sys
 import time
 from collections.abc import Callable
 
+clock = time.process_time if os.environ.get("BENCHMARK_CPU_TIME") else time.perf_counter
 WARM_UP = 2  # steps, in which the heap grows to its size
 SHAPES = {
     "mobilenet": (64, 3, 32, 100),
@@ -23,9 +25,9 @@ def enough(costs: list[float], seconds: float) -> bool:
 def repeat(step: Callable[[], None], seconds: float) -> list[float]:
     costs: list[float] = []
     while not enough(costs, seconds):
-        start = time.perf_counter()
+        start = clock()
         step()
-        costs.append(time.perf_counter() - start)
+        costs.append(clock() - start)
     return costs
 
 

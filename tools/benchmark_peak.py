@@ -1,7 +1,6 @@
 """The processor's peak arithmetic: products and sums in registers, with nothing to wait for."""
 
-import time
-
+from benchmark_clock import clock
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -54,7 +53,7 @@ def peak(half: bool) -> float:
     """Operations a second on all the threads, at the best of ten tries."""
     costs = []
     for _ in range(10):
-        start = time.perf_counter()
+        start = clock()
         _spin(runtime.threads(), ROUNDS, half, scratch=(SUMS + 1) * processor.LANES)
-        costs.append(time.perf_counter() - start)
+        costs.append(clock() - start)
     return runtime.threads() * ROUNDS * SUMS * processor.LANES * (4 if half else 2) / min(costs)

@@ -13,6 +13,7 @@ from taskkit_plugins.vision.fast import remake
 from taskkit_plugins.vision.fast.compiler import Floats
 from taskkit_plugins.vision.fast.native import (
     Kernel,
+    Space,
     ceil_div,
     empty,
     gradients,
@@ -36,19 +37,28 @@ def _add_to_rows(task, _: Floats, y: Floats, bias: Floats, rows, size, run):
 
 
 @Kernel
-def _narrow(task, _: Floats, x: Floats, y: Floats, size):
-    for i in range(task * _SPAN, min(size, (task + 1) * _SPAN), 2 * LANES):
-        both = narrowed(take(x + i, size - i, 0), take(x + (i + LANES), size - i - LANES, 0))
-        put(y + i // 2, (size - i + 1) // 2, both)
+def _read_rows(task, _: Floats, x: Floats, y: Floats, sums: Floats, rows, size, run, summing, half):
+    """Sum an even number of rows, and round them into `y` while they are in cache."""
+    start, end = task * run * size, min(rows, (task + 1) * run) * size
+    for first in range(start, end * summing, size):
+        for i in range(0, size, LANES):
+            place, v = sums + (task * size + i), take(x + (first + i), size - i, 0)
+            put(place, size - i, v + take(place, size - i, 0) if first > start else v)
+    if half:
+        for i in range(start, end, 2 * LANES):
+            both = narrowed(take(x + i, end - i, 0), take(x + (i + LANES), end - i - LANES, 0))
+            put(y + i // 2, (end - i + 1) // 2, both)
 
 
-def _factor(x: Tensor, half: bool) -> Tensor:
-    """If `half`, the values in bfloat16, two to each float32 of a flat tensor."""
-    if not half:
-        return x
-    size = math.prod(x.shape)
-    _narrow(ceil_div(size, _SPAN), x, y := empty([ceil_div(size, 2)]), size)
-    return y
+def _factor(x: Tensor, half: bool, summing: bool = False) -> tuple[Tensor, Tensor | None]:
+    """`x`, or if `half` its values in bfloat16, two to a float; and perhaps the sum of its rows."""
+    if not (half or summing):
+        return x, None
+    size = x.shape[-1]
+    rows, run = math.prod(x.shape) // size, 2 * max(8, _SPAN // (2 * size))
+    y, sums = empty([ceil_div(rows * size, 2)]) if half else x, Space([ceil_div(rows, run), size])
+    _read_rows(sums.shape[0], x, y, sums, rows, size, run, summing, half)
+    return y, add_up(sums) if summing else None
 
 
 class Linear(PyLayer):
@@ -57,7 +67,7 @@ class Linear(PyLayer):
         (ins, outs), rows = weight.shape, math.prod(x.shape[:-1])
         half = in_bfloat16() and min(rows, ins, outs) >= 32
         ctx.sizes, ctx.wanted = (x.shape, rows, ins, outs, half), wanted(x, weight, bias)
-        factors = _factor(x, half), _factor(weight, half)
+        factors = _factor(x, half)[0], _factor(weight, half)[0]
         remake.keep(ctx, *factors, worthwhile=min(ins, outs) >= 128)
         y = empty([*x.shape[:-1], outs])
         multiply(y, *factors, (rows, outs, ins), (False, False), half, bias if half else None)
@@ -69,9 +79,8 @@ class Linear(PyLayer):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (shape, rows, ins, outs, half) = remake.kept(ctx), ctx.sizes
-        dy, dx, dw = dy.contiguous(), None, None
-        db = add_up(dy, [outs]) if any(ctx.wanted[2:]) else None
-        dy = _factor(dy, half)
+        dy, db = _factor(dy.contiguous(), half, summing=any(ctx.wanted[2:]))
+        dx = dw = None
         if ctx.wanted[1]:
             dw = multiply(empty([ins, outs]), x, dy, (ins, outs, rows), (True, False), half)
         del x

@@ -114,10 +114,8 @@ def _parallel() -> Callable[[int, int, int, int], None]:
 def _scratch(floats: int) -> int:
     """The address of space that is the calling thread's until it asks again."""
     if getattr(_local, "floats", -1) < floats:
-        _local.space = None
         _local.floats, _local.space = floats, Space([floats])
-        _local.address = _local.space.data_ptr()
-    return _local.address
+    return _local.space.data_ptr()
 
 
 class Kernel(Compiled):

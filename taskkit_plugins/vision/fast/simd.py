@@ -15,7 +15,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from taskkit_plugins.vision.fast.processor import LANES
+from taskkit_plugins.vision.fast.processor import BFLOAT16, LANES
 
 POINTER = types.CPointer(types.float32)
 inline = njit(
@@ -288,6 +288,8 @@ def clear(pointer, count):
 
 def _rounded(builder, a, b):
     kind = ir.VectorType(ir.IntType(16), 2 * LANES)
+    if not BFLOAT16:  # it is then never reached, and would not compile
+        return kind(None)
     return intrinsic_call(builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", kind, [b, a])
 
 
