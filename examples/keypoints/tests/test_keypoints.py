@@ -38,7 +38,9 @@ def write_labels(flip_idx):
             cv2.imwrite(f"{name}/images/{at}.png", sample["image"])
         Path(f"yolo/labels/{at}.txt").write_text("\n".join(lines))
     names = Figures.skeleton.names
-    categories = [{"id": 1, "name": "figure", "keypoints": names}]
+    categories = [
+        {"id": 1, "name": "figure", "keypoints": names, "skeleton": [[1, 2], [1, 3], [1, 4]]}
+    ]
     document = {"images": images, "annotations": objects, "categories": categories}
     Path("coco/labels.json").write_text(json.dumps(document, default=float))
     pose = f"kpt_shape: [4, 3]\nflip_idx: {flip_idx}\nkpt_names: {{0: {names}}}"

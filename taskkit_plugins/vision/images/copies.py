@@ -12,6 +12,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.images.decoder import decode, unsaid
 from taskkit_plugins.vision.images.files import opened
 from taskkit_plugins.vision.images.sources import ImageSource
@@ -81,7 +82,7 @@ def thumbnail(image: np.ndarray) -> np.ndarray | None:
     if min(image.shape[:2]) < _THUMBNAIL:
         return None
     green = cv2.extractChannel(image, 1)
-    return cv2.resize(green, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)
+    return resize(green, (_THUMBNAIL, _THUMBNAIL), "area")
 
 
 def is_near_copy(first: ImageSource, second: ImageSource) -> bool:
@@ -110,11 +111,9 @@ def _compression(source: ImageSource) -> object:
 def _difference(first: np.ndarray, second: np.ndarray) -> float:
     height, width = np.minimum(first.shape[:2], second.shape[:2]).tolist()
     scale = min(1.0, max(_COMPARED / max(height, width), _THUMBNAIL / min(height, width)))
-    size = round(width * scale), round(height * scale)
+    size = round(height * scale), round(width * scale)
     one, other = (
-        cv2.GaussianBlur(
-            cv2.resize(image, size, interpolation=cv2.INTER_AREA).astype(np.float32), (0, 0), _BLUR
-        )
+        cv2.GaussianBlur(resize(image, size, "area").astype(np.float32), (0, 0), _BLUR)
         for image in (first, second)
     )
     grey = cv2.cvtColor(one, cv2.COLOR_BGR2GRAY)
