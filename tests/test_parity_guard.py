@@ -40,7 +40,7 @@ def test_a_skip_fails_the_run_if_the_folder_is_there_or_named(present, named, co
             shutil.copy(file, "clone/tests")
     shutil.copy(ROOT / "pyproject.toml", "clone")
     Path("clone/tests/test_some.py").write_text(TESTS)
-    settings = {"TASKKIT_SHARED": named, "PYTHONPATH": str(ROOT)}
+    settings = {"TASKKIT_SHARED": named, "PYTHONPATH": str(ROOT), "PYTEST_ADDOPTS": ""}
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "tests"],
         cwd="clone",

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import paddle
 import pytest
 from safetensors.numpy import save_file
 
@@ -93,11 +94,12 @@ def test_fine_tuning_replaces_only_the_head(lenet, write_images):
 
 @pytest.mark.slow
 def test_the_bundled_config_fine_tunes_and_then_needs_no_source(write_images):
+    paddle.seed(0)
     source = {key: tensor.numpy() for key, tensor in ResNet(3).state_dict().items()}
     save_file(source, "start.safetensors")
     overrides = {
         "Architecture.Backbone.pretrained": "start.safetensors",
-        "Global": {"image_size": 32, "epoch_num": 24, "eval_batch_epoch": 24},
+        "Global": {"image_size": 32, "epoch_num": 48, "eval_batch_epoch": 48},
         "Train.loader.num_workers": 0,
         "Eval.loader.num_workers": 0,
     }
