@@ -99,6 +99,7 @@ def test_the_tutorial_works_from_nothing_to_a_wheel(capsys, monkeypatch):
     assert json.loads(last)["acc"] > 0.9
 
 
+@pytest.mark.slow
 def test_an_image_task_works_as_the_manual_says_and_reads_a_folder(capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     section = (ROOT / "docs/plugins.md").read_text().split("\n## Image tasks\n")[1]

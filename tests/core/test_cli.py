@@ -35,6 +35,7 @@ def test_a_crash_exits_1(command):
     assert crashed.returncode == 1 and "a bug in a transform" in crashed.stderr
 
 
+@pytest.mark.slow
 def test_help_and_list_import_no_paddle():
     result = python(
         "import sys; from taskkit.cli import main\n"

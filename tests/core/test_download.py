@@ -213,6 +213,7 @@ for address in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_every_command_takes_an_address_as_its_model(server, train, tensors):
     run = train("Architecture.name=toy_channels:Chain")
     body = (run.folder / "best_accuracy.safetensors").read_bytes()

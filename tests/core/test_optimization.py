@@ -55,6 +55,7 @@ def test_clipping(update):
     assert norm == pytest.approx(0.01, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_l2_and_part_rates(update):
     start, plain = update()
     _, decayed = update("Optimizer.regularizer={name: L2, factor: 0.5}")

@@ -163,6 +163,7 @@ def test_the_analysis_continues_and_is_redone_for_other_weights_data_or_criterio
     assert measurements(run, "uncached") == 6
 
 
+@pytest.mark.slow
 def test_a_pruned_file_starts_only_its_own_architecture(chain, train):
     run = chain()
     prune(run, most(run))
@@ -175,6 +176,7 @@ def test_a_pruned_file_starts_only_its_own_architecture(chain, train):
         train(start)
 
 
+@pytest.mark.slow
 def test_frozen_weights_stay_frozen_and_are_named(chain, caplog, tensors):
     run = chain("Optimizer.freeze=[first]")
     prune(run, most(run))

@@ -42,6 +42,7 @@ def test_a_tenth_is_called_held_out_only_if_it_was(train, caplog):
         taskkit.evaluate(run, data=toy.Points(5), split="test")
 
 
+@pytest.mark.slow
 def test_a_changed_eval_section_keeps_the_runs_data():
     import toy
 

@@ -267,6 +267,7 @@ def test_saved_on_windows_and_nothing_left_over(name):
 
 @every_format
 @pytest.mark.parametrize("task", [ObjectDetection, Segmentation, TextDetection])
+@pytest.mark.slow
 def test_damaged_files_are_read_or_refused(name, task):
     """Any other exception fails the test."""
     rng, (file, text), task = random.Random(0), next(iter(FILES[name].items())), task()

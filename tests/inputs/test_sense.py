@@ -179,6 +179,7 @@ def test_masks_of_instance_ids(values, ids):
     assert bool(saying(taskkit.check("seg_unet.yml", "data", overrides), "instance ids")) == ids
 
 
+@pytest.mark.slow
 def test_crowds_are_counted_apart_and_can_be_learned(caplog):
     coco("train", crowds=6)
     coco("val", crowds=10)
@@ -203,6 +204,7 @@ def test_text_detection_counts_crowds():
     assert [problem.count for problem in saying(found, "marked as a crowd")] == [10]
 
 
+@pytest.mark.slow
 def test_names_that_are_not_utf_8(capsys):
     folder, cafe = os.fsdecode(b"donn\xe9es"), os.fsdecode(b"caf\xe9")
     for at in range(6):

@@ -42,6 +42,7 @@ def test_copies_are_held_out_together_and_numbered_images_are_not(names, held):
     assert found.samples == {"train": 12 - held, "val": held}
 
 
+@pytest.mark.slow
 def test_equal_files_are_held_out_together_and_an_edit_is_noticed(caplog):
     listed("train", {f"{at}.png": picture(at // 3) for at in range(12)})
     run = taskkit.train("rec_crnn.yml", "data", overrides=BRIEF)

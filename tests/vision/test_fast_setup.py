@@ -44,6 +44,7 @@ def test_the_vectors_are_as_wide_as_the_processors():
 
 
 @pytest.mark.skipif(processor.LANES == 8, reason="they have been tested at this width already")
+@pytest.mark.slow
 def test_the_layers_match_paddle_with_avx2_too():
     script = """
 import sys, pytest
@@ -132,6 +133,7 @@ MIXED = "Global.use_amp=true", "Global.amp_dtype=bfloat16"
 
 
 @pytest.mark.skipif(not processor.BFLOAT16, reason="this processor has no bfloat16")
+@pytest.mark.slow
 def test_a_run_in_bfloat16_keeps_float32_weights_and_resumes_exactly(capsys):
     plain, mixed = train("plain"), train("mixed", *MIXED)
     assert "multiply in bfloat16" in capsys.readouterr().err
@@ -142,6 +144,7 @@ def test_a_run_in_bfloat16_keeps_float32_weights_and_resumes_exactly(capsys):
     np.testing.assert_equal(train("resumed", *MIXED, resume=True), mixed)
 
 
+@pytest.mark.slow
 def test_a_processor_without_bfloat16_says_so_and_trains_in_float32(monkeypatch, capsys):
     monkeypatch.setattr(runtime, "has_instructions", lambda name: False)
     np.testing.assert_equal(train("mixed", *MIXED), train("plain"))

@@ -47,10 +47,12 @@ def write_labels(flip_idx):
     Path("yolo/data.yaml").write_text(f"names: [figure]\n{pose}")
 
 
+@pytest.mark.slow
 def test_it_keeps_the_contract():
     check_task("keypoints")
 
 
+@pytest.mark.slow
 def test_it_learns_from_coco_and_then_scores_reports_draws_and_exports(caplog):
     write_labels([0, 1, 3, 2])
     run = taskkit.train("keypoints.yml", "coco", SHORT)
@@ -71,6 +73,7 @@ def test_it_learns_from_coco_and_then_scores_reports_draws_and_exports(caplog):
     assert (near_the_hand == 255).all(axis=2).any()  # the white line that ends there
 
 
+@pytest.mark.slow
 def test_flips_that_swap_nothing_confuse_the_hands(caplog):
     write_labels([0, 1, 2, 3])
     scores = taskkit.train("keypoints.yml", "yolo", SHORT).scores
