@@ -11,6 +11,7 @@ import io
 import json
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,6 +32,7 @@ ROOT = Path(__file__).resolve().parents[1]
 CASES = ROOT / "tools/release"
 FROZEN = {"interface.txt": "tests/interface.txt", "reference.md": "docs/reference.md"}
 TOLERANCE = 1e-4
+BOX_STEP = 0.01  # boxes are rounded to this, so the last bit of a sum can move one by a step
 RESUMED_TOLERANCE = 0.1  # augmentation need not repeat, so training may end a little apart
 
 
@@ -131,7 +133,8 @@ def differences(then: Any, now: Any, where: str, tolerance: float = TOLERANCE) -
     elif isinstance(then, list) and isinstance(now, list):
         yield f"{where} had {len(then)} items, and has {len(now)}"
     elif isinstance(then, int | float) and isinstance(now, int | float):
-        close = math.isclose(then, now, rel_tol=tolerance, abs_tol=tolerance)
+        step = BOX_STEP if re.search(r"\.box(es)?\[[^.]*$", where) else 0
+        close = math.isclose(then, now, rel_tol=tolerance, abs_tol=tolerance + step)
         if not (close or math.isnan(then) and math.isnan(now)):
             yield f"{where} was {then}, and is {now}"
     elif then != now:
