@@ -218,9 +218,10 @@ def _quotas() -> Iterator[float]:
 
 
 def _tune_libraries(notes: list[str]) -> None:
-    # An idle thread spins for 200 ms by default, which starves whatever shares its core.
+    # An idle thread spins for 200 ms by default, which starves whatever shares its core. One
+    # millisecond bridges the gap between two layers, and so saves waking it for each.
     if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("KMP_BLOCKTIME", "0")
+        os.environ.setdefault("KMP_BLOCKTIME", "1")
     if not _requested_threads():  # NumPy's BLAS would be a second pool on the same cores
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with suppress(OSError):

@@ -32,7 +32,7 @@ def test_defaults_are_chosen_without_importing_paddle():
     found = fresh()
     assert found["tuned"] and not found["paddle"]
     assert 1 <= found["threads"] == int(found["MKL_NUM_THREADS"]) <= found["cores"]
-    assert found["KMP_BLOCKTIME"] == "0"
+    assert found["KMP_BLOCKTIME"] == "1"
 
 
 def test_the_users_settings_stand():

@@ -19,8 +19,11 @@ Modes, for the networks:
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,13 +72,15 @@ def ours(args: argparse.Namespace, case: str, mode: str, **variables: str) -> Re
 
 
 def show(name: str, result: Result, more: str = "") -> Result:
-    figures = f"{result['ips']:>9.2f} images/s{result['mb']:>6.0f} MB{result['steps']:>4} steps"
+    figures = f"{result['ips']:>9.2f} images/s{result['mb']:>6.0f} MB{result['steps']:>4.0f} steps"
     print(f"  {name:<64}{figures}{more}", flush=True)
     return result
 
 
-def pytorch(args: argparse.Namespace, case: str, mode: str, chosen: dict[str, Any]) -> Result:
-    """Its fastest result, from changing one setting at a time. `chosen` is left at that one's.
+def fastest_pytorch(
+    args: argparse.Namespace, case: str, mode: str, chosen: dict[str, Any]
+) -> Callable[[], Result]:
+    """Find its fastest settings by changing one at a time, and leave them in `chosen`.
 
     A case's later modes start from the first one's choices, and try only the other memory format.
     """
@@ -95,30 +100,40 @@ def pytorch(args: argparse.Namespace, case: str, mode: str, chosen: dict[str, An
         name = f"PyTorch: {layout}, {allocator} allocator, threads {threads}"
         return show(name, measure(args, command, variables))
 
-    best = attempt(**chosen)
-    for key, values in choices.items():
-        for value in [value for value in values if value != chosen[key]]:
-            result = attempt(**chosen | {key: value})
-            if result["ips"] > best["ips"]:
-                best, chosen[key] = result, value
-    return best
+    others = [(key, value) for key in choices for value in choices[key] if value != chosen[key]]
+    best = attempt(**chosen)["ips"] if others else 0
+    for key, value in others:
+        if (speed := attempt(**chosen | {key: value})["ips"]) > best:
+            best, chosen[key] = speed, value
+    return partial(attempt, **chosen)
+
+
+def median(results: list[Result]) -> Result:
+    return {key: statistics.median(result[key] for result in results) for key in results[0]}
 
 
 def compare_steps(args: argparse.Namespace, case: str) -> None:
     chosen: dict[str, Any] = {}
     for mode in args.modes:
         print(f"\n{case}, {'x'.join(map(str, SHAPES[case]))}, {mode}", flush=True)
-        result = ours(args, case, mode)
+        other = fastest_pytorch(args, case, mode, chosen) if args.torch else None
+        # The fastest of several noisy timings flatters it, so both are timed afresh, in turns.
+        print("  in turns:")
+        own, theirs = [], []
+        for _ in range(args.rounds):
+            own.append(show("taskkit", ours(args, case, mode)))
+            theirs += [other()] if other else []
+        result = median(own)
         if mode == "bfloat16" and not result["bfloat16"]:
             print("  not measured: this processor has no bfloat16 instructions")
             continue
         done, peak = result["ips"] * result["flop"] / 1e9, result["peak"] / 1e9
-        show("taskkit", result, f", {done:.0f} of {peak:.0f} GFLOP/s ({done / peak:.0%})")
-        if args.torch:
-            other = pytorch(args, case, mode, chosen)
-            if other["parameters"] != result["parameters"]:
+        show("median of taskkit", result, f", {done:.0f} of {peak:.0f} GFLOP/s ({done / peak:.0%})")
+        if theirs:
+            peer = show("median of PyTorch", median(theirs))
+            if peer["parameters"] != result["parameters"]:
                 sys.exit("The two networks differ in size, so these figures do not compare.")
-            speed, memory = (result[key] / other[key] for key in ("ips", "mb"))
+            speed, memory = (result[key] / peer[key] for key in ("ips", "mb"))
             print(f"  {speed:.2f} x PyTorch's best speed, in {memory:.2f} x its memory")
 
 
@@ -145,6 +160,7 @@ def main() -> None:
     parser.add_argument("--paddleocr", **path, metavar="DIR", help="has configs/ and ppocr/utils/")
     parser.add_argument("--peer", metavar="PYTHON", help="an interpreter with paddleocr==2.10.0")
     parser.add_argument("--seconds", type=float, default=10, help="to time each contender for")
+    parser.add_argument("--rounds", type=int, default=3, help="of timing the two in turns")
     parser.add_argument("--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS))
     parser.add_argument(
         "--cpu-time", action="store_true", help="one thread and its CPU time, for a busy machine"

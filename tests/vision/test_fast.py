@@ -323,6 +323,12 @@ def test_upsample(mode, batch, channels, old, new):
 def test_squeeze_and_excite(batch, channels, size, constant):
     x = noise([batch, channels, *size])
     check(fast.global_pool, x)
+    check(
+        lambda x, w: fast.excite(x, lambda means: (means * w).sin()),
+        x,
+        noise([channels, 1, 1], 3),
+        constant=constant,
+    )
     check(fast.scale_channels, x, noise([batch, channels, 1, 1], 2), constant=constant)
 
 

@@ -5,50 +5,24 @@ Export must run that decision as plain Python: Paddle's source rewriting breaks 
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import paddle
-import paddle.nn.functional as F
 from paddle import Tensor, nn
 from paddle.jit import not_to_static
 
-from taskkit import runtime
 from taskkit_plugins.vision.fast import (
     activation,
-    attend,
     conv,
-    health,
     linear,
     native,
     norm,
-    planes,
     recurrent,
     resample,
-    softmax,
 )
+from taskkit_plugins.vision.fast.arguments import as_pair, tunable
+from taskkit_plugins.vision.fast.functions import Activation, activate
 from taskkit_plugins.vision.fast.onednn import Geometry, Shape
-
-Activation = Literal["relu", "hardswish", "leaky_relu", "swish", "gelu"] | None
-
-
-def _tuned(x: Tensor, *others: Tensor | None, rank: int | None = 4) -> bool:
-    """Whether the kernels can take these tensors. They trust the shapes, so callers check them."""
-    if not (runtime.tuned_layers() and paddle.in_dynamic_mode()):
-        return False
-    for tensor in (x, *others):
-        if tensor is not None and (
-            tensor.dtype != paddle.float32 or not tensor.place.is_cpu_place()
-        ):
-            return False
-    shape = x.shape
-    return (len(shape) == rank if rank else bool(shape)) and 0 not in shape and health.usable()
-
-
-def _pair(value: Any) -> tuple[int, ...] | None:
-    """A setting for each axis, or None for Paddle's other forms, such as "SAME"."""
-    values = tuple(value) if isinstance(value, list | tuple) else (value, value)
-    return values if len(values) == 2 and all(isinstance(v, int) for v in values) else None
 
 
 def _windows(
@@ -63,7 +37,7 @@ def _windows(
         if padding == "SAME" and d == 1:
             both = max(0, (native.ceil_div(n, s) - 1) * s + k - n)
             before, after = both // 2, both - both // 2
-        elif pair := _pair(padding):
+        elif pair := as_pair(padding):
             before = after = pair[axis]
         elif len(padding) == 4 and all(isinstance(side, int) for side in padding):
             before, after = padding[2 * axis : 2 * axis + 2]
@@ -97,7 +71,7 @@ class Conv2D(nn.Conv2D):
         usual = self._data_format == "NCHW" and self._padding_mode == "zeros"
         if isinstance(padding, list | tuple):
             padding, usual = tuple(padding), usual and isinstance(padding[0], int)
-        if usual and _tuned(x, weight, bias):
+        if usual and tunable(x, weight, bias):
             settings = tuple(self._stride), padding, tuple(self._dilation), self._groups
             if g := _geometry(tuple(x.shape), tuple(weight.shape), *settings, native.in_bfloat16()):
                 return conv.Convolution.apply(x.contiguous(), weight.contiguous(), bias, g)
@@ -109,9 +83,9 @@ class Conv2DTranspose(nn.Conv2DTranspose):
 
     @not_to_static
     def forward(self, x: Tensor, output_size: Any = None) -> Tensor:
-        weight, bias, padding = self.weight, self.bias, _pair(self._padding)
+        weight, bias, padding = self.weight, self.bias, as_pair(self._padding)
         usual = self._data_format == "NCHW" and output_size is None and not self.output_padding
-        if usual and padding and _tuned(x, weight, bias):
+        if usual and padding and tunable(x, weight, bias):
             shape, filters = tuple(x.shape), tuple(weight.shape)
             settings = tuple(self._stride), padding, tuple(self._dilation)
             axes = zip(shape[2:], filters[2:], *settings, strict=True)
@@ -130,8 +104,8 @@ class MaxPool2D(nn.MaxPool2D):
 
     @not_to_static
     def forward(self, x: Tensor) -> Tensor:
-        kernel, stride = _pair(self.ksize), _pair(self.stride or self.ksize)
-        if self.data_format == "NCHW" and not self.return_mask and kernel and stride and _tuned(x):
+        kernel, stride = as_pair(self.ksize), as_pair(self.stride or self.ksize)
+        if self.data_format == "NCHW" and not self.return_mask and kernel and stride and tunable(x):
             images, channels, *size = x.shape
             fit = _windows(self.padding, size, kernel, stride, (1, 1), ceil=self.ceil_mode)
             if fit and size[0] * size[1] <= resample.MaxPool.MAX_PIXELS:
@@ -165,7 +139,7 @@ class BatchNorm2D(nn.BatchNorm2D):
     @not_to_static
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        if weight is not None and bias is not None and _tuned(x, weight, bias):
+        if weight is not None and bias is not None and tunable(x, weight, bias):
             images, channels, height, width = x.shape
             usual = self.training or self._use_global_stats is not False
             if usual and channels == weight.shape[0] and images * height * width > 1:
@@ -210,7 +184,7 @@ class Linear(nn.Linear):
     @not_to_static
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
-        if _tuned(input, weight, bias, rank=None) and input.shape[-1] == weight.shape[0]:
+        if tunable(input, weight, bias, rank=None) and input.shape[-1] == weight.shape[0]:
             return linear.Linear.apply(input.contiguous(), weight.contiguous(), bias)
         return super().forward(input)
 
@@ -222,7 +196,7 @@ class LayerNorm(nn.LayerNorm):
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
         usual = weight is not None and bias is not None and len(self._normalized_shape) == 1
-        if usual and _tuned(input, weight, bias, rank=None) and input.shape[-1] == weight.shape[0]:
+        if usual and tunable(input, weight, bias, rank=None) and input.shape[-1] == weight.shape[0]:
             return norm.LayerNorm.apply(input.contiguous(), weight, bias, self._epsilon)
         return super().forward(input)
 
@@ -244,7 +218,7 @@ class LSTM(nn.LSTM):
         usual = self.could_use_cudnn and not (self.time_major or self.dropout or self.proj_size)
         usual = usual and initial_states is None and sequence_length is None
         size = self.hidden_size
-        if not (usual and _tuned(inputs, self.weight_hh_l0, rank=3)):
+        if not (usual and tunable(inputs, self.weight_hh_l0, rank=3)):
             return super().forward(inputs, initial_states, sequence_length)
         ways = ("", "_reverse")[: self.num_directions]
         x, hidden, cells = inputs, [], []
@@ -258,136 +232,3 @@ class LSTM(nn.LSTM):
             hidden += [x[:, -1, :size], x[:, 0, -size:]][: len(ways)]
             cells.append(last)
         return x, (paddle.stack(hidden), paddle.concat(cells))
-
-
-@not_to_static
-def activate(x: Tensor, act: Activation) -> Tensor:
-    """Apply an activation by name, in a form that exports correctly."""
-    if act and act in activation.ACTIVATIONS and _tuned(x, rank=None):
-        return activation.apply(x.contiguous(), act)
-    if act == "leaky_relu":
-        return paddle.maximum(x, activation.LEAK * x)  # Paddle exports its own with the wrong slope
-    return x if act is None else getattr(F, act)(x)
-
-
-@not_to_static
-def add(x: Tensor, y: Tensor, act: Activation = None) -> Tensor:
-    """`activate(x + y, act)`, as at the end of a residual block."""
-    if act in activation.Activate.AFTER_SUM and _tuned(x, y, rank=None) and x.shape == y.shape:
-        return activation.Activate.apply(x.contiguous(), y.contiguous(), act)
-    return activate(x + y, act)
-
-
-@not_to_static
-def upsample(
-    x: Tensor, size: Sequence[Any], mode: Literal["nearest", "bilinear"] = "nearest"
-) -> Tensor:
-    """Resize to (height, width), as `interpolate` does without `align_corners`."""
-    if mode in ("nearest", "bilinear") and _tuned(x) and (pair := _pair(size)) and min(pair) > 1:
-        return resample.Upsample.apply(x.contiguous(), pair, mode)
-    return F.interpolate(x, size=size if isinstance(size, Tensor) else list(size), mode=mode)
-
-
-@not_to_static
-def scale_channels(x: Tensor, gate: Tensor) -> Tensor:
-    """`x * gate` for a gate of shape [N, C, 1, 1]."""
-    if _tuned(x, gate) and list(gate.shape) == [*x.shape[:2], 1, 1]:
-        return planes.ScaleChannels.apply(x.contiguous(), gate.contiguous())
-    return x * gate
-
-
-@not_to_static
-def global_pool(x: Tensor) -> Tensor:
-    """Each plane's mean, with shape [N, C, 1, 1]."""
-    if _tuned(x):
-        return planes.GlobalPool.apply(x.contiguous())
-    return F.adaptive_avg_pool2d(x, 1)
-
-
-@not_to_static
-def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    heads: int,
-    scale: float | None = None,
-    dropout: nn.Layer | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
-    """Multi-head attention between tensors of [batch, positions, width].
-
-    The scores are multiplied by `scale`, by default 1 / sqrt(a head's width). `bias` is then added,
-    by broadcasting to [batch, heads, queries, keys]. `dropout` acts on their softmax.
-    """
-    size = query.shape[2] // heads
-    scale = size**-0.5 if scale is None else scale
-    if _tuned(query, key, value, bias, rank=3) and key.shape == value.shape:
-        alike = _tuned(key, rank=3) and key.shape[::2] == query.shape[::2]
-        if alike and size * heads == query.shape[2]:
-            y = attend.fused([query, key, value], heads, scale, dropout, bias)
-            if y is not None:
-                return y
-    query, key, value = (
-        x.reshape([0, 0, heads, size]).transpose([0, 2, 1, 3]) for x in (query, key, value)
-    )
-    scores = paddle.matmul(query, key, transpose_y=True) * scale
-    weights = F.softmax(scores if bias is None else scores + bias)
-    weights = weights if dropout is None else dropout(weights)
-    return paddle.matmul(weights, value).transpose([0, 2, 1, 3]).flatten(2)
-
-
-@not_to_static
-def self_attention(
-    qkv: Tensor,
-    heads: int,
-    scale: float | None = None,
-    dropout: nn.Layer | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
-    """`attention` between the thirds of the last axis, which it does not have to copy."""
-    width = qkv.shape[2] // 3
-    scale = (width // heads) ** -0.5 if scale is None else scale
-    if _tuned(qkv, bias, rank=3) and qkv.shape[2] % (3 * heads) == 0:
-        y = attend.fused([qkv], heads, scale, dropout, bias)
-        if y is not None:
-            return y
-    query, key, value = (qkv[:, :, third * width : (third + 1) * width] for third in range(3))
-    return attention(query, key, value, heads, scale, dropout, bias)
-
-
-def _indices(tensor: Tensor, shape: Sequence[int], end: int) -> np.ndarray | None:
-    """A copy in int64, if it has this shape and holds whole numbers from 0 to before `end`."""
-    array = tensor.numpy()
-    if array.dtype.kind != "i" or array.shape != tuple(shape) or not array.size:
-        return None
-    return np.array(array, np.int64, order="C") if 0 <= array.min() <= array.max() < end else None
-
-
-def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
-    """The loss for each label, with the classes on the last axis of `logits`.
-
-    `smoothing` is the share of the target that is spread over all the classes.
-    """
-    if _tuned(logits, rank=None):
-        indices = _indices(labels, logits.shape[:-1], logits.shape[-1])
-        if indices is not None:
-            return softmax.CrossEntropy.apply(logits.contiguous(), indices, smoothing)
-    chances = F.log_softmax(logits)
-    losses = -chances.take_along_axis(labels.unsqueeze(-1), -1).squeeze(-1)
-    return (1 - smoothing) * losses - smoothing * chances.mean(axis=-1) if smoothing else losses
-
-
-def ctc_loss(logits: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
-    """The loss for each line of `logits` [lines, steps, classes], where class 0 is the blank.
-
-    `labels` [lines, longest] are padded beyond their `lengths`. As in Paddle, a label that does
-    not fit the steps has a loss of 0.
-    """
-    lines, steps, classes = logits.shape
-    if _tuned(logits, rank=3):
-        indices = _indices(labels, [lines, labels.shape[-1]], classes)
-        counts = _indices(lengths, [lines], labels.shape[-1] + 1)
-        if indices is not None and counts is not None:
-            return softmax.CTC.apply(logits.contiguous(), indices, counts)
-    sizes = paddle.full([lines], steps, "int64"), lengths.astype("int64")
-    return F.ctc_loss(logits.transpose([1, 0, 2]), labels.astype("int32"), *sizes, reduction="none")

@@ -59,11 +59,20 @@ def _each_plane(x: Tensor, values: Tensor, y: Tensor, how: int) -> Tensor:
     return y
 
 
-def _sums(a: Tensor, b: Tensor | None = None, divisor: int = 1) -> Tensor:
+def sums(a: Tensor, b: Tensor | None = None, divisor: int = 1) -> Tensor:
+    """Add up each plane of `a`, or of `a * b`."""
     images, channels, height, width = a.shape
-    sums = empty([images, channels, 1, 1])
-    _reduce(*in_runs(a), a, a if b is None else b, sums, height * width, b is not None, divisor)
-    return sums
+    y = empty([images, channels, 1, 1])
+    _reduce(*in_runs(a), a, a if b is None else b, y, height * width, b is not None, divisor)
+    return y
+
+
+def means(x: Tensor) -> Tensor:
+    return sums(x, divisor=x.shape[2] * x.shape[3])
+
+
+def scaled(x: Tensor, gate: Tensor) -> Tensor:
+    return _each_plane(x, gate, empty(x.shape), _SCALE)
 
 
 @Kernel
@@ -104,14 +113,14 @@ def add_bias(y: Tensor, bias: Tensor) -> None:
 
 
 def bias_gradient(dy: Tensor) -> Tensor:
-    return add_up(_sums(dy), dy.shape[1:2])
+    return add_up(sums(dy), dy.shape[1:2])
 
 
 class GlobalPool(PyLayer):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         ctx.shape = x.shape
-        return _sums(x, divisor=x.shape[2] * x.shape[3])
+        return means(x)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Tensor:
@@ -124,10 +133,10 @@ class ScaleChannels(PyLayer):
     def forward(ctx: Any, x: Tensor, gate: Tensor) -> Tensor:
         ctx.save_for_backward(x, gate)
         ctx.wanted = wanted(x, gate)
-        return _each_plane(x, gate, empty(x.shape), _SCALE)
+        return scaled(x, gate)
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, Tensor | None]:
         (x, gate), dy = ctx.saved_tensor(), dy.contiguous()
-        dx = _each_plane(dy, gate, empty(x.shape), _SCALE) if ctx.wanted[0] else None
-        return dx, _sums(dy, x) if ctx.wanted[1] else None
+        dx = scaled(dy, gate) if ctx.wanted[0] else None
+        return dx, sums(dy, x) if ctx.wanted[1] else None

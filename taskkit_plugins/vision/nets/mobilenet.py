@@ -74,9 +74,11 @@ class SqueezeExcite(nn.Layer):
         self.conv1 = fast.Conv2D(channels, channels // 4, 1)
         self.conv2 = fast.Conv2D(channels // 4, channels, 1)
 
+    def gate(self, means: Tensor) -> Tensor:
+        return F.hardsigmoid(self.conv2(F.relu(self.conv1(means))), slope=self.slope, offset=0.5)
+
     def forward(self, x: Tensor) -> Tensor:
-        gate = self.conv2(F.relu(self.conv1(fast.global_pool(x))))
-        return fast.scale_channels(x, F.hardsigmoid(gate, slope=self.slope, offset=0.5))
+        return fast.excite(x, self.gate)
 
 
 class _InvertedResidual(nn.Layer):
