@@ -125,7 +125,8 @@ def load(
     `model` is a run folder (its best weights), a checkpoint, an export folder, a config, or the
     address of a checkpoint, as `fetch` takes it.
     With only `config`, the model is its `Global.checkpoints`, else its newest run, else its
-    `Global.pretrained_model`. With neither, it is the most recent run under `output/`.
+    `Global.pretrained_model`; either key in `overrides` comes first.
+    With neither, it is the most recent run under `output/`.
     A checkpoint's `module:Class` components are imported only if `allow_imports` is set.
     """
     _start(needs_paddle=False)

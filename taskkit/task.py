@@ -82,6 +82,13 @@ class Task:
         weights. `train()` opens the training data; a stored model never calls this again."""
         return {}
 
+    def reconcile_derived(self, saved: Derived, derived: Derived) -> Derived:
+        """The values that a resumed run goes on with. Any that differ from `saved` stop it.
+
+        A task whose `derive` has changed between versions keeps an older run's values here.
+        """
+        return derived
+
     def derive_input_range(self, train: Dataset) -> Sequence[float] | None:
         """The `[low, high]` from which inputs like these must be scaled, if they must be.
 

@@ -219,8 +219,11 @@ class Job:
             return self
         return replace(self, config=self.config | self.task.defaults(self.config) | self.config)
 
-    def with_derived(self) -> "Job":
-        """Add what follows from the training data, such as class names."""
+    def with_derived(self, saved: Derived | None = None) -> "Job":
+        """Add what follows from the training data, such as class names.
+
+        `saved` are the values of the run that is being resumed.
+        """
 
         def training_data() -> Dataset:
             if not len(self.train.samples):
@@ -235,7 +238,10 @@ class Job:
                     f"Global.{key}: the {self.registry.name} task derives this, so setting it "
                     f"would do nothing. Remove it. The task's own keys: {', '.join(own) or 'none'}."
                 )
-        return replace(self, derived=json.loads(json.dumps(values)))
+        derived = json.loads(json.dumps(values))
+        if saved is not None:
+            derived = dict(self.task.reconcile_derived(saved, derived))
+        return replace(self, derived=derived)
 
     def with_data_rules(self, saved: Mapping[str, Any] | None = None) -> "Job":
         """Add to the derived values how a run scales its inputs, and how it holds out copies.

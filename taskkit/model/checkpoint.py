@@ -104,7 +104,7 @@ def read_pdparams(path: Path) -> Arrays:
         with path.open("rb") as file:
             content = _ArraysOnly(file, encoding="latin1").load()
         return {
-            str(name): value
+            str(name): _from_bfloat16(value) if value.dtype == np.uint16 else value
             for name, value in content.items()
             if isinstance(value, np.ndarray) and value.dtype.kind in "biuf"
         }
@@ -113,3 +113,8 @@ def read_pdparams(path: Path) -> Arrays:
             f"{path}: not a plain file of weights ({error}). Download it again, or save it "
             "with paddle.save(model.state_dict(), path)."
         ) from None
+
+
+def _from_bfloat16(bits: np.ndarray) -> np.ndarray:
+    """Widen what Paddle stores as uint16: the upper halves of float32 values."""
+    return np.asarray(bits.astype(np.uint32) << 16, np.uint32).view(np.float32)

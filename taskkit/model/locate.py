@@ -67,18 +67,12 @@ def choose_model(
         if overrides.get(CHECKPOINTS) or overrides.get(PRETRAINED):
             raise UserError(f"Both MODEL ({model}) and -o name weights. Name the weights once.")
         return locate(model), given
+    if keys := [key for key in (CHECKPOINTS, PRETRAINED) if overrides.get(key)]:
+        if len(keys) > 1:
+            log.warning("Global.pretrained_model is not used, as Global.checkpoints comes first")
+        return locate(str(overrides[keys[0]]), keys[0]), given
     if given is not None:
-        chosen, key = _named_by(override(given, of_sections(overrides, "Global")), name)
-        if overrides.get(PRETRAINED) and key != PRETRAINED:
-            log.warning(
-                "Global.pretrained_model is not used, as Global.checkpoints and the config's own "
-                "run come first. To use it, name it as MODEL"
-            )
-        return locate(chosen, key), given
-    if overrides.get(CHECKPOINTS):
-        return locate(str(overrides[CHECKPOINTS]), CHECKPOINTS), None
-    if overrides.get(PRETRAINED):
-        raise UserError("-o Global.pretrained_model needs -c CONFIG. Or name the weights as MODEL.")
+        return locate(*_named_by(override(given, of_sections(overrides, "Global")), name)), given
     folders = (path.parent for path in runs.OUTPUT.rglob(runs.METRICS))
     if not (run := runs.newest(filter(runs.has_weights, folders))):
         raise UserError(

@@ -25,6 +25,7 @@ from taskkit.training.learner import Learner
 from taskkit.training.resume import Saved, require_same_data, restore_threads
 from taskkit.training.sample_checks import FaultLog, check_samples
 from taskkit.training.saver import Saver
+from taskkit.training.schedules import Schedule
 from taskkit.training.trainer import Trainer
 
 
@@ -36,14 +37,16 @@ def assemble(
     log.info("%s", runtime.describe())
     job.log_inert_keys()
 
-    job = job.with_derived()  # first, as a dataset may take derived values
-    job = job.with_data_rules(saved.card.derived if saved else None)
+    derived = saved.card.derived if saved else None
+    job = job.with_derived(derived)  # first, as a dataset may take derived values
+    job = job.with_data_rules(derived)
     settings, samples, (batches, calendar) = job.settings, job.train.samples, plan_run(job)
     plan = batches.plan
     card = _card(job, saved.card.origin if saved else origin, plan.sizes)
     if saved:
         require_same_data(saved, card)
     learner = Learner(job, calendar, saved)
+    _warn_of_long_warmup(learner.optimizer.schedule, calendar)
     if settings.cal_metric_during_train and job.task.scores_training_batches:
         learner.scorer = Scorer(job)
     elif settings.cal_metric_during_train:
@@ -84,6 +87,15 @@ def plan_run(job: Job) -> tuple[TrainBatches, Calendar]:
     pipeline = job.train.pipeline("train")
     shard = runtime.rank(), runtime.ranks(), settings.accumulate_steps
     return TrainBatches(samples, pipeline, plan, calendar.steps, calendar.epochs, shard), calendar
+
+
+def _warn_of_long_warmup(schedule: Any, calendar: Calendar) -> None:
+    if isinstance(schedule, Schedule) and schedule.warmup_epoch >= calendar.epochs:
+        log.warning(
+            f"Optimizer.lr.warmup_epoch is {schedule.warmup_epoch:g} and the run has "
+            f"{calendar.epochs:.3g}, so the rate is still rising at its end. Shorten the warm-up, "
+            "as with -o Optimizer.lr.warmup_epoch=0 Optimizer.lr.warmup_ratio=0.1"
+        )
 
 
 def _card(job: Job, origin: Node, sizes: list[int]) -> RunCard:

@@ -33,7 +33,9 @@ class TextDetection(ImageTask):
         postprocess=_own("db.postprocess", "DBPostProcess")
         | _own("east.postprocess", "EASTPostProcess"),
         metric=_own("metric", "DetMetric"),
-        dataset=PAGES.datasets | {"SyntheticPages": TEXT_DATASETS["SyntheticPages"]},
+        dataset=PAGES.datasets
+        | {"SyntheticPages": TEXT_DATASETS["SyntheticPages"]}
+        | {"TextDetDataset": PAGES.datasets["SimpleDataSet"]},
         transform=_own("labels", "DetLabelEncode")
         | _own("augment", "CopyPaste", "EastRandomCropData", "IaaAugment", "RandomWindow")
         | _own("resize", "DetResizeForTest")

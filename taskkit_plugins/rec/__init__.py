@@ -27,7 +27,7 @@ from taskkit_plugins.rec.derive import (
     characters_of,
     compare_classes,
 )
-from taskkit_plugins.rec.labels import Direction, LabelEncode
+from taskkit_plugins.rec.labels import Direction, LabelEncode, is_right_to_left
 from taskkit_plugins.rec.report import RecReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
@@ -37,6 +37,13 @@ from taskkit_plugins.vision.text import TEXT_DATASETS, TEXTS, find_text_data, re
 
 _own = entries_in(__name__)
 LabelFormat: Any = TEXTS.names
+
+
+class _Default(str):
+    """A key's default, which can be told from the same value in a config."""
+
+
+_LTR: Any = _Default("ltr")
 
 
 class TextRecognition(ImageTask):
@@ -74,7 +81,7 @@ class TextRecognition(ImageTask):
         character_dict_path: str | None = None,
         use_space_char: bool = False,
         max_text_length: PositiveInt = 25,
-        text_direction: Direction = "ltr",
+        text_direction: Direction = _LTR,
         fit_width: bool = False,
         num_heads: PositiveInt = 8,
         label_format: LabelFormat | None = None,
@@ -84,7 +91,7 @@ class TextRecognition(ImageTask):
         """Components read `max_text_length`, `text_direction` and `num_heads` for themselves."""
         super().__init__(encoding, label_format)
         self.dictionary, self.use_space_char = character_dict_path, use_space_char
-        self.fit_width = fit_width
+        self.fit_width, self._names_direction = fit_width, text_direction is not _LTR
 
     def defaults(self, config: Mapping[str, Any]) -> Node:
         is_srn = config["Architecture"].get("algorithm") == "SRN"
@@ -107,8 +114,19 @@ class TextRecognition(ImageTask):
             log.info(f"Dictionary: the {size} of the training labels.")
         else:
             characters = read_dictionary(Path(self.dictionary).expanduser(), self.encoding) + space
-        derived = {"characters": characters, "lowercase": self.dictionary is None}
+        derived: Node = {"characters": characters, "lowercase": self.dictionary is None}
+        is_arabic = "arabic" in (self.dictionary or "") and is_right_to_left("".join(characters))
+        if is_arabic and not self._names_direction:
+            log.info("The dictionary's path holds 'arabic', so a new model reads right to left.")
+            derived["text_direction"] = "rtl"
         return derived | ({"aspect_ratio": aspect_of(train())} if self.fit_width else {})
+
+    def reconcile_derived(self, saved: Derived, derived: Derived) -> Derived:
+        """Runs of 0.1.0 have no class for an empty line, and no direction from a path."""
+        kept = {key: derived[key] for key in derived if key != "text_direction" or key in saved}
+        if saved.get("characters") == list(filter(None, derived["characters"])):
+            kept["characters"] = saved["characters"]
+        return kept
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         LabelCheck(inspection).run(samples)

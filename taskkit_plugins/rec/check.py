@@ -1,6 +1,7 @@
 """Comparing the labels with the dictionary, the length limit and the network, before training."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
@@ -14,6 +15,8 @@ from taskkit_plugins.vision.labels import Texts, source_of
 from taskkit_plugins.vision.transforms import RecResizeImg
 
 _SHOWN = 20
+# An Arabic word that starts with teh marbuta, which only ever ends one.
+_REVERSED = re.compile(r"(?<!\S)\u0629[\u0621-\u064a]")
 
 
 class LabelCheck:
@@ -100,6 +103,8 @@ class LabelCheck:
             self.problems.add(f"a label is empty; {fate}", source)
         if encoder.text_direction == "ltr" and is_right_to_left(text):
             self.problems.add("a label runs right to left; set Global.text_direction: rtl", source)
+        if encoder.text_direction == "rtl" and _REVERSED.search(text):
+            self.problems.add("a label seems to be reversed; write it in reading order", source)
         if unknown:
             self.unknown.update(unknown)
             self.places["unknown"].append(source)

@@ -98,6 +98,8 @@ class LabelDecode:
 
     def prediction(self, indices: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
         """From dictionary indices, and the row of logits behind each."""
+        shown = np.array([bool(self.characters[index]) for index in indices.tolist()], bool)
+        indices, logits = indices[shown], logits[shown]  # a dictionary's empty line is a class
         chars = [self.characters[index] for index in indices.tolist()]
         chances = (1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)).tolist()
         order = mirrored(chars) if self.text_direction == "rtl" else range(len(chars))

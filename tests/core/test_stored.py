@@ -88,9 +88,11 @@ def test_weights_named_by_an_override_are_never_ignored(train, caplog):
     assert taskkit.evaluate(overrides={"Global.checkpoints": first}) == first.scores
     with pytest.raises(UserError, match="Name the weights once"):
         taskkit.evaluate(first, overrides={"Global.checkpoints": "other"})
-    with pytest.raises(UserError, match="as MODEL"):
-        taskkit.evaluate(overrides={"Global.pretrained_model": first})
-    taskkit.evaluate(config="toy.yml", overrides={"Global.pretrained_model": first})
+    named = {"Global.pretrained_model": first}
+    assert taskkit.evaluate(overrides=named) == first.scores
+    assert taskkit.evaluate(config="toy.yml", overrides=named) == first.scores
+    assert taskkit.evaluate(config="toy.yml") != first.scores
+    taskkit.evaluate(config="toy.yml", overrides=named | {"Global.checkpoints": first})
     assert "Global.pretrained_model is not used" in caplog.text
     with pytest.raises(UserError, match="train.log: not a checkpoint"):
         taskkit.evaluate(first.folder / "train.log")

@@ -43,6 +43,15 @@ def test_paddles_own_files_load(train, tensors, source, protocol):
     np.testing.assert_array_equal(loaded["head.weight"], source["head.weight"])
 
 
+def test_bfloat16_weights_keep_their_values(train, tensors, source):
+    import paddle
+
+    halved = {name: paddle.to_tensor(value).astype("bfloat16") for name, value in source.items()}
+    paddle.save(halved, "halved.pdparams")
+    loaded = tensors(train("Global.pretrained_model=halved", *STILL), group="model/")
+    np.testing.assert_allclose(loaded["head.weight"], source["head.weight"], rtol=2**-7)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["", "Student.backbone.", "backbone."])
 def test_a_backbone_loads_under_any_prefix(train, tensors, source, prefix, capsys):

@@ -29,7 +29,6 @@ def flipped(text):
     [
         b"a\n \nb\n",
         b"\xef\xbb\xbfa\r\n \r\nb",
-        b"\na\n\n \nb\n\n",
         "a\r\n \r\nb\r\n".encode("utf-16"),
     ],
 )
@@ -60,6 +59,15 @@ def test_a_line_is_taken_whole_as_in_paddleocr_with_a_warning(tmp_path, caplog):
     assert "3 lines" in caplog.text and "'a ' on line 1, 'p\\t' on line 3, 'ch' on" in caplog.text
 
 
+def test_an_empty_line_is_a_class_that_reads_as_nothing(tmp_path):
+    (tmp_path / "d.txt").write_text("א\n\nב\n\n", encoding="utf-8")
+    characters = read_dictionary("d.txt")
+    assert characters == ["א", "", "ב", ""]
+    logits = 9 * np.eye(5, dtype=np.float32)[None, [1, 2, 3]]
+    [read] = CTCLabelDecode(characters, "rtl")({"logits": logits}, {})
+    assert read["text"] == "בא" and len(read["character_confidences"]) == 2
+
+
 def test_duplicates_keep_their_index_and_use_space_char_appends_one_more(tmp_path):
     (tmp_path / "d.txt").write_text("\u3000\na\na\n🇫🇷\n \n", encoding="utf-8")
     derived = TextRecognition("d.txt", use_space_char=True).derive(list)
@@ -70,8 +78,13 @@ def test_the_stock_dictionaries_have_their_known_sizes(shared):
     folder = shared / "paddleocr/ppocr/utils"
     assert len(read_dictionary(folder / "en_dict.txt")) == 95
     assert len(read_dictionary(folder / "dict/ppocrv5_dict.txt")) == 18383
-    for name, size in ("ru", 125), ("german", 143), ("th", 81):
-        assert len(read_dictionary(folder / f"dict/{name}_dict.txt")) == size
+    for name, size in (
+        ("ru_dict", 125),
+        ("german_dict", 143),
+        ("th_dict", 81),
+        ("bm_dict_add", 3219),
+    ):
+        assert len(read_dictionary(folder / f"dict/{name}.txt")) == size
 
 
 def test_a_null_dictionary_is_digits_and_letters_without_case():

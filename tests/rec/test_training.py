@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
+from taskkit_plugins.vision.formats.lists import SimpleDataSet
 
 WORDS = ["".join(word) for size in (1, 2, 3) for word in product("abc", repeat=size)]
 
@@ -135,6 +136,48 @@ def test_a_label_that_ctc_cannot_fit_does_not_lower_the_loss(caplog):
 def test_a_run_that_cannot_learn_is_refused(tiny, write_data, labels, overrides, message):
     with pytest.raises(UserError, match=message):
         taskkit.train(tiny(width=16), write_data(labels), overrides)
+
+
+def test_an_arabic_dictionary_reads_right_to_left(tiny, write_data, caplog):
+    Path("arabic.txt").write_text("a\nب\nة\n", encoding="utf-8")
+    data, logits = write_data(["بة", "ةب"]), 9 * np.eye(4, dtype=np.float32)[None, [3, 2]]
+    for keys, text in ({}, "بة"), ({"text_direction": "ltr"}, "ةب"):
+        model = taskkit.load(taskkit.train(tiny(character_dict_path="arabic.txt", **keys), data))
+        assert model._postprocess({"logits": logits}, {})[0]["text"] == text
+    assert "write it in reading order. First: train.txt:2" in caplog.text
+
+
+def test_a_run_of_the_first_release_resumes_with_its_own_classes(tiny, write_data):
+    """That release passed over empty lines, and took no direction from the path."""
+    Path("d.txt").write_text("a\nب\n", encoding="utf-8")
+    Path("arabic.txt").write_text("a\n\nب\n", encoding="utf-8")
+    config, data = tiny(character_dict_path="d.txt"), write_data(["a", "ب"])
+    before = taskkit.load(taskkit.train(config, data)).derived
+    later = {"Global.character_dict_path": "arabic.txt", "Global.max_steps": 3}
+    run = taskkit.train(config, data, later, resume=True)
+    assert run.step == 3 and taskkit.load(run.folder / "latest").derived == before
+    Path("arabic.txt").write_text("ب\n\na\n", encoding="utf-8")
+    with pytest.raises(UserError, match="characters: not the same as then"):
+        taskkit.train(config, data, later | {"Global.max_steps": 4}, resume=True)
+
+
+def test_a_line_that_lists_several_files_gives_the_first(write_data, caplog):
+    folder = Path(write_data(["a", "b"])).resolve()
+    first, second = (
+        line.split("\t")[0] for line in (folder / "train.txt").read_text().splitlines()
+    )
+    Path("several.txt").write_text(f"{json.dumps([first, second])}\ta\n" * 2)
+    dataset = SimpleDataSet(str(folder), "several.txt")
+    assert [dataset[at]["image"] for at in (0, 1)] == [folder / first] * 2
+    assert caplog.text.count("only the first is used") == 1
+
+
+def test_a_warm_up_that_outlasts_the_run_is_pointed_out(tiny, write_data, caplog):
+    config, data = tiny(epoch_num=2), write_data(["a"])
+    taskkit.train(config, data, {"Optimizer.lr.warmup_epoch": 1})
+    assert "warmup_epoch" not in caplog.text
+    taskkit.train(config, data, {"Optimizer.lr.warmup_epoch": 5})
+    assert "warmup_epoch is 5 and the run has 2" in caplog.text
 
 
 def test_spaces_and_direction_are_pointed_out(tiny, write_data, caplog):

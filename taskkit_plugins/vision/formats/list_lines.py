@@ -1,5 +1,6 @@
 """Splitting the lines of a label list into paths and labels."""
 
+import json
 import logging
 import re
 from itertools import islice
@@ -14,6 +15,8 @@ WORD_ENTRY = re.compile(rf"\s*(?!{IMAGE_NAME}[ \t])({IMAGE_NAME})[,;](.*)", re.I
 _MAX_SPACES_IN_PATH, _MAX_HEADINGS = 32, 6
 _QUOTED_CELLS = re.compile(r'"[^"\\]*"( ?[,;] ?"[^"\\]*")+')
 _QUOTED_CELL = re.compile(r'"([^"]*(?:""[^"]*)*)"')
+_JSON_TEXT = r'"(?:[^"\\\x00-\x1f]|\\[\\/"]|\\u[0-9a-fA-F]{4})+"'
+_SEVERAL_FILES = re.compile(rf"\[ *({_JSON_TEXT})(?: *, *{_JSON_TEXT})* *\]")
 
 
 def unquoted(cell: str, by_spreadsheet: bool) -> str:
@@ -53,7 +56,7 @@ class LabelList:
         self.lines = lines
         self.root = root
         self.delimiter = delimiter
-        self.headings = self._count_headings()
+        self.headings, self._warned = self._count_headings(), False
 
     def _count_headings(self) -> int:
         """The title and column names that spreadsheets put above the first image."""
@@ -74,6 +77,9 @@ class LabelList:
         """The line number, the path as written and the label."""
         number, line = self.lines[index + self.headings]
         name, label = self._split(line.lstrip(), number)
+        if several := _SEVERAL_FILES.fullmatch(name):
+            name = json.loads(several[1])
+            self._warn_of_several()
         label = label.rstrip("\t")  # spreadsheets pad rows with empty cells
         if (bare := unquoted(label, name.startswith('"'))) != label:
             return number, name, bare
@@ -83,6 +89,14 @@ class LabelList:
                 "Keep only the path and the label."
             )
         return number, name, label
+
+    def _warn_of_several(self) -> None:
+        if not self._warned:
+            self._warned = True
+            log.warning(
+                f"{self.lines.path}: where a line lists several files, only the first is used. "
+                "To train on them all, give each a line of its own."
+            )
 
     def _split(self, line: str, number: int) -> tuple[str, str]:
         if self.delimiter != " ":

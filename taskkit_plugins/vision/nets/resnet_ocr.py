@@ -37,7 +37,8 @@ def _block(channels: int, width: int, stride: int, bottleneck: bool, opens: bool
 
 class ResNetVd(Backbone):
     """A ResNet with a stem of three 3x3 convolutions and averaging shortcuts, which gives maps at
-    strides 4 to 32. It has no deformable convolutions, so `dcn_stage` must be all false."""
+    strides 4 to 32. It has no deformable convolutions, so `dcn_stage` must be all false.
+    As in PaddleOCR, `disable_se` has no effect."""
 
     def __init__(
         self,
@@ -45,6 +46,7 @@ class ResNetVd(Backbone):
         /,
         layers: Literal[18, 34, 50, 101, 152, 200] = 50,
         dcn_stage: list[bool] | None = None,
+        disable_se: bool = False,
     ) -> None:
         super().__init__()
         if any(dcn_stage or ()):

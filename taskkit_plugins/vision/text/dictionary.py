@@ -9,11 +9,11 @@ MAX_BYTES = 4 << 20
 
 
 def read_dictionary(path: str | Path, encoding: str | None = None) -> list[str]:
-    """One entry per line, in order. Whitespace is an entry, and duplicates keep their index.
+    """One entry per line, in order, as in PaddleOCR.
 
-    As in PaddleOCR, a line is taken whole, with any spaces at its end.
+    A line is taken whole, even if it is empty or ends in spaces, and duplicates keep their index.
     """
-    lines = read_text(path, encoding, max_bytes=MAX_BYTES).split("\n")
+    lines = read_text(path, encoding, max_bytes=MAX_BYTES).removesuffix("\n").split("\n")
     entries = [line for line in lines if line]
     if not entries:
         raise UserError(f"{path}: this dictionary is empty. List one character per line.")
@@ -31,9 +31,9 @@ def read_dictionary(path: str | Path, encoding: str | None = None) -> list[str]:
             f"{shown}. As in PaddleOCR, the whole line is a class, which no label matches. To "
             "learn the character, leave it alone on its line."
         )
-    if blank := "\n".join(lines).rstrip("\n").split("\n").count(""):
-        log.info(f"{path}: passed over {counted(blank, 'empty line')}; PaddleOCR counts them.")
-    return entries
+    if empty := lines.count(""):
+        log.info(f"{path} has {counted(empty, 'empty line')}. As in PaddleOCR, each is a class.")
+    return lines
 
 
 def _is_one_sign(line: str) -> bool:
