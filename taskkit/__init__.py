@@ -24,6 +24,7 @@ from taskkit.components import (
     Transform,
 )
 from taskkit.errors import BadSample, SkipSample, UserError, counted, listing
+from taskkit.foreign import Foreign, Published
 from taskkit.problems import Problems
 from taskkit.task import Inspection, Layout, Task
 
@@ -42,6 +43,7 @@ __all__ = [
     "Builder",
     "Context",
     "Dataset",
+    "Foreign",
     "Inspection",
     "Kind",
     "Layout",
@@ -52,6 +54,7 @@ __all__ = [
     "PostProcess",
     "Prediction",
     "Problems",
+    "Published",
     "Sample",
     "Shared",
     "SkipSample",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from taskkit.components import Arrays, Dataset, Derived, Mode, Node, Prediction, Sample
 from taskkit.errors import UserError
+from taskkit.foreign import Foreign, Published
 from taskkit.problems import Problems
 from taskkit.review import Reviewer
 
@@ -66,6 +67,16 @@ class Task:
     """Whether a training batch holds what the metric needs, for `cal_metric_during_train`."""
     reviewer: ClassVar[type[Reviewer]] = Reviewer
     """Judges and shows samples for `eval --report` and `--details`. Subclass it to say more."""
+    published: ClassVar[Mapping[str, Published]] = {}
+    """Names that serve as a `MODEL`. Each is downloaded when it is first used."""
+
+    @staticmethod
+    def open_folder(path: Path) -> Foreign | None:
+        """Describe another toolkit's model for this task, or return None if the folder holds none.
+
+        If it is that toolkit's folder but cannot be used, raise `UserError`.
+        """
+        return None
 
     def defaults(self, config: Mapping[str, Any]) -> Node:
         """Sections that follow from the config, used where it lacks them."""

@@ -21,7 +21,7 @@ from taskkit.cli import main
 
 FILE = Path(__file__).parents[1] / "tests/interface.txt"
 MODULES = ["taskkit", "taskkit.review", "taskkit.runtime", "taskkit.testing"]
-KIT = "fast images labels formats text geometry transforms nets draw scoring scenes task"
+KIT = "fast images labels formats text geometry transforms nets draw scoring scenes task paddleocr"
 MODULES += ["taskkit_plugins.vision", *(f"taskkit_plugins.vision.{name}" for name in KIT.split())]
 # The classes of results have no public path, so each is found through what gives it.
 RESULTS = {
@@ -34,6 +34,8 @@ RESULTS = {
     "Figures": "Pruned",
 }
 INTERNAL = ["Findings.add", "Findings.noting"]
+CORRECTED = {"`max_squeeze = 3.0`": "`max_squeeze = 1.0`"}
+"""Released defaults that gave wrong results, with what took their place."""
 COMMANDS = "train check eval predict export prune list new-plugin ocr synth"
 
 
@@ -151,6 +153,8 @@ class Key(NamedTuple):
 def key_breaks(frozen: str, current: str) -> Iterator[str]:
     """Each component or key of a frozen `reference.md` that `current` has lost or changed."""
     now = _components(current)
+    for wrong, right in CORRECTED.items():
+        frozen = frozen.replace(wrong, right)
     for name, keys in _components(frozen).items():
         if name not in now:
             yield f"{name} is gone"

@@ -30,6 +30,8 @@ def _tasks() -> dict[str, Any]:
             registry = Registry(name)
             tasks[name]["summary"] = (registry.task.__doc__ or "").strip().split("\n")[0]
             tasks[name]["configs"] = [path.name for path in configs_of(registry, lenient=True)]
+            if models := registry.task.published:
+                tasks[name]["models"] = {key: model.summary for key, model in models.items()}
         except UserError as error:
             tasks[name]["error"] = str(error)
     return tasks
@@ -44,6 +46,16 @@ def _print_tasks(tasks: dict[str, Any]) -> None:
     print(
         "\nTrain one with `taskkit train -c CONFIG`; see its components with `taskkit list TASK`."
     )
+    models = [
+        (key, name, summary)
+        for name, task in tasks.items()
+        for key, summary in task.get("models", {}).items()
+    ]
+    if models:
+        print("\nPublished models. Each name is a MODEL, which is downloaded when first used:")
+    widths = [max(map(len, column)) for column in zip(*models, strict=True)]
+    for key, name, summary in models:
+        print(f"  {key:{widths[0]}}  {name:{widths[1]}}  {summary}")
 
 
 def _components(task: str) -> dict[str, Any]:

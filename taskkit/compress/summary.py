@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from taskkit import runtime
 from taskkit.components import Batch
-from taskkit.inference.engines import Network, OnnxGraph
+from taskkit.inference.engines import Network
+from taskkit.inference.graphs import OnnxGraph
 from taskkit.logs import log
 
 LATENCY = "latency, ms"

@@ -21,6 +21,8 @@ from taskkit.task import Task
 DATASET_KEYS = [key.name for key in fields(DatasetSection)]
 RANGE, HELD_OUT = "input_range", "held_out"
 """The derived values that the core adds: see `Job.with_data_rules`."""
+FIXED = "fixed_shape"
+"""A derived value that is true for a graph whose input has one width."""
 _SINGLE = ("Architecture", "Loss", "Optimizer", "PostProcess", "Metric", "Averaging")
 
 

@@ -155,16 +155,22 @@ def _well_formed(task: type[Task]) -> bool:
     return tables and isinstance(task.configs, str | Path | None)
 
 
+def registries() -> tuple[list[Registry], list[str]]:
+    """Load every installed task. Also return the errors of those that do not load."""
+    loaded, errors = [], []
+    for name in installed("tasks"):
+        try:
+            loaded.append(Registry(name))
+        except UserError as error:  # a broken plugin fails only the runs that select it
+            errors.append(str(error))
+    return loaded, errors
+
+
 def _configs() -> tuple[dict[str, dict[Path, str]], list[str]]:
     """Each bundled name's files with their packages, and the errors of tasks that do not load."""
     found: dict[str, dict[Path, str]] = {}
-    errors = []
-    for name in installed("tasks"):
-        try:
-            registry = Registry(name)
-        except UserError as error:  # a broken plugin fails only the runs that select it
-            errors.append(str(error))
-            continue
+    loaded, errors = registries()
+    for registry in loaded:
         folder = registry.task.configs
         for path in sorted(Path(folder).rglob("*.yml")) if folder else ():
             found.setdefault(path.relative_to(folder or "").as_posix(), {})[path] = registry.package

@@ -42,6 +42,8 @@ class Settings:
     seed: NonNegativeInt = 0
     device: Literal["auto", "cpu", "gpu"] = "auto"
     use_gpu: bool | None = None
+    engine: Literal["auto", "onnxruntime", "openvino", "tensorrt", "coreml"] = "auto"
+    engine_dtype: Literal["float32", "bfloat16"] = "float32"
 
     eval_batch_step: PositiveInt | tuple[NonNegativeInt, PositiveInt] | None = None
     eval_batch_epoch: PositiveInt | None = None

@@ -10,6 +10,7 @@ import numpy as np
 import paddle
 
 from taskkit import runtime
+from taskkit.config.job import FIXED
 from taskkit.config.layers import Changes, override, section
 from taskkit.config.resolve import Data, with_source
 from taskkit.errors import UserError, listing
@@ -61,7 +62,8 @@ class Exporter:
         if self.fixed_shape:
             job = self.stored.job
             key = f"{'Eval' if job.config.get('Eval') else 'Train'}.loader.batch_size_per_card"
-            job = replace(job, config=override(job.config, {key: 1}))
+            fixed = {**job.derived, FIXED: True}
+            job = replace(job, config=override(job.config, {key: 1}), derived=fixed)
             self.stored = replace(self.stored, job=job)
         with staging(self.out, "--out", MANIFEST) as self.folder, writing(self.out, "--out"):
             self.used, self.reference, expected = verify.first_run(
@@ -171,7 +173,7 @@ class Exporter:
     def reopen(self) -> Stored:
         """Open the export as a user would: with nothing but its own folder."""
         write_manifest(self.folder, self.card)
-        overrides = self._of_data() | {"Global.device": "cpu"}
+        overrides = self._of_data() | {"Global.device": "cpu", "Global.engine": "onnxruntime"}
         return open_export(self.folder, None, overrides, allow_imports=True)
 
     def _of_data(self) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from taskkit.components import Context, Prediction, Sample, optional
-from taskkit.config.job import RANGE
-from taskkit.config.layers import section
+from taskkit.config.job import FIXED, RANGE
+from taskkit.config.layers import section, without
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample
 from taskkit.files import staging, unused_name, writing
@@ -37,7 +37,11 @@ class Predictor:
         split = job.split(name, node)
         job.schema.raise_errors()
         self._network = network or stored.network()
-        self.task, self.model, self.derived = job.task, self._network.model, dict(job.derived)
+        self.task, self.model, self.derived = (
+            job.task,
+            self._network.model,
+            without({**job.derived}, [FIXED]),
+        )
         self.derived |= {RANGE: list(job.input_range)} if job.input_range else {}
         self._scaler = job.scaler or dict
         self._pipeline = split.pipeline("predict")

@@ -46,6 +46,8 @@ def _choose(
     held_out = True
     if layout is None:
         sources, where = _stored_sources(job.config), "the model's config"
+        if not any(sources.values()):
+            raise UserError("This model names no data of its own. Give some with --data DIR.")
         if split in (None, "val") and _names_other_data(stored, sources, ours):
             return opened(without(sources["val"], ["holdout"])), "all of the data that -o names"
     else:

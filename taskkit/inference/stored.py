@@ -3,26 +3,27 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
 from taskkit.components import Node
-from taskkit.config.job import DATASET_KEYS, HELD_OUT, RANGE, Job
+from taskkit.config.job import DATASET_KEYS, FIXED, HELD_OUT, RANGE, Job
 from taskkit.config.layers import Changes, ConfigLike, merge, of_sections, override, section
 from taskkit.config.registry import installed
 from taskkit.config.resolve import resolve, source_in, with_source
 from taskkit.config.schema import parameters
 from taskkit.errors import UserError, require_paddle
 from taskkit.files import PathLike
-from taskkit.inference.engines import GRAPHS, Layers, Network
+from taskkit.inference.engines import Layers, Network
+from taskkit.inference.graphs import GraphFiles, open_graph
 from taskkit.logs import log
-from taskkit.model import edits, weights
+from taskkit.model import edits, foreign, weights
 from taskkit.model.card import ModelCard
 from taskkit.model.checkpoint import Checkpoint, open_checkpoint, read_pdparams
 from taskkit.model.locate import choose_model
-from taskkit.model.manifest import Manifest, read_manifest
+from taskkit.model.manifest import GRAPH_FILES, MANIFEST, Input, read_manifest
 
 _SCORING = ("PostProcess", "Metric", "Eval")
 
@@ -35,14 +36,18 @@ class Stored:
     path: Path
     card: ModelCard
     checkpoint: Checkpoint | None = None
+    graph: GraphFiles | None = None
 
     def network(self) -> Network:
-        if isinstance(self.card, Manifest):
-            return GRAPHS[self.card.graph](self.path, self.card, self.job.settings)
+        settings = self.job.settings
+        if settings.engine != "auto" and not (self.graph and self.graph.is_onnx):
+            log.warning("%s runs on Paddle: %s takes only ONNX", self.path, settings.engine)
+        if self.graph:
+            return open_graph(self.graph, settings)
 
         from taskkit.inference import device
 
-        device.select(self.job.settings)
+        device.select(settings)
         model = self.job.build("Architecture")
         edits.replay(model, self.card.edits, self.path, self.job)
         if self.checkpoint:
@@ -59,7 +64,10 @@ def open_stored(
 ) -> Stored:
     path, given = choose_model(model, config, overrides)
     if path.is_dir():
-        log.info("Using the export in %s", path)
+        exported = (path / MANIFEST).is_file()
+        log.info("Using the %s in %s", "export" if exported else "model", path)
+        known = None if Path(model or "").exists() else foreign.published().get(str(model))
+        overrides = {**(known.overrides if known else {}), **overrides}
         return open_export(path, given, overrides, allow_imports)
     require_paddle()
     log.info("Using the weights in %s", path)
@@ -76,14 +84,26 @@ def open_stored(
 def open_export(
     folder: Path, given: Node | None, overrides: Changes, allow_imports: bool
 ) -> Stored:
-    """Open an export without its architecture's code, so that Paddle is not imported."""
+    """Open an export, or another toolkit's folder, without any architecture's code or Paddle."""
     if runtime.ranks() > 1:
         raise UserError("An export runs in one process. Leave out --nproc.")
     for key in of_sections(overrides, "Architecture"):
         raise UserError(f"-o {key}: an export's network cannot change. Export it again.")
-    card = read_manifest(folder)
+    card, graph = _read_graph(folder)
     job = _job_of(card, folder, given, overrides, allow_imports)
-    return Stored(_validated(job, {"PostProcess"}, overrides), folder, card)
+    if all(spec.shape[-1] for spec in graph.inputs if spec.shape):
+        job = replace(job, derived={**job.derived, FIXED: True})
+    return Stored(_validated(job, {"PostProcess"}, overrides), folder, card, graph=graph)
+
+
+def _read_graph(folder: Path) -> tuple[ModelCard, GraphFiles]:
+    if (folder / MANIFEST).is_file() or not (other := foreign.open_folder(folder)):
+        card = read_manifest(folder)
+        paths = [folder / name for name in GRAPH_FILES[card.graph]]
+        return card, GraphFiles(paths, card.inputs, card.outputs, int8=bool(card.int8))
+    inputs = [Input(other.input, "float32", list(other.shape))]
+    graph = GraphFiles(other.graph, inputs, [other.output], other.before_softmax)
+    return ModelCard.of(Job(other.config, derived=other.derived)), graph
 
 
 def _validated(job: Job, sections: set[str], overrides: Changes) -> Job:
@@ -91,7 +111,7 @@ def _validated(job: Job, sections: set[str], overrides: Changes) -> Job:
     keys = [key.split(".")[1] for key in of_sections(overrides, "Global") if "." in key]
     job.validate(sections | touched - {"Global"}, keys)
     task: Any = job.registry.task
-    derived = [key for key in job.derived if key not in (HELD_OUT, RANGE)]
+    derived = [key for key in job.derived if key not in (FIXED, HELD_OUT, RANGE)]
     settled = [*derived, *(key for key, own in parameters(task).items() if not own.shared)]
     if derived and (given := [key for key in keys if key in settled]):
         kept = f"The model keeps the {', '.join(derived)} that it was trained with"

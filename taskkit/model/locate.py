@@ -6,23 +6,27 @@ from pathlib import Path
 
 from taskkit.components import Node
 from taskkit.config.layers import Changes, ConfigLike, of_sections, override, read_config, section
-from taskkit.errors import UserError
+from taskkit.errors import UserError, near
 from taskkit.files import PathLike
 from taskkit.logs import log
-from taskkit.model import runs
+from taskkit.model import foreign, runs
 from taskkit.model.checkpoint import SUFFIX, Checkpoint
 from taskkit.model.manifest import GRAPH_FILES, MANIFEST
 
 CHECKPOINTS, PRETRAINED = "Global.checkpoints", "Global.pretrained_model"
 _WEIGHTS, _CONFIGS = (SUFFIX, ".pdparams"), (".yml", ".yaml")
+_GRAPHS = ".onnx", ".pdmodel", ".pdiparams"
 _IN_RUN = runs.BEST, runs.LATEST
 
 
-def locate(model: PathLike, key: str = "MODEL", in_run: Iterable[str] = _IN_RUN) -> Path:
-    """Find the file of weights, or the export folder, that `model` names.
+def locate(
+    model: PathLike, key: str = "MODEL", in_run: Iterable[str] = _IN_RUN, to_train: bool = False
+) -> Path:
+    """Find the file of weights, or the folder of a graph, that `model` names.
 
-    It may be a run folder, a file with or without its suffix, an export or a file of one, a
-    config, a URL or `hf://owner/model@revision`. `key` is where the name was given.
+    It may be a run folder, a file with or without its suffix, an export or a file of one, another
+    toolkit's folder, a published name, a config, a URL or `hf://owner/model@revision`. `key` is
+    where the name was given.
     """
     if Path(model).suffix in _CONFIGS:
         model, key = _named_by(*read_run_config(model))
@@ -33,10 +37,16 @@ def locate(model: PathLike, key: str = "MODEL", in_run: Iterable[str] = _IN_RUN)
     path = Path(name).expanduser()
     if found := _on_disk(path, in_run):
         return found
+    names = foreign.published()
+    if (known := names.get(name)) and not path.exists():
+        return foreign.published_folder(name, (to_train and known.for_training) or known, key)
     reason = "this folder holds no saved weights" if path.is_dir() else "no such file or folder"
+    if not path.exists() and (hint := near(name, names)).startswith("did"):
+        raise UserError(f"{key}: {name}: {reason}, and no published model; {hint}")
     remedy = ", or set the key to null" if key.startswith("Global") else ""
     raise UserError(
-        f"{key}: {name}: {reason}. Name a run folder, a checkpoint or a .pdparams file{remedy}."
+        f"{key}: {name}: {reason}. Name a run folder, a checkpoint, a .pdparams file or a "
+        f"published model, which `taskkit list` shows{remedy}."
     )
 
 
@@ -45,13 +55,18 @@ def _on_disk(path: Path, in_run: Iterable[str] = _IN_RUN) -> Path | None:
     if ((folder := path.parent if of_export else path) / MANIFEST).is_file():
         return folder
     files = [path, *(path / file for file in in_run), *(Path(f"{path}{end}") for end in _WEIGHTS)]
-    return next(filter(Path.is_file, files), None)
+    folder = path.parent if path.suffix in _GRAPHS and path.is_file() else path
+    found = next(filter(Path.is_file, files), None)
+    if found in (None, path) and folder.is_dir() and (model := foreign.open_folder(folder)):
+        return folder if path in (folder, *model.graph) else found
+    return found
 
 
 def is_model(word: str) -> bool:
     """Tell a model from an input of `predict`."""
     path = Path(word).expanduser()
     named = word.startswith("hf://") or word.partition("#sha256=")[0].endswith(_WEIGHTS)
+    named = named or (not path.exists() and word in foreign.published())
     found = _on_disk(path)
     return named or bool(found and (found.is_dir() or found.parent == path or not path.exists()))
 

@@ -20,7 +20,7 @@ def load_pretrained(job: Job, model: Any) -> list[Node]:
     if not job.settings.pretrained_model:
         optional(model, "load_pretrained")()
         return []
-    path = locate(job.settings.pretrained_model, PRETRAINED)
+    path = locate(job.settings.pretrained_model, PRETRAINED, to_train=True)
     if checkpoint := open_checkpoint(path):
         card = checkpoint.card
         found, theirs, cuts = checkpoint.weights(), card.derived, card.edits_of("prune")

@@ -9,6 +9,7 @@ import numpy as np
 
 from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
+from taskkit_plugins.cls.foreign import open_classifier
 from taskkit_plugins.cls.labels import ClsLabelEncode, SeveralClasses, classes_of
 from taskkit_plugins.cls.report import ClsReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list
@@ -29,6 +30,7 @@ from taskkit_plugins.vision.labels import (
     check_tag_lists,
     listed_classes,
 )
+from taskkit_plugins.vision.paddleocr import CLASSIFIERS
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, TEXTS, cropped
 
@@ -69,6 +71,7 @@ class Classification(ImageTask):
         metric=_own("metric", "ClsMetric"),
     )
     reviewer = ClsReviewer
+    published, open_folder = CLASSIFIERS, staticmethod(open_classifier)
 
     def __init__(
         self,

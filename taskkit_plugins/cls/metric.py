@@ -19,7 +19,13 @@ class ClsPostProcess:
 
     def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         # Logits still rank the classes whose probabilities have all rounded to 0.
-        ranks = np.argsort(-outputs["logits"], axis=1, kind="stable")[:, : self.topk].tolist()
+        scores = outputs.get("logits", outputs["probs"])
+        if scores.shape[1] != len(self.classes):
+            raise UserError(
+                f"The network gives {scores.shape[1]} classes, and {len(self.classes)} are named. "
+                "Use the list that belongs with these weights."
+            )
+        ranks = np.argsort(-scores, axis=1, kind="stable")[:, : self.topk].tolist()
         predictions = []
         for probs, ranked in zip(outputs["probs"], ranks, strict=True):
             top = [

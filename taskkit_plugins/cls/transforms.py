@@ -129,14 +129,20 @@ class Cutmix(Mixup):
 class ResizeImage(Geometric):
     """Scales the central `crop` of each side to `image_size`: a side, or [height, width].
 
-    Images are stretched, so that nothing at an edge is cut off.
+    Images are stretched, so that nothing at an edge is cut off. With `keep_ratio`, the longer side
+    is cut instead.
     """
 
     image_size: Shared[Size]
     crop: PositiveShare = 1.0
+    keep_ratio: bool = False
 
     def plan(self, affine: Affine, sample: Sample, ctx: Context) -> Affine:
-        return _window(affine, self.image_size, (self.crop, self.crop))
+        down = across = self.crop
+        if self.keep_ratio:
+            room = np.divide(affine.size, self.image_size)
+            down, across = self.crop * room.min() / room
+        return _window(affine, self.image_size, (down, across))
 
 
 @dataclass

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from taskkit import Inspection, Node, Prediction, Sample, Shared, counted
+from taskkit_plugins.det.foreign import open_detector
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list, only
 from taskkit_plugins.vision.draw import RED, Canvas, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import parse_regions, source_of, take_notes
+from taskkit_plugins.vision.paddleocr import DETECTORS
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS
 
@@ -44,6 +46,7 @@ class TextDetection(ImageTask):
     )
     formats, reviewer = PAGES, DetReviewer
     scores_training_batches = False
+    published, open_folder = DETECTORS, staticmethod(open_detector)
 
     def __init__(
         self,

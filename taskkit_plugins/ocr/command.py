@@ -61,7 +61,8 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("inputs", metavar="INPUT", nargs="*", help="images, PDFs, or folders of them")
     for role, text in ROLES.items():
-        add(f"--{role}", metavar="MODEL", required=role != "cls", help=text)
+        default = None if role == "cls" else f"PP-OCRv6_small_{role}"
+        add(f"--{role}", metavar="MODEL", default=default, help=text)
     for role in ROLES:
         add(f"--{role}-config", metavar="CONFIG", help=f"for .pdparams weights in --{role}")
     add("--json", action="store_true", help="print one JSON document")

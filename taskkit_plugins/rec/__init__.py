@@ -27,11 +27,13 @@ from taskkit_plugins.rec.derive import (
     characters_of,
     compare_classes,
 )
+from taskkit_plugins.rec.foreign import open_recogniser
 from taskkit_plugins.rec.labels import Direction, LabelEncode, is_right_to_left
 from taskkit_plugins.rec.report import RecReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.paddleocr import RECOGNISERS
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import TEXT_DATASETS, TEXTS, find_text_data, read_dictionary
 
@@ -75,6 +77,7 @@ class TextRecognition(ImageTask):
     del components["backbone"]["ResNet"]  # it gives several maps, and PaddleOCR's is another net
     known_elsewhere = ImageTask.known_elsewhere | {"branch": {"SARHead": "PaddleOCR"}}
     reviewer = RecReviewer
+    published, open_folder = RECOGNISERS, staticmethod(open_recogniser)
 
     def __init__(
         self,

@@ -12,6 +12,7 @@ from taskkit import Arrays, Context, Sample, Shared, SkipSample, UserError
 
 Direction = Literal["ltr", "rtl"]
 
+_TINY = np.float32(1e-30)
 _BIDI = {"R": "R", "AL": "R", "L": "L", "EN": "d", "AN": "d", "CS": "s", "ES": "s"}
 # Between right-to-left letters: a phrase with a Latin letter in it, or else a number.
 _KEEPS_ORDER = re.compile(r"(?:d[^RL]*)?L(?:[^R]*[Ld])?|d+(?:sd+)*")
@@ -89,12 +90,15 @@ class LabelDecode:
 
     def logits_of(self, outputs: Arrays, special: int) -> np.ndarray:
         """Another head's classes would be read as the wrong characters."""
-        if outputs["logits"].shape[2] != len(self.characters) + special:
+        scores = outputs["logits"] if "logits" in outputs else np.log(outputs["probs"] + _TINY)
+        if scores.shape[2] != len(self.characters) + special:
             raise UserError(
-                f"{type(self).__name__} does not read this head's classes. Set PostProcess.name to "
-                "SRNLabelDecode for SRNHead, and to CTCLabelDecode for CTCHead or MultiHead."
+                f"{type(self).__name__} does not read this head's classes: it gives "
+                f"{scores.shape[2]}, for a dictionary of {len(self.characters)}. Use the weights' "
+                "own dictionary, and set PostProcess.name to SRNLabelDecode for SRNHead, and to "
+                "CTCLabelDecode for CTCHead or MultiHead."
             )
-        return outputs["logits"]
+        return scores
 
     def prediction(self, indices: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
         """From dictionary indices, and the row of logits behind each."""

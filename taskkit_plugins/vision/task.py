@@ -12,7 +12,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, SkipSample, Task, UserError
-from taskkit_plugins.vision import paddleocr
 from taskkit_plugins.vision.discover.folder import images_under
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.formats import Formats
@@ -20,6 +19,7 @@ from taskkit_plugins.vision.images import copies, decode, image_of, probe, read_
 from taskkit_plugins.vision.images.decoder import is_deep, unsaid
 from taskkit_plugins.vision.images.depth import range_for
 from taskkit_plugins.vision.labels import source_of
+from taskkit_plugins.vision.paddleocr.names import COMPONENTS as PADDLEOCR_NAMES
 
 __all__ = ["Captioned", "Derived", "entries_in", "kit", "table"]
 
@@ -63,7 +63,7 @@ class ImageTask(Task):
     """Predicts from files, folders and arrays, and checks every image before training."""
 
     components = COMPONENTS
-    known_elsewhere = paddleocr.COMPONENTS
+    known_elsewhere = PADDLEOCR_NAMES
     # A wheel carries the configs inside the package; a checkout keeps them beside it.
     configs = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
     formats: ClassVar[Formats | None] = None

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import cv2
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from taskkit import BadSample, Context, Sample, Shared, UserError
 from taskkit_plugins.vision.geometry import Affine, resize
@@ -14,6 +14,7 @@ from taskkit_plugins.vision.transforms.base import Share
 
 Amount = Annotated[float, Field(ge=0, le=0.5)]
 MAX_WIDTH = 1 << 16
+_STILL_LEGIBLE = 3
 
 
 @dataclass
@@ -123,25 +124,31 @@ def _add_noise(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 class RecResizeImg:
     """Scales to the height of `image_shape` and to [-1, 1], and pads to its width with 0.
 
-    Wider images are squeezed to fit. Evaluation and prediction do that only up to `max_squeeze`
-    times; past it, they keep the image's proportions and pad to one of a few widths, so that
-    long lines still share batches. A null width follows the data's `aspect_ratio`.
+    Training squeezes wider images to fit. Evaluation and prediction do that only up to
+    `max_squeeze` times; past it, they keep the image's proportions and pad to one of a few widths,
+    so that long lines still share batches. With a `margin`, they pad any image by that many pixels
+    and a few more, which is much quicker for short words. A null width follows the data's
+    `aspect_ratio`.
     """
 
     def __init__(
         self,
         image_shape: tuple[Literal[1, 3], PositiveInt, PositiveInt | None],
         padding: bool = True,
-        max_squeeze: Annotated[float, Field(ge=1)] | None = 3.0,
+        max_squeeze: Annotated[float, Field(ge=1)] | None = 1.0,
         aspect_ratio: Shared[PositiveFloat | None] = None,
+        margin: NonNegativeInt | None = None,
+        fixed_shape: Shared[bool] = False,
     ) -> None:
+        if fixed_shape:  # a graph of one width reads a squeezed line, or none
+            margin, max_squeeze = None, max_squeeze and max(max_squeeze, _STILL_LEGIBLE)
         channels, height, width = image_shape
         if width is None:
             if aspect_ratio is None:
                 raise UserError("image_shape needs a width, or else Global.fit_width: true.")
             width = 16 * math.ceil(height * aspect_ratio / 16)
         self.image_shape = channels, height, width
-        self.padding, self.max_squeeze = padding, max_squeeze
+        self.padding, self.max_squeeze, self.margin = padding, max_squeeze, margin
 
     def too_wide(self, size: tuple[int, int]) -> bool:
         """Whether an image of this (height, width) is past `max_squeeze`."""
@@ -153,11 +160,12 @@ class RecResizeImg:
         image = sample["image"]
         channels, height, width = self.image_shape
         natural = math.ceil(height * (image.shape[1] / image.shape[0]))
-        if ctx.mode != "train" and self.too_wide(image.shape[:2]):
+        if ctx.mode != "train" and (self.margin is not None or self.too_wide(image.shape[:2])):
             if natural > MAX_WIDTH:
                 raise BadSample(f"the image is over {MAX_WIDTH // height} times as wide as high")
-            step = max(32, 1 << (natural.bit_length() - 3))
-            width = step * math.ceil(natural / step)
+            least, finer = (32, 3) if self.margin is None else (16, 5)
+            step = max(least, 1 << max(0, natural.bit_length() - finer))
+            width = step * math.ceil((natural + (self.margin or 0)) / step)
         filled = min(natural, width) if self.padding else width
         if channels == 1:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)

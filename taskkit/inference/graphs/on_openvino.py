@@ -1,0 +1,50 @@
+"""Run an ONNX graph on OpenVINO, on the CPU."""
+
+import sys
+import threading
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from taskkit import runtime
+from taskkit.components import Arrays
+from taskkit.config.sections import Settings
+from taskkit.errors import UserError
+from taskkit.inference.graphs.base import Graph
+from taskkit.logs import log
+
+
+def import_openvino() -> Any:
+    """Import it without its telemetry package, which would report the import itself."""
+    if not find_spec("openvino"):
+        raise UserError(
+            "--engine openvino: OpenVINO is not installed. Install taskkit with its `openvino` "
+            "extra, or run:\n  python -m pip install openvino"
+        )
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+    import openvino
+
+    return openvino
+
+
+class OpenVinoGraph(Graph):
+    def _open(self, settings: Settings) -> list[str]:
+        if settings.device == "gpu":
+            raise UserError("--engine openvino runs on the CPU. Set Global.device to cpu.")
+        core = import_openvino().Core()
+        able = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        half = able and settings.engine_dtype == "bfloat16"
+        options = {
+            "INFERENCE_PRECISION_HINT": "bf16" if half else "f32",  # it would choose unasked
+            "INFERENCE_NUM_THREADS": runtime.threads(),
+            "ENABLE_CPU_PINNING": False,
+        }
+        self.model = core.compile_model(core.read_model(self._onnx_source()), "CPU", options)
+        self._request, self._turn = self.model.create_infer_request(), threading.Lock()
+        log.info("Running on OpenVINO, in %s", "bfloat16" if half else "float32")
+        return [used.any_name for used in self.model.inputs]
+
+    def _run(self, feed: Arrays) -> list[np.ndarray]:
+        with self._turn:
+            return list(self._request.infer(feed, share_inputs=True).to_tuple())
