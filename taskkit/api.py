@@ -94,6 +94,7 @@ def evaluate(
     nproc: int = 1,
     report: PathLike | None = None,
     details: PathLike | None = None,
+    engine: str | None = None,
 ) -> dict[str, float]:
     """Score a model: its metrics and the count of `samples`. For `model` and `config`, see `load`.
 
@@ -101,11 +102,11 @@ def evaluate(
     """
     _start(needs_paddle=False)
     files = checked_file("--report", report), checked_file("--details", details)
+    parsed = _with_engine(overrides, engine)
     if nproc != 1:
-        alone = partial(evaluate, model, config, data=data, split=split, overrides=overrides)
+        alone = partial(evaluate, model, config, data=data, split=split, overrides=parsed)
         alone = partial(alone, allow_imports=allow_imports, report=report, details=details)
         return launch(alone, nproc)
-    parsed = parse_overrides(overrides)
     stored = open_stored(model, config, parsed, allow_imports)
     chosen, name = choose_split(stored, data, split, parsed)
     if any(files):
@@ -119,18 +120,20 @@ def load(
     *,
     overrides: Overrides = None,
     allow_imports: bool = False,
+    engine: str | None = None,
 ) -> Predictor:
     """Open a model, to `predict` with it.
 
-    `model` is a run folder (its best weights), a checkpoint, an export folder, a config, or the
-    address of a checkpoint, as `fetch` takes it.
+    `model` is a run folder (its best weights), a checkpoint, an export folder, a published name,
+    another toolkit's folder, a config, or the address of a checkpoint, as `fetch` takes it.
+    `engine` sets `Global.engine`, which runs an ONNX graph.
     With only `config`, the model is its `Global.checkpoints`, else its newest run, else its
     `Global.pretrained_model`; either key in `overrides` comes first.
     With neither, it is the most recent run under `output/`.
     A checkpoint's `module:Class` components are imported only if `allow_imports` is set.
     """
     _start(needs_paddle=False)
-    return Predictor(open_stored(model, config, parse_overrides(overrides), allow_imports))
+    return Predictor(open_stored(model, config, _with_engine(overrides, engine), allow_imports))
 
 
 def export(
@@ -210,6 +213,10 @@ def prune(
     from taskkit.compress.prune.run import prune_stored
 
     return prune_stored(stored, flops, Path(out).expanduser(), criterion, data, config, parsed)
+
+
+def _with_engine(overrides: Overrides, engine: str | None) -> dict[str, Any]:
+    return {**parse_overrides(overrides), **({"Global.engine": engine} if engine else {})}
 
 
 def _start(needs_paddle: bool = True) -> None:

@@ -21,8 +21,10 @@ from taskkit.cli import main
 
 FILE = Path(__file__).parents[1] / "tests/interface.txt"
 MODULES = ["taskkit", "taskkit.review", "taskkit.runtime", "taskkit.testing"]
-KIT = "fast images labels formats text geometry transforms nets draw scoring scenes task paddleocr"
+KIT = "fast images labels formats text geometry transforms nets draw scoring scenes task"
+KIT += " paddleocr documents"
 MODULES += ["taskkit_plugins.vision", *(f"taskkit_plugins.vision.{name}" for name in KIT.split())]
+MODULES += ["taskkit_plugins.ocr"]
 # The classes of results have no public path, so each is found through what gives it.
 RESULTS = {
     "Run": "taskkit.train",

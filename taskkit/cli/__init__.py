@@ -123,6 +123,10 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     for subparser in (checker, evaluate, predict, lister):
         subparser.add_argument("--json", action="store_true", help="print one JSON document")
 
+    for subparser in (evaluate, predict):
+        text = "for an ONNX graph: onnxruntime, openvino, tensorrt or coreml"
+        subparser.add_argument("--engine", metavar="NAME", help=text)
+
     for subparser in (train, evaluate):
         subparser.add_argument(
             "--nproc", type=int, default=1, metavar="N", help="run N ranks on this machine"

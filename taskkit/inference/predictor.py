@@ -4,15 +4,16 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from taskkit.components import Context, Prediction, Sample, optional
+from taskkit.components import Context, Node, Prediction, Sample, optional
 from taskkit.config.job import FIXED, RANGE
-from taskkit.config.layers import section, without
+from taskkit.config.layers import override, section, without
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample
 from taskkit.files import staging, unused_name, writing
@@ -24,8 +25,10 @@ _UNSAFE = re.compile(r"[^\w ().+-]|^[ .]|[ .]$")
 
 
 class Predictor:
-    """Predicts with a stored model. `model` is its network, and
-    `derived` holds its dictionary or class names."""
+    """Predicts with a stored model, from any number of threads.
+
+    `model` is its network, and `derived` holds its dictionary or class names.
+    """
 
     def __init__(self, stored: Stored, network: Network | None = None) -> None:
         job = stored.job
@@ -45,23 +48,30 @@ class Predictor:
         self.derived |= {RANGE: list(job.input_range)} if job.input_range else {}
         self._scaler = job.scaler or dict
         self._pipeline = split.pipeline("predict")
-        self._postprocess = job.build("PostProcess")
+        self._job, self._postprocess = job, job.build("PostProcess")
         self._batch_size = split.loader.batch_size_per_card
 
-    def predict(self, inputs: Any) -> list[Prediction]:
+    def predict(self, inputs: Any, **settings: Any) -> list[Prediction]:
         """A dict per input, in order: its name under `input`, and the prediction.
 
         Takes one input or a list; a folder stands for its files. An input that cannot be read
-        gets `error` in place of a prediction, so that it does not lose the rest.
+        gets `error` in place of a prediction, so that it does not lose the rest. `settings` are
+        keys of `PostProcess`, such as thresholds, for this call alone.
         """
-        return [result for _, result in self.stream(inputs)]
+        return [result for _, result in self.stream(inputs, **settings)]
 
-    def stream(self, inputs: Any) -> Iterator[tuple[Sample, Prediction]]:
+    def stream(self, inputs: Any, **settings: Any) -> Iterator[tuple[Sample, Prediction]]:
         """Like `predict`, one at a time, each result with its untransformed sample."""
         items = inputs if isinstance(inputs, list | tuple | Iterator) else [inputs]
-        samples = self._samples(items)
+        samples, postprocess = self._samples(items), self._postprocess_with(settings)
         while chunk := list(islice(samples, self._batch_size)):
-            yield from zip(chunk, self._predict(chunk), strict=True)
+            yield from zip(chunk, self._predict(chunk, postprocess), strict=True)
+
+    def _postprocess_with(self, settings: Node) -> Any:
+        if not settings:
+            return self._postprocess
+        changes = {f"PostProcess.{key}": value for key, value in settings.items()}
+        return replace(self._job, config=override(self._job.config, changes)).build("PostProcess")
 
     def _samples(self, items: Iterable[Any]) -> Iterator[Sample]:
         for number, item in enumerate(items):
@@ -72,7 +82,7 @@ class Predictor:
                 meta = {"source": f"input {number}", **sample.get("meta", {})}
                 yield self._scaler(sample | {"meta": meta})
 
-    def _predict(self, chunk: list[Sample]) -> list[Prediction]:
+    def _predict(self, chunk: list[Sample], postprocess: Any) -> list[Prediction]:
         results: list[Prediction] = [{"input": sample["meta"]["source"]} for sample in chunk]
         ctx, ready = Context(np.random.default_rng(0), "predict"), []
         for slot, sample in enumerate(chunk):
@@ -85,13 +95,13 @@ class Predictor:
         if ready:
             for batch in by_shape(self._pipeline.finish(ready, ctx), self._network.inputs):
                 try:
-                    outputs = optional(self._postprocess, "infer")(self._network, batch)
+                    outputs = optional(postprocess, "infer")(self._network, batch)
                 except Unfit as error:
                     for meta in batch["meta"]:
                         results[meta["slot"]]["error"] = error.cause
                         log.warning("%s: %s", meta["source"], error.cause)
                     continue
-                predictions = self._postprocess(outputs, batch)
+                predictions = postprocess(outputs, batch)
                 for meta, prediction in zip(batch["meta"], predictions, strict=True):
                     results[meta["slot"]].update(prediction)
         for line in ctx.problems.lines():

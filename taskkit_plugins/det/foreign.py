@@ -5,6 +5,8 @@ from pathlib import Path
 from taskkit import Foreign
 from taskkit_plugins.vision.paddleocr import read_folder
 
+_PAGE_SIDE = 2048  # A4 at 175 dpi
+
 
 def open_detector(path: Path) -> Foreign | None:
     if not (folder := read_folder(path, "det")):
@@ -14,7 +16,7 @@ def open_detector(path: Path) -> Foreign | None:
     transforms = [
         {"DecodeImage": {"img_mode": steps.get("DecodeImage", {}).get("img_mode", "BGR")}},
         {"DetLabelEncode": {}},
-        {"DetResizeForTest": steps.get("DetResizeForTest", {})},
+        {"DetResizeForTest": {"page_side_limit": _PAGE_SIDE} | steps.get("DetResizeForTest", {})},
         {"NormalizeImage": steps.get("NormalizeImage", {}) | {"order": "hwc"}},
         {"ToCHWImage": {}},
         {"KeepKeys": {"keep_keys": ["image", "shape", "polys", "ignore_tags"]}},

@@ -1,18 +1,18 @@
 """The end-to-end score: a word counts if it is both found and read."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, Problems, UserError, counted, listing, log
-from taskkit_plugins.ocr.pages import FAULTS, Page, attempt, cause_of
-from taskkit_plugins.ocr.reader import Word
-from taskkit_plugins.vision.images import read_deep
+from taskkit import Dataset, Problems, Sample, SkipSample, UserError, counted, listing, log
+from taskkit_plugins.ocr.results import Page, Region, Word
+from taskkit_plugins.vision.documents import Sheet
+from taskkit_plugins.vision.images import probe, read_deep
 from taskkit_plugins.vision.labels import (
     PLACEHOLDERS,
     Regions,
@@ -44,24 +44,45 @@ def open_split(task: Any, folder: Path, split: str | None) -> Dataset:
     return pages
 
 
-def labelled_pages(dataset: Dataset, problems: Problems) -> Iterator[Page]:
-    for index in range(len(dataset)):
-        source = f"sample {index + 1}"
-        try:
-            sample = dataset[index]
-            source, image = source_of(sample), sample["image"]
-            name = str(image) if isinstance(image, Path) and image.exists() else source
-            page = attempt(name, None, partial(read_deep, image))
-            if page.image is not None:
-                page = replace(page, truth=_truth(sample, page.image, problems))
-        except FAULTS as error:
-            page = Page(source, error=cause_of(error, source))
-        yield page
+class Score:
+    """Boxes are matched as in text detection, and then their texts are compared.
+
+    Read `sheets()`, and `add` each page in that order.
+    """
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.sums: Counter[str] = Counter()
+        self.problems, self._dataset = Problems(), dataset
+        self._samples: deque[Sample] = deque()
+
+    def sheets(self) -> Iterator[Sheet]:
+        for index in range(len(self._dataset)):
+            source, sample = f"sample {index + 1}", {}
+            try:
+                sample = self._dataset[index]
+                source, image = source_of(sample), sample["image"]
+                _regions(sample, probe(image), Problems())  # a faulty label spares the reading
+                name = str(image) if isinstance(image, Path) and image.exists() else source
+                sheet = Sheet(name, None, partial(read_deep, image))
+            except (SkipSample, UserError) as error:
+                sheet = Sheet.faulty(source, error)
+            self._samples.append(sample)
+            yield sheet
+
+    def add(self, page: Page) -> None:
+        sample = self._samples.popleft()
+        if not page.error:
+            self.sums.update(
+                count(_regions(sample, (page.height, page.width), self.problems), page)
+            )
+
+    def summary(self) -> dict[str, float]:
+        return summarise(self.sums)
 
 
-def _truth(sample: dict[str, Any], image: np.ndarray, problems: Problems) -> Regions:
-    source, note = source_of(sample), take_notes(sample, problems)
-    regions = parse_regions(sample["label"], (image.shape[0], image.shape[1]), note, source)
+def _regions(sample: Sample, size: tuple[int, int], problems: Problems) -> Regions:
+    source, note = source_of(sample), take_notes(dict(sample), problems)
+    regions = parse_regions(sample["label"], size, note, source)
     untyped = [not text.strip() or text in PLACEHOLDERS for text in regions.texts]
     blank = np.array(untyped, bool) & ~regions.ignored
     if blank.any():
@@ -69,37 +90,47 @@ def _truth(sample: dict[str, Any], image: np.ndarray, problems: Problems) -> Reg
     return regions._replace(ignored=regions.ignored | blank)
 
 
-class Score:
-    """Boxes are matched as in text detection, and then their texts are compared."""
+def units_of(truth: Regions, page: Page) -> Sequence[Region | Word]:
+    """Give what is matched with the labels: words, if they are words and the boxes are lines."""
 
-    def __init__(self) -> None:
-        self.sums: Counter[str] = Counter()
+    def phrases(texts: Sequence[str]) -> float:
+        return sum(len(text.split()) > 1 for text in texts) / max(len(texts), 1)
 
-    def add(self, truth: Regions, words: list[Word]) -> None:
-        pairs, dropped = match_regions(truth.polygons, truth.ignored, [word.box for word in words])
-        texts = [(truth.texts[one].strip(), words[other].text) for one, other in pairs.items()]
-        self.sums.update(
-            samples=1,
-            regions=int((~truth.ignored).sum()),
-            words=int((~dropped).sum()),
-            found=len(pairs),
-            exact=sum(label == text for label, text in texts),
-            normalised=sum(normalise(label) == normalise(text) for label, text in texts),
+    lines_for_words = phrases(truth.texts) < 0.1 and phrases([r.text for r in page.regions]) > 0.2
+    return page.words if lines_for_words else page.regions
+
+
+def count(truth: Regions, page: Page) -> dict[str, int]:
+    units = units_of(truth, page)
+    pairs, dropped = match_regions(truth.polygons, truth.ignored, [unit.box for unit in units])
+    texts = [(truth.texts[one].strip(), units[other].text) for one, other in pairs.items()]
+    labelled = Counter(" ".join(compress(truth.texts, ~truth.ignored)).split())
+    read = Counter(" ".join(unit.text for unit in compress(units, ~dropped)).split())
+    return {
+        "samples": 1,
+        "regions": int((~truth.ignored).sum()),
+        "boxes": int((~dropped).sum()),
+        "found": len(pairs),
+        "exact": sum(label == text for label, text in texts),
+        "normalised": sum(normalise(label) == normalise(text) for label, text in texts),
+        "words": labelled.total() + read.total(),
+        "common_words": (labelled & read).total(),
+    }
+
+
+def summarise(sums: Counter[str]) -> dict[str, float]:
+    if not sums["regions"]:
+        raise UserError(
+            "There is nothing to score: no readable page has a region with its text. "
+            "Fill in the transcriptions, or score the boxes alone with taskkit eval."
         )
-
-    def summary(self) -> dict[str, float]:
-        sums = self.sums
-        if not sums["regions"]:
-            raise UserError(
-                "There is nothing to score: no readable page has a region with its text. "
-                "Fill in the transcriptions, or score the boxes alone with taskkit eval."
-            )
-        mean = (sums["regions"] + sums["words"]) / 2
-        return {
-            "precision": sums["exact"] / max(sums["words"], 1),
-            "recall": sums["exact"] / sums["regions"],
-            "hmean": sums["exact"] / mean,
-            "norm_hmean": sums["normalised"] / mean,
-            "box_hmean": sums["found"] / mean,
-            "samples": sums["samples"],
-        }
+    mean = (sums["regions"] + sums["boxes"]) / 2
+    return {
+        "precision": sums["exact"] / max(sums["boxes"], 1),
+        "recall": sums["exact"] / sums["regions"],
+        "hmean": sums["exact"] / mean,
+        "norm_hmean": sums["normalised"] / mean,
+        "box_hmean": sums["found"] / mean,
+        "word_f1": 2 * sums["common_words"] / sums["words"],
+        "samples": sums["samples"],
+    }

@@ -3,15 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Arrays, Context, Sample, Shared, SkipSample, UserError
+from taskkit import Arrays, Context, Node, Sample, Shared, SkipSample, UserError
 
 Direction = Literal["ltr", "rtl"]
 
+_NEGLIGIBLE = 18  # a logit this far under the best has 1.5e-8 of its probability
 _TINY = np.float32(1e-30)
 _BIDI = {"R": "R", "AL": "R", "L": "L", "EN": "d", "AN": "d", "CS": "s", "ES": "s"}
 # Between right-to-left letters: a phrase with a Latin letter in it, or else a number.
@@ -100,15 +101,31 @@ class LabelDecode:
             )
         return scores
 
-    def prediction(self, indices: np.ndarray, logits: np.ndarray) -> dict[str, Any]:
-        """From dictionary indices, and the row of logits behind each."""
-        shown = np.array([bool(self.characters[index]) for index in indices.tolist()], bool)
-        indices, logits = indices[shown], logits[shown]  # a dictionary's empty line is a class
-        chars = [self.characters[index] for index in indices.tolist()]
-        chances = (1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)).tolist()
-        order = mirrored(chars) if self.text_direction == "rtl" else range(len(chars))
+    def prediction(self, indices: np.ndarray, chances: np.ndarray, **details: np.ndarray) -> Node:
+        """From the dictionary index and the probability of each character, in the image's order.
+
+        `details` have a value for each too, and are given in reading order with `characters`.
+        """
+        # A dictionary's empty line is a class.
+        order = [at for at, index in enumerate(indices.tolist()) if self.characters[index]]
+        chars = [self.characters[index] for index in indices[order].tolist()]
+        if self.text_direction == "rtl":
+            order = [order[at] for at in mirrored(chars)]
+            chars = [self.characters[index] for index in indices[order].tolist()]
+        shown = chances[order].tolist()
+        extra = {name: values[order].tolist() for name, values in details.items()}
         return {
-            "text": "".join(chars[index] for index in order),
-            "confidence": sum(chances) / len(chances) if chances else 0.0,
-            "character_confidences": [round(chances[index], 4) for index in order],
-        }
+            "text": "".join(chars),
+            "confidence": sum(shown) / len(shown) if shown else 0.0,
+            "character_confidences": [round(chance, 4) for chance in shown],
+        } | (extra | {"characters": chars} if details else {})
+
+
+def top_chances(logits: np.ndarray) -> np.ndarray:
+    """The probability of each row's likeliest class. Of 18,000 classes, few are worth an `exp`."""
+    best = logits.max(axis=1)
+    rows, columns = np.divmod(
+        np.flatnonzero(logits >= best[:, None] - _NEGLIGIBLE), logits.shape[1]
+    )
+    totals = np.bincount(rows, np.exp(logits[rows, columns] - best[rows]), len(logits))
+    return 1 / np.maximum(totals, 1)

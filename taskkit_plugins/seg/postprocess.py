@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from taskkit import Arrays, Batch, PostProcess, Prediction, Shared
-from taskkit_plugins.vision.geometry import Affine
+from taskkit_plugins.vision.geometry import Affine, in_windows
 
 _GRID = 32  # windows start on the coarsest map's cells, as in one pass
 
@@ -27,30 +26,9 @@ class SegPostProcess(PostProcess):
     overlap: Annotated[float, Field(ge=0, le=0.5)] = 0.125
 
     def infer(self, network: Callable[[Batch], Arrays], batch: Batch) -> Arrays:
-        """Blends the windows' scores, trusting each least at its edges."""
-        image = batch["image"]
-        size = np.array(image.shape[2:])
-        if size.max() <= self.window:
+        if max(batch["image"].shape[2:]) <= self.window:
             return network(batch)
-        extent = np.minimum(size, self.window)
-        step = int(self.window * (1 - self.overlap)) // _GRID * _GRID
-        starts = ([*range(0, last, step), last] for last in size - extent)
-        total: np.ndarray = np.empty(0, np.float32)
-        weights: np.ndarray = total
-        for top, left in product(*starts):
-            part = np.ascontiguousarray(image[..., top : top + extent[0], left : left + extent[1]])
-            logits = network(batch | {"image": part})["logits"]
-            cells = np.array(logits.shape[2:])
-            if not total.size:
-                weights = np.zeros(-(-size * cells // extent), np.float32)
-                total = np.zeros((*logits.shape[:2], *weights.shape), np.float32)
-            y, x = -(-np.array([top, left]) * cells // extent)
-            place = ..., slice(y, y + cells[0]), slice(x, x + cells[1])
-            taper = np.outer(*(np.bartlett(n + 2)[1:-1] for n in cells)).astype(np.float32)
-            total[place] += logits * taper
-            weights[place] += taper
-        total /= weights
-        return {"logits": total}
+        return in_windows(network, batch, ["logits"], self.window, self.overlap)
 
     def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         predictions = []

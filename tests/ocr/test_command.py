@@ -159,7 +159,8 @@ def test_the_score_needs_both_the_box_and_the_text(ocr):
     scores = json.loads(ocr("--data", ".", "--split", "test", "--json", code=2).out)
     hmeans = {"hmean": 4 / 11, "norm_hmean": 6 / 11, "box_hmean": 8 / 11}
     assert scores == pytest.approx(
-        hmeans | {"precision": 2 / 5, "recall": 2 / 6, "samples": 1, "skipped": 1}
+        hmeans
+        | {"word_f1": 6 / 11, "precision": 2 / 5, "recall": 2 / 6, "samples": 1, "skipped": 1}
     )
     assert "choose one with --split" in ocr("--data", ".", code=2).err
     assert "nothing to score" in ocr("--data", ".", "--split", "train", code=2).err

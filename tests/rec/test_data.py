@@ -130,10 +130,12 @@ def test_wide_lines_keep_their_width_alike_in_evaluation_and_prediction():
         return [resize(line, context(mode))["image"].shape[2] for line in lines]
 
     assert widths("eval") == widths("predict")
-    assert widths("eval")[0] == 100
-    assert all(
-        0 <= w - n < n / 4 for w, n in zip(widths("eval")[1:], range(307, 2000, 7), strict=True)
-    )
+    assert widths("eval", max_squeeze=3)[0] == widths("eval", fixed_shape=True)[0] == 100
+    naturals = np.arange(300, 2000, 7)
+    padding = widths("eval") - naturals
+    assert (padding >= 0).all() and (padding < naturals / 4).all()
+    padding = widths("predict", margin=16) - naturals
+    assert (padding >= 16).all() and (padding < 32 + naturals / 16).all()
     assert len(set(widths("eval"))) <= 13
     assert set(widths("train")) == set(widths("eval", max_squeeze=None)) == {100}
 

@@ -10,6 +10,7 @@ import pyclipper
 from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import Arrays, Batch, Prediction, UserError, log
+from taskkit_plugins.det.tiles import TiledPostProcess
 from taskkit_plugins.vision.geometry import mean_inside, order_quads, to_source
 from taskkit_plugins.vision.transforms import Share
 
@@ -18,7 +19,7 @@ _MIN_GROWN_SIDE = 5
 
 
 @dataclass
-class DBPostProcess:
+class DBPostProcess(TiledPostProcess):
     """Outlines each patch above `thresh`, keeps it if its mean probability reaches `box_thresh`,
     and grows it by area x `unclip_ratio` / perimeter.
 
@@ -32,6 +33,7 @@ class DBPostProcess:
     use_dilation: bool = False
     score_mode: Literal["fast", "slow"] = "fast"
     box_type: Literal["quad", "poly"] = "quad"
+    maps = ("maps",)
 
     def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         if "maps" not in outputs:

@@ -8,18 +8,20 @@ import shapely
 
 from taskkit import Arrays, Batch, Prediction, UserError
 from taskkit_plugins.det.east import STRIDE
+from taskkit_plugins.det.tiles import TiledPostProcess
 from taskkit_plugins.vision.geometry import mean_inside, order_quads, signed_areas, to_source
 from taskkit_plugins.vision.transforms import Share
 
 
 @dataclass
-class EASTPostProcess:
+class EASTPostProcess(TiledPostProcess):
     """Each pixel above `score_thresh` proposes a quad. Locality-aware NMS makes one of those whose
     IoU is above `nms_thresh`, and it is kept if the mean score inside it reaches `cover_thresh`."""
 
     score_thresh: Share = 0.8
     cover_thresh: Share = 0.1
     nms_thresh: Share = 0.2
+    maps = "f_score", "f_geo"
 
     def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         if "f_score" not in outputs:

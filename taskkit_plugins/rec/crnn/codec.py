@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from taskkit import Arrays, Batch, Prediction
-from taskkit_plugins.rec.labels import LabelDecode, LabelEncode
+from taskkit import Arrays, Batch, Node, Prediction
+from taskkit_plugins.rec.labels import LabelDecode, LabelEncode, top_chances
 
 
 def steps_needed(ids: Sequence[int]) -> int:
@@ -21,13 +21,38 @@ class CTCLabelEncode(LabelEncode):
 
 
 class CTCLabelDecode(LabelDecode):
-    """The likeliest class of each step, without repeats and blanks."""
+    """The likeliest class of each step, without repeats and blanks.
+
+    If a sample's `meta` has `details`, its prediction also has each character's `places`, as a
+    share of the image's width, and its `certainties`.
+    """
 
     def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
         logits = self.logits_of(outputs, special=1)
-        classes = logits.argmax(axis=2)
-        kept = (classes != 0) & (np.diff(classes, axis=1, prepend=0) != 0)
-        return [
-            self.prediction(ids[keep] - 1, rows[keep])
-            for ids, rows, keep in zip(classes, logits, kept, strict=True)
-        ]
+        metas = batch.get("meta") or [{}] * len(logits)
+        return [self._decode(*line) for line in zip(logits, metas, strict=True)]
+
+    def _decode(self, logits: np.ndarray, meta: Node) -> Prediction:
+        ids = logits.argmax(axis=1)
+        runs = np.flatnonzero(np.diff(ids, prepend=-1))  # where each stretch of one class starts
+        written = ids[runs] != 0
+        starts = runs[written]
+        if not meta.get("details"):
+            return self.prediction(ids[starts] - 1, top_chances(logits[starts]))
+        chances, ends = top_chances(logits), np.append(runs[1:], len(ids))[written]
+        places = (starts + ends) / 2 / (len(ids) * meta.get("filled", 1))
+        certainties = np.maximum.reduceat(chances, runs)[written]
+        if len(starts):  # a character also answers for what may be missing after it
+            certainties *= np.minimum.reduceat(_nothing_new(logits, ids, chances), [0, *starts[1:]])
+        return self.prediction(
+            ids[starts] - 1, chances[starts], places=places.clip(0, 1), certainties=certainties
+        )
+
+
+def _nothing_new(logits: np.ndarray, ids: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """At each blank step, the probability of the blank or of a neighbour, which changes nothing."""
+    steps, padded = np.arange(len(ids)), np.pad(ids, 1)
+    share = np.ones(len(ids))
+    for neighbour in (padded[:-2], padded[2:]):
+        share += np.exp(logits[steps, neighbour] - logits[steps, ids]) * (neighbour != 0)
+    return np.where(ids == 0, np.minimum(chances * share, 1), 1)

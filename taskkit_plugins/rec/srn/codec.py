@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from taskkit import Arrays, Batch, Context, Prediction, Sample, Shared
-from taskkit_plugins.rec.labels import LabelDecode, LabelEncode
+from taskkit_plugins.rec.labels import LabelDecode, LabelEncode, top_chances
 from taskkit_plugins.vision.geometry import resize
 
 
@@ -28,7 +28,7 @@ class SRNLabelDecode(LabelDecode):
         classes = logits.argmax(axis=2)
         lengths = (classes < len(self.characters)).cumprod(axis=1).sum(axis=1)
         return [
-            self.prediction(ids[:length], rows[:length])
+            self.prediction(ids[:length], top_chances(rows[:length]))
             for ids, rows, length in zip(classes, logits, lengths, strict=True)
         ]
 

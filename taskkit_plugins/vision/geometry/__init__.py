@@ -12,8 +12,10 @@ from .polygons import (
     signed_areas,
     stack_polygons,
 )
+from .windows import in_windows
 
 __all__ = [
-    "Affine", "areas", "clip", "corners", "crop_polygon", "iou", "mean_inside", "order_quads",
-    "quad_of", "quarter_turns", "resize", "signed_areas", "stack_polygons", "to_source", "warp",
+    "Affine", "areas", "clip", "corners", "crop_polygon", "in_windows", "iou", "mean_inside",
+    "order_quads", "quad_of", "quarter_turns", "resize", "signed_areas", "stack_polygons",
+    "to_source", "warp",
 ]  # fmt: skip

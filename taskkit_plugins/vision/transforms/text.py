@@ -172,4 +172,6 @@ class RecResizeImg:
         resized = resize(image, (height, filled), "linear").reshape(height, filled, channels)
         planes = np.zeros((channels, height, width), np.float32)
         planes[..., :filled] = resized.transpose(2, 0, 1) * np.float32(2 / 255) - 1
+        if ctx.mode == "predict":  # for the characters' places
+            sample = {**sample, "meta": sample.get("meta", {}) | {"filled": filled / width}}
         return {**sample, "image": planes, "valid_ratio": filled / width}
