@@ -26,7 +26,7 @@ from taskkit.components import (
 from taskkit.errors import BadSample, SkipSample, UserError, counted, listing
 from taskkit.foreign import Foreign, Published
 from taskkit.problems import Problems
-from taskkit.task import Inspection, Layout, Task
+from taskkit.task import ExportFormat, Inspection, Layout, Task
 
 if TYPE_CHECKING:
     from taskkit.api import check, evaluate, export, load, prune, train
@@ -43,6 +43,7 @@ __all__ = [
     "Builder",
     "Context",
     "Dataset",
+    "ExportFormat",
     "Foreign",
     "Inspection",
     "Kind",

@@ -148,22 +148,24 @@ def export(
     overrides: Overrides = None,
     allow_imports: bool = False,
 ) -> Export:
-    """Write a model to the new folder `out`, as `onnx` or `paddle`. For `model`, see `load`.
+    """Write a model to the new folder `out`. For `model`, see `load`.
 
+    `format` is `onnx`, `paddle`, or one that the task adds for another toolkit.
     The export is compared with the model on `data`, or else on its evaluation data, and is kept
     only if they agree. With `fixed_shape` it takes one sample, of the shape its transforms give.
     With `int8` it is calibrated on the training data, and judged by the metric.
     """
     _start()
-    if format not in GRAPH_FILES:
-        raise UserError(f"--format {format}: no such format; {near(format, GRAPH_FILES)}")
-    for module in ("paddle2onnx", "onnx", "onnxruntime") if format == "onnx" else ():
+    for module in ("paddle2onnx", "onnx", "onnxruntime") if format != "paddle" else ():
         require_for_onnx(module)
     # A GPU may round to fewer bits, which would hide a fault or pass for one.
     parsed = parse_overrides(overrides) | {"Global.device": "cpu"}
     stored = open_stored(model, config, parsed, allow_imports)
     if stored.path.is_dir():
         raise UserError(f"{stored.path} is an export already. Name a run folder or a checkpoint.")
+    if format not in (formats := [*GRAPH_FILES, *stored.job.task.export_formats]):
+        task, known = stored.job.registry.name, ", ".join(formats)
+        raise UserError(f"--format {format}: no such format for {task}; known: {known}")
     if "Quantization.ranges" in parsed:
         raise UserError("-o Quantization.ranges is for `taskkit train`. Leave it out here.")
     arguments = stored, Path(out).expanduser(), format, data, parsed, fixed_shape
@@ -178,8 +180,9 @@ def export(
         raise UserError("-o Quantization does nothing to a float export. Add --int8.")
 
     from taskkit.exporting.export import Exporter
+    from taskkit.exporting.formats import FormatExporter
 
-    return Exporter(*arguments).run()
+    return (Exporter if format in GRAPH_FILES else FormatExporter)(*arguments).run()
 
 
 def prune(

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from taskkit.components import Arrays, Dataset, Derived, Mode, Node, Prediction, Sample
+from taskkit.components import Arrays, Batch, Dataset, Derived, Mode, Node, Prediction, Sample
 from taskkit.errors import UserError
 from taskkit.foreign import Foreign, Published
 from taskkit.problems import Problems
@@ -48,6 +48,32 @@ class Inspection:
     """Whether the samples are a few of a generated set, so that their counts mean little."""
 
 
+class ExportFormat:
+    """Adds to an ONNX export the files from which another toolkit loads the model.
+
+    It is built before any work, from the transforms of prediction, the post-processor, and the
+    `Global` keys with the derived values. To refuse the model, raise `UserError` with the reason.
+    """
+
+    def __init__(self, transforms: list[Any], postprocess: Any, shared: Mapping[str, Any]) -> None:
+        self.transforms, self.postprocess, self.shared = transforms, postprocess, shared
+
+    def write(self, graph: Path, folder: Path) -> None:
+        """Add the files to `folder`. `graph` is the verified ONNX file, which must not change."""
+        raise NotImplementedError
+
+    def compare(self, batch: Batch, outputs: Arrays) -> tuple[Arrays, Arrays]:
+        """Give what the written files should make of a batch, and then what they do make of it.
+
+        `outputs` are the network's. If the two differ, the export is not kept.
+        """
+        raise NotImplementedError
+
+    def usage(self, folder: Path) -> str:
+        """Say how the toolkit loads the model from `folder`, its final place."""
+        raise NotImplementedError
+
+
 class Task:
     """A table of component names, and the little else that the core cannot know.
 
@@ -63,6 +89,8 @@ class Task:
     """kind -> config name -> the toolkit that has it, for the message if this task does not."""
     configs: ClassVar[Path | None] = None
     """A folder of bundled configs, which `-c NAME.yml` finds from anywhere."""
+    export_formats: ClassVar[Mapping[str, type[ExportFormat]]] = {}
+    """The names that `export --format` takes besides `onnx` and `paddle`."""
     scores_training_batches: ClassVar[bool] = True
     """Whether a training batch holds what the metric needs, for `cal_metric_during_train`."""
     reviewer: ClassVar[type[Reviewer]] = Reviewer

@@ -90,11 +90,11 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     predict.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
     predict.add_argument("--labels", metavar="DIR", help="write them as a new training set here")
 
-    export = command("export", None, "convert a model for deployment, and verify it")
+    export = command("export", commands.export, "convert a model for deployment, and verify it")
     _add_model(export, "a run folder or checkpoint (default: the most recent run)")
     add = export.add_argument
     add("--out", metavar="DIR", required=True, help="a new or empty folder")
-    add("--format", choices=["onnx", "paddle"], default="onnx", help="default: onnx")
+    add("--format", default="onnx", help="onnx (the default), paddle, or one that the task adds")
     add("--data", metavar="DIR", help="verify on this, not the evaluation data")
     add(
         "--int8", action="store_true", help="quantise, calibrating on the training data (ONNX only)"

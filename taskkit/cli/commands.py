@@ -54,6 +54,11 @@ def evaluate(arguments: Namespace) -> None:
         print(printable(f"{name:{width}}  {shown}"))
 
 
+def export(arguments: Namespace) -> None:
+    if usage := call("export", arguments).usage:
+        print(printable(usage))
+
+
 def predict(arguments: Namespace) -> None:
     from taskkit.inference.predictor import labelling
     from taskkit.model.locate import is_model

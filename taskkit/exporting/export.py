@@ -38,6 +38,8 @@ class Export:
     checkpoint_scores: Scores | None
     int8: dict[str, Any] | None
     """The layers, sizes and latencies of an int8 export, as in its manifest."""
+    usage: str = ""
+    """How another toolkit loads it, if the format is one of the task's own."""
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -77,8 +79,7 @@ class Exporter:
             try:
                 made = self.convert(expected)
             except (convert.Unconvertible, Differs, Unfit) as error:
-                others = ["--fixed-shape"] * (not self.fixed_shape)
-                others += ["--format paddle"] * (self.graph == "onnx" and not self.only_onnx)
+                others = self.alternatives()
                 remedy = f"Try {' or '.join(others)}, or rewrite" if others else "Rewrite"
                 raise UserError(
                     f"{str(error).rstrip('.')}.\nNothing was kept. {remedy} the layer at fault."
@@ -96,6 +97,11 @@ class Exporter:
         log.info("Exported to %s. It takes %s", self.out, "; ".join(map(str, made.inputs)))
         self.report(made)
         return made
+
+    def alternatives(self) -> list[str]:
+        """List the flags that may export a network on which this failed."""
+        others = ["--fixed-shape"] * (not self.fixed_shape)
+        return others + ["--format paddle"] * (self.graph == "onnx" and not self.only_onnx)
 
     def convert(self, expected: Scores | None) -> Export:
         """Write the graph, and compare it with the checkpoint, whose scores are `expected`."""

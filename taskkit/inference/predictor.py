@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from taskkit.components import Context, Node, Prediction, Sample, optional
-from taskkit.config.job import FIXED, RANGE
+from taskkit.config.job import FIXED, RANGE, Job, Split
 from taskkit.config.layers import override, section, without
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample
@@ -32,13 +32,7 @@ class Predictor:
 
     def __init__(self, stored: Stored, network: Network | None = None) -> None:
         job = stored.job
-        name = "Eval" if section(job.config, "Eval") else "Train"
-        node = section(job.config, name)
-        if name == "Train":
-            training = section(node, "dataset").get("transforms") or []
-            node = node | {"dataset": {"transforms": job.task.prediction_transforms(training)}}
-        split = job.split(name, node)
-        job.schema.raise_errors()
+        split = prediction_split(job)
         self._network = network or stored.network()
         self.task, self.model, self.derived = (
             job.task,
@@ -107,6 +101,18 @@ class Predictor:
         for line in ctx.problems.lines():
             log.warning("%s", line)
         return results
+
+
+def prediction_split(job: Job) -> Split:
+    """Give the transforms and the loader that prediction uses."""
+    name = "Eval" if section(job.config, "Eval") else "Train"
+    node = section(job.config, name)
+    if name == "Train":
+        training = section(node, "dataset").get("transforms") or []
+        node = node | {"dataset": {"transforms": job.task.prediction_transforms(training)}}
+    split = job.split(name, node)
+    job.schema.raise_errors()
+    return split
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from taskkit_plugins.vision import ImageTask, add_to_list, only
 from taskkit_plugins.vision.draw import RED, Canvas, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import parse_regions, source_of, take_notes
-from taskkit_plugins.vision.paddleocr import DETECTORS
+from taskkit_plugins.vision.paddleocr import DETECTORS, DetectorExport
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS
 
@@ -47,6 +47,7 @@ class TextDetection(ImageTask):
     formats, reviewer = PAGES, DetReviewer
     scores_training_batches = False
     published, open_folder = DETECTORS, staticmethod(open_detector)
+    export_formats = {"paddleocr": DetectorExport}
 
     def __init__(
         self,

@@ -33,7 +33,7 @@ from taskkit_plugins.rec.report import RecReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode
-from taskkit_plugins.vision.paddleocr import RECOGNISERS
+from taskkit_plugins.vision.paddleocr import RECOGNISERS, RecogniserExport
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.text import TEXT_DATASETS, TEXTS, find_text_data, read_dictionary
 
@@ -78,6 +78,7 @@ class TextRecognition(ImageTask):
     known_elsewhere = ImageTask.known_elsewhere | {"branch": {"SARHead": "PaddleOCR"}}
     reviewer = RecReviewer
     published, open_folder = RECOGNISERS, staticmethod(open_recogniser)
+    export_formats = {"paddleocr": RecogniserExport}
 
     def __init__(
         self,
