@@ -18,18 +18,22 @@ class Record:
         self.weights = seeded["weights"](name)
         self.image = seeded["image"](self.facts["input"])
 
-    def load_into(self, model):
-        """Set every weight, insisting on the same names and shapes, and enter evaluation mode."""
+    def load_into(self, model, unused=()):
+        """Set every weight, insisting on the same names and shapes, and enter evaluation mode.
+
+        We lack the tensors whose names start with one of `unused`.
+        """
         ours = {name: list(value.shape) for name, value in model.state_dict().items()}
-        assert ours == self.facts["parameters"]
-        model.set_state_dict(self.weights)
+        theirs = self.facts["parameters"]
+        assert ours == {name: theirs[name] for name in theirs if not name.startswith(unused)}
+        model.set_state_dict({name: self.weights[name] for name in ours})
         model.eval()
 
-    def assert_matches(self, key, actual):
-        """`actual` is within 1e-3 standard deviations of the array `key`, as in `output/maps`."""
+    def assert_matches(self, key, actual, within=1e-3):
+        """`actual` is `within` standard deviations of the array `key`, as in `output/maps`."""
         expected, actual = self.arrays[key], np.asarray(actual)
         assert actual.shape == expected.shape
-        assert np.abs(actual - expected).max() <= 1e-3 * expected.std()
+        assert np.abs(actual - expected).max() <= within * expected.std()
 
 
 @pytest.fixture

@@ -73,6 +73,8 @@ def test_a_name_may_gain_but_not_lose(released, broken):
         ("**`a: int`**", "`a = 1`", False),
         ('`a: "x" or "y" = "x"`', '`a: "z" or "y" or "x" = "x"`', False),
         ("`a = [1, 2]`", "`a: int or [int, int] = [1, 2]`", False),
+        ('`a: {"x": float}`', "`a: {x, y}`", False),
+        ("`a: {x, y}`", "`a: {x, z, w}`", True),
         ("`a = 1`", "`b = 1`", True),
         ("`a = 1`", "`a = 2`", True),
         ("`a: int`", "`a = 2`", True),

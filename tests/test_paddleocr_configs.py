@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 from pathlib import Path
 
 import cv2
@@ -41,6 +42,14 @@ STOCK = {
     "PP-OCRv5_mobile_rec": ("that", V5),
     "cls_mv3": ("180", {}),
 }
+V6 = PAGE | {"Train.dataset.transforms.RandomCrop.size": [32, 32]}
+LINE = {"Eval.dataset.transforms.RecResizeImg.image_shape": [3, 32, 32]}
+LINE |= {"Train.sampler.first_bs": 2, "Train.sampler.scales": [[32, 32]]}
+# Those whose weights test_ppocr_records.py loads, and those that differ only in the dictionary.
+LATER = {f"PP-OCRv6_{size}_det": (WORD, V6) for size in ("tiny", "small", "medium")}
+LATER |= {f"PP-OCRv6_{size}_rec": ("at", LINE) for size in ("tiny", "small", "medium")}
+LATER |= {f"{script}_PP-OCRv5_mobile_rec": ("at", LINE) for script in ("latin", "arabic")}
+LATER |= {"PP-OCRv5_server_det": (WORD, DB), "PP-OCRv5_server_rec": ("at", LINE)}
 
 
 def write_data(folder, label, as_lmdb):
@@ -82,6 +91,32 @@ def test_every_stock_config_trains_from_paddleocrs_weights_and_evaluates(
     assert json.loads((run.folder / "metrics.jsonl").read_text().splitlines()[0])["loss"] > 0
     assert run.scores["samples"] == 2
     assert taskkit.evaluate(run) == pytest.approx(run.scores, nan_ok=True)
+
+
+def test_no_stock_config_is_left_out(shared):
+    assert {file.stem for file in (shared / "paddleocr/configs").iterdir()} == {*STOCK, *LATER}
+
+
+@pytest.mark.parametrize("name", LATER)
+def test_every_later_stock_config_takes_a_step(name, shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(shared / "paddleocr")
+    (config,), (label, sizes) = Path("configs").glob(f"{name}.*"), LATER[name]
+    overrides = sizes | {
+        "Global.max_steps": 1,
+        "Global.pretrained_model": None,
+        "Global.save_model_dir": tmp_path / "run",
+    }
+    if "RecConAug" in config.read_text("utf-8"):
+        overrides["Train.dataset.transforms.RecConAug.image_shape"] = [32, 32, 3]
+    source = write_data(tmp_path, label, False) | {"ratio_list": None}
+    for split in ("Train", "Eval"):
+        overrides[f"{split}.dataset"] = source
+        overrides[f"{split}.loader"] = {"batch_size_per_card": 2, "num_workers": 0}
+    run = taskkit.train(config, overrides=overrides)
+    assert json.loads((run.folder / "metrics.jsonl").read_text().splitlines()[0])["loss"] > 0
+    assert run.scores["samples"] == 2
+    assert ("name: EMA" in (run.folder / "config.yml").read_text()) == (sizes is V6)
+    shutil.rmtree(run.folder)  # up to 400 MB
 
 
 @pytest.mark.parametrize(

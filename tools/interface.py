@@ -173,6 +173,10 @@ def key_breaks(frozen: str, current: str) -> Iterator[str]:
 
 def _covers(new: Key, old: Key) -> bool:
     def taken(kind: str) -> bool:
+        if kind.startswith("{"):  # a mapping may gain keys
+            named = set(re.findall(r'(?:\{|, )"?(\w+)', kind))
+            if any(named < set(at.strip("{}").split(", ")) for at in new.types if at[0] == "{"):
+                return True
         wider = {"int": "float"}.get(kind, "str" if kind.startswith('"') else kind)
         return bool({kind, wider, "any"} & new.types)
 

@@ -24,7 +24,7 @@ INERT = {
     "": ["profiler_options"],
     "Global": [
         *("d2s_train_image_shape", "debug", "distributed", "infer_img", "infer_mode"),
-        *("character_type", "load_static_weights"),
+        *("calc_epoch_interval", "character_type", "load_static_weights"),
         *("model_name", "save_inference_dir", "save_res_path"),
         *("use_gcu", "use_mlu", "use_npu", "use_xpu"),
     ],

@@ -1,11 +1,12 @@
 """Text detection: where on a page the words are."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field
 
 from taskkit import Inspection, Node, Prediction, Sample, Shared, counted
 from taskkit_plugins.det.foreign import open_detector
@@ -27,10 +28,12 @@ class TextDetection(ImageTask):
     """Finds text in images. A prediction is `{"boxes", "scores"}`, in the image's own pixels."""
 
     components = table(
-        backbone=kit("nets", "CompactNet", "PPLCNetV3")
+        architecture=_own("network", Network="Detector"),
+        backbone=kit("nets", "CompactNet", "PPLCNetV3", "PPLCNetV4", PPHGNetV2_B4="PPHGNetV2B4")
         | kit("nets", MobileNetV3="DetMobileNetV3", ResNet_vd="ResNetVd"),
-        neck=kit("nets", "DBFPN", "RSEFPN") | _own("east.network", "EASTFPN"),
-        head=_own("db.network", "DBHead") | _own("east.network", "EASTHead"),
+        neck=kit("nets", "DBFPN", "RSEFPN", "LKPAN", "RepLKFPN", "RepLKPAN")
+        | _own("east.network", "EASTFPN"),
+        head=_own("db.network", "DBHead", "PFHeadLocal") | _own("east.network", "EASTHead"),
         loss=_own("db.network", "DBLoss") | _own("east.network", "EASTLoss"),
         postprocess=_own("db.postprocess", "DBPostProcess")
         | _own("east.postprocess", "EASTPostProcess"),
@@ -40,6 +43,7 @@ class TextDetection(ImageTask):
         | {"TextDetDataset": PAGES.datasets["SimpleDataSet"]},
         transform=_own("labels", "DetLabelEncode")
         | _own("augment", "CopyPaste", "EastRandomCropData", "IaaAugment", "RandomWindow")
+        | _own("augment", "ColorJitter", "RandomCrop", "RandomPerspective")
         | _own("resize", "DetResizeForTest")
         | _own("db.targets", "MakeBorderMap", "MakeShrinkMap")
         | _own("east.targets", "EASTProcessTrain", "MakeQuadMaps"),
@@ -54,8 +58,16 @@ class TextDetection(ImageTask):
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
         label_column: Shared[str | None] = None,
+        use_ema: bool = False,
+        ema_decay: Annotated[float, Field(gt=0, lt=1)] = 0.9998,
+        ema_decay_type: Literal["threshold"] = "threshold",
     ) -> None:
+        """`use_ema` is PaddleOCR's way to say `Averaging: {name: EMA}`."""
         super().__init__(encoding, label_format)
+        self.ema_decay = ema_decay if use_ema else None
+
+    def defaults(self, config: Mapping[str, Any]) -> Node:
+        return {"Averaging": {"name": "EMA", "decay": self.ema_decay}} if self.ema_decay else {}
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         self._small_text = SmallText(inspection.transforms)

@@ -1,18 +1,20 @@
 """Augmenting a page and its regions, under PaddleOCR's names."""
 
+import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import cv2
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample, UserError
 from taskkit_plugins.vision.geometry import Affine, stack_polygons
-from taskkit_plugins.vision.transforms import Geometric, Share
+from taskkit_plugins.vision.transforms import Geometric, RandomDistort, Share, happens
 
 Size = tuple[PositiveInt, PositiveInt]
 _MOST, _TRIES = 30, 50
+_Level = Annotated[int, Field(ge=0, le=255)]
 _GAP = 2  # pixels kept free round every region
 _BITS = 4  # OpenCV draws at fixed-point coordinates
 
@@ -45,12 +47,21 @@ class _Flip(_Strict):
 class _Affine(_Strict):
     class Args(_Strict):
         rotate: float | tuple[float, float] = 0.0
+        p: Share = 1.0
+        fit_output: bool = False
 
     type: Literal["Affine"]
     args: Args
 
     def plan(self, affine: Affine, rng: np.random.Generator) -> Affine:
-        return affine.rotate(-_draw(self.args.rotate, rng))
+        if self.args.p < 1 and rng.random() >= self.args.p:
+            return affine
+        degrees, (height, width) = -_draw(self.args.rotate, rng), affine.size
+        if not self.args.fit_output:
+            return affine.rotate(degrees)
+        cos, sin = (abs(part(math.radians(degrees))) for part in (math.cos, math.sin))
+        frame = round(height * cos + width * sin), round(width * cos + height * sin)
+        return affine.rotate(degrees, frame)
 
 
 class _Resize(_Strict):
@@ -162,6 +173,84 @@ class RandomWindow(Warp):
             for at, side, page in zip(centre.tolist(), self.size, affine.size[::-1], strict=True)
         )
         return affine.crop(left, top, self.size[::-1])
+
+
+@dataclass
+class RandomCrop(Warp):
+    """Shrinks the page until a part of random size, up to three times `size` (width, height), would
+    fit that, and cuts out a window over some text. It needs only one of its `max_tries`."""
+
+    size: Size = (640, 640)
+    max_tries: PositiveInt = 10
+    min_crop_side_ratio: Share = 0.1
+    keep_ratio: bool = True
+
+    def plan(self, affine: Affine, sample: Sample, ctx: Context) -> Affine:
+        frame, page = np.array(self.size[::-1]), np.array(affine.size)
+        least = np.clip(page * self.min_crop_side_ratio, 1, frame)
+        factors = frame / np.minimum(ctx.rng.uniform(least, 3 * frame), page)
+        scaled = page * (min(1, *factors) if self.keep_ratio else factors)
+        height, width = scaled.round().clip(1).astype(int).tolist()
+        return RandomWindow(self.size, 1).plan(affine.resize((height, width)), sample, ctx)
+
+
+@dataclass
+class RandomPerspective:
+    """With chance `prob`, scales by up to the share `scale`, shears by up to `shear` degrees, and
+    tilts the page so that its depth changes by up to the share `perspective` for each pixel.
+
+    `fit_output` frames the whole result. The tilt stops short of doubling any corner's size.
+    """
+
+    prob: Share = 0.5
+    scale: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    shear: Annotated[float, Field(ge=0, le=40)] = 0.0
+    perspective: NonNegativeFloat = 0.0
+    fit_output: bool = True
+    fill_value: tuple[_Level, _Level, _Level] = (0, 0, 0)
+    skip_in_prediction = True
+
+    def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        if "polys" not in sample:
+            raise UserError("list RandomPerspective after DecodeImage and DetLabelEncode.")
+        if not happens(self, sample, ctx):
+            return sample
+        size, rng = np.array(sample["image"].shape[1::-1]), ctx.rng
+        across, down = np.tan(np.radians(rng.uniform(-self.shear, self.shear, 2)))
+        tilt = rng.uniform(-1, 1, 2) * np.minimum(self.perspective, 0.5 / size)
+        zoom = 1 + rng.uniform(-self.scale, self.scale)
+        about_centre = np.array([[zoom, zoom * across, 0], [zoom * down, zoom, 0], [*tilt, 1]])
+        matrix = _shift(size / 2) @ about_centre @ _shift(-size / 2)
+        if self.fit_output:
+            corners = _projected(size * [[0, 0], [1, 0], [1, 1], [0, 1]], matrix)
+            matrix, size = _shift(-corners.min(axis=0)) @ matrix, np.ptp(corners, axis=0)
+        centres = _shift([-0.5, -0.5]) @ matrix @ _shift([0.5, 0.5])  # as OpenCV counts
+        frame = np.ceil(size).astype(int).tolist()
+        image = cv2.warpPerspective(sample["image"], centres, frame, borderValue=self.fill_value)
+        return {**sample, "image": image, "polys": _projected(sample["polys"], matrix)}
+
+
+def _shift(by: Any) -> np.ndarray:
+    return np.array([[1, 0, by[0]], [0, 1, by[1]], [0, 0, 1]])
+
+
+def _projected(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    moved = points @ matrix[:, :2].T + matrix[:, 2]
+    return (moved[..., :2] / moved[..., 2:]).astype(np.float32)
+
+
+class ColorJitter(RandomDistort):
+    """Changes brightness, contrast and saturation by up to these shares, and the hue by up to this
+    share of a full turn."""
+
+    def __init__(
+        self,
+        brightness: Share = 0.0,
+        contrast: Share = 0.0,
+        saturation: Share = 0.0,
+        hue: Annotated[float, Field(ge=0, le=0.5)] = 0.0,
+    ) -> None:
+        super().__init__(brightness, contrast, saturation, 360 * hue, prob=1)
 
 
 class CopyPaste:

@@ -62,8 +62,10 @@ class TextRecognition(ImageTask):
         | _own("svtr.inputs", "MultiLabelEncode")
         | _own("srn.codec", "SRNLabelEncode", "SRNRecResizeImg"),
         backbone=kit("nets", "ResNetFPN", MobileNetV3="RecMobileNetV3")
-        | _own("network", "PlainNet", PPLCNetV3="line_lcnet"),
-        neck=_own("crnn.network", "SequenceEncoder") | _own("svtr.neck", svtr="SVTRNeck"),
+        | _own("network", "PlainNet", PPLCNetV3="line_lcnet", PPLCNetV4="line_lcnet_v4")
+        | _own("network", PPHGNetV2_B4="line_hgnet"),
+        neck=_own("crnn.network", "SequenceEncoder", reshape="columns")
+        | _own("svtr.neck", svtr="SVTRNeck", lightsvtr="LightSVTRNeck"),
         head=_own("crnn.network", "CTCHead")
         | _own("svtr.head", "MultiHead")
         | _own("srn.head", "SRNHead"),

@@ -9,7 +9,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets import Backbone, Network, PPLCNetV3
+from taskkit_plugins.vision.nets import Backbone, Network, PPHGNetV2B4, PPLCNetV3, PPLCNetV4
 
 Layers = Annotated[list[tuple[PositiveInt, PositiveInt, PositiveInt]], Field(min_length=1)]
 
@@ -41,6 +41,21 @@ def line_lcnet(
 ) -> nn.Layer:
     """The backbone of PP-OCRv4 and PP-OCRv5 mobile: one row, with a column for every 8 pixels."""
     return PPLCNetV3(in_channels, scale, det)
+
+
+def line_lcnet_v4(
+    in_channels: int,
+    /,
+    model_size: Literal["tiny", "small", "medium"] = "small",
+    det: Literal[False] = False,
+) -> nn.Layer:
+    """The backbone of PP-OCRv6: one row, with a column for every 8 pixels."""
+    return PPLCNetV4(in_channels, model_size, det)
+
+
+def line_hgnet(in_channels: int, /, text_rec: Literal[True] = True) -> nn.Layer:
+    """The backbone of PP-OCRv5 server: one row, with a column for every 8 pixels."""
+    return PPHGNetV2B4(in_channels, text_rec=text_rec)
 
 
 class PlainNet(Backbone):

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 import pytest
 
-from taskkit import runtime
+from taskkit import UserError, runtime
 from taskkit_plugins.det.db.network import DBHead, DBLoss
 from taskkit_plugins.vision.nets import DBFPN, RSEFPN, DetMobileNetV3, Network, PPLCNetV3, ResNetVd
 
@@ -78,7 +78,23 @@ def test_the_loss_follows_the_paper(kind, balance):
     assert run(DBLoss(balance, kind), outputs, batch) == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["DiceLoss", "BCELoss"])
+def test_the_focal_term_and_the_auxiliary_heads_add_to_the_loss():
+    outputs, batch = case()
+    cared = batch["shrink_mask"]
+    text, maps = batch["shrink_map"][cared], outputs["maps"][:, 0][cared]
+    right = np.where(text, maps, 1 - maps)
+    focal = (np.where(text, 0.25, 0.75) * (1 - right) ** 2.5 * -np.log(right)).mean()
+    plain = run(DBLoss(), outputs, batch)
+    outputs |= {f"{key}_p3": value for key, value in outputs.items()}
+    loss = DBLoss(main_loss_type="DiceFocalLoss", focal_gamma=2.5, aux_weight_p3=0.5)
+    found = run(loss, outputs, batch)
+    assert found["loss_shrink_maps"] == pytest.approx(plain["loss_shrink_maps"] + 5 * focal, 1e-4)
+    assert found["loss"] == pytest.approx(1.5 * found["loss_aux_maps_p3"])
+    with pytest.raises(UserError, match=r"aux_weight_p2 needs Architecture\.Head\.aux_in_channels"):
+        run(DBLoss(aux_weight_p2=1), outputs, batch)
+
+
+@pytest.mark.parametrize("kind", ["DiceLoss", "BCELoss", "DiceFocalLoss"])
 @pytest.mark.parametrize(("text_share", "cared_share"), [(0, 1), (0, 0), (1, 1)])
 def test_the_loss_is_finite_without_text_or_background(kind, text_share, cared_share):
     assert np.isfinite(run(DBLoss(main_loss_type=kind), *case(text_share, cared_share))["loss"])

@@ -51,3 +51,13 @@ def test_resnet_vd_learns_and_exports():
     run = taskkit.train("det_db.yml", overrides=TINY | network | {"Global.max_steps": 60})
     assert run.scores["hmean"] > 0.5
     assert taskkit.export(run, out="onnx").scores == pytest.approx(run.scores)
+
+
+def test_pp_ocr_v6_learns_with_its_loss():
+    network = {
+        "Architecture.Backbone": {"name": "PPLCNetV4", "model_size": "tiny", "det": True},
+        "Architecture.Neck": {"name": "RepLKFPN", "out_channels": 32, "dilated_kernel_size": 5},
+        "Loss.main_loss_type": "DiceFocalLoss",
+    }
+    run = taskkit.train("det_db.yml", overrides=TINY | network | {"Global.max_steps": 90})
+    assert run.scores["hmean"] > 0.5

@@ -6,9 +6,17 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from taskkit import Context, UserError
-from taskkit_plugins.det.augment import EastRandomCropData, IaaAugment, RandomWindow
+from taskkit_plugins.det.augment import (
+    EastRandomCropData,
+    IaaAugment,
+    RandomCrop,
+    RandomPerspective,
+    RandomWindow,
+    _Augmenter,
+)
 from taskkit_plugins.det.db.postprocess import DBPostProcess
 from taskkit_plugins.det.db.targets import MakeBorderMap, MakeShrinkMap
 from taskkit_plugins.det.resize import DetResizeForTest
@@ -178,3 +186,23 @@ def test_resizing_for_test(options, size, expected):
 def test_two_sizes_at_once_are_refused():
     with pytest.raises(UserError, match="keep one"):
         DetResizeForTest(image_shape=(64, 64), limit_side_len=64)
+
+
+@seeded
+@given(SEEDS, st.sampled_from(["turn", "tilt", "crop"]))
+def test_pp_ocr_v6s_changes_keep_regions_on_their_pixels(seed, kind):
+    turn = {"type": "Affine", "args": {"rotate": [-45, 45], "p": 0.8, "fit_output": True}}
+    step = {
+        "turn": IaaAugment(TypeAdapter(list[_Augmenter]).validate_python([turn])),
+        "tilt": RandomPerspective(1, 0.2, 20, 0.01),
+        "crop": RandomCrop((64, 48)),
+    }[kind]
+    corners = [[0, 0], [50, 0], [50, 30], [0, 30]]
+    moved = step(page([corners, np.add(corners, [78, 66])]), context(seed))
+    size = moved["image"].shape[:2]
+    drawn, shown = page(moved["polys"], size)["image"] > 127, moved["image"] > 127
+    assert (drawn & shown).sum() > 0.85 * (drawn | shown).sum()
+    if kind == "crop":
+        assert size == (48, 64)
+    else:
+        assert (moved["polys"] > -1).all() and (moved["polys"] < np.add(size[::-1], 1)).all()

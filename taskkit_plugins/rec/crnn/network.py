@@ -1,5 +1,6 @@
 """CRNN's neck and head, with PaddleOCR's parameter names, and CTC (Graves et al., 2006)."""
 
+from itertools import pairwise
 from typing import Literal
 
 import paddle
@@ -41,24 +42,58 @@ class SequenceEncoder(nn.Layer):
         return self.encoder["fc"](x) if "fc" in self.encoder else x
 
 
+def columns(in_channels: int, /) -> nn.Layer:
+    """Turns a map into a sequence of its columns, as they are."""
+    return SequenceEncoder(in_channels, "reshape")
+
+
 class CTCHead(nn.Layer):
-    """Logits for the blank and each character, at every step."""
+    """Logits for the blank and each character, at every step.
+
+    `use_guide` first mixes each five neighbouring steps. `mid_channels` narrows the input, which
+    makes a large dictionary cheaper.
+    """
 
     first_character = 1
-    class_axes = {"fc.weight": 1, "fc.bias": 0}
 
     def __init__(
-        self, in_channels: int, /, characters: Shared[list[str]], fc_decay: NonNegativeFloat = 0.0
+        self,
+        in_channels: int,
+        /,
+        characters: Shared[list[str]],
+        fc_decay: NonNegativeFloat = 0.0,
+        mid_channels: PositiveInt | None = None,
+        use_guide: bool = False,
     ) -> None:
         super().__init__()
+        self.guide_layer = _local_mixer(in_channels) if use_guide else None
+        names, widths = ["fc"], [in_channels, len(characters) + 1]
+        if mid_channels:
+            names, widths = ["fc1", "fc2"], [widths[0], mid_channels, widths[1]]
         decay = L2Decay(fc_decay) if fc_decay else None
-        weight, bias = ParamAttr(regularizer=decay), ParamAttr(regularizer=decay)
-        self.fc = fast.Linear(in_channels, len(characters) + 1, weight, bias)
+        for name, sizes in zip(names, pairwise(widths), strict=True):
+            weight, bias = ParamAttr(regularizer=decay), ParamAttr(regularizer=decay)
+            self.add_sublayer(name, fast.Linear(*sizes, weight, bias))
+        self.linears = names
+        self.class_axes = {f"{names[-1]}.weight": 1, f"{names[-1]}.bias": 0}
 
     def forward(self, x: Tensor) -> dict[str, Tensor]:
         if x.ndim != 3:
             raise UserError("CTCHead reads a sequence; add a Neck such as SequenceEncoder or svtr.")
-        return {"logits": self.fc(x)}
+        if self.guide_layer is not None:
+            x = self.guide_layer(x.transpose([0, 2, 1])).transpose([0, 2, 1])
+        for name in self.linears:
+            x = getattr(self, name)(x)
+        return {"logits": x}
+
+
+def _local_mixer(width: int) -> nn.Layer:
+    depthwise = nn.Conv1D(width, width, 5, padding=2, groups=width, bias_attr=False)
+    pointwise = nn.Conv1D(width, width, 1, bias_attr=False)
+    return nn.Sequential(
+        *(depthwise, nn.BatchNorm1D(width), nn.Hardswish()),
+        *(pointwise, nn.BatchNorm1D(width), nn.Hardswish()),
+    )
 
 
 class CTCLoss:

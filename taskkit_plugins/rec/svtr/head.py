@@ -1,9 +1,9 @@
 """Guided training of CTC (Hu et al., 2020): the head, under PaddleOCR's names, and its losses."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from paddle import Tensor, nn
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt
 
 from taskkit import Batch, Builder, Kind, Shared, UserError
 from taskkit_plugins.rec.crnn.network import CTCHead
@@ -12,16 +12,24 @@ from taskkit_plugins.rec.svtr.nrtr import HEAD_WIDTH, Decoder
 from taskkit_plugins.vision import fast
 
 
+class _HeadKeys(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    fc_decay: NonNegativeFloat = 0.0
+    mid_channels: PositiveInt | None = None
+    use_guide: bool = False
+
+
 def ctc_branch(
     in_channels: int,
     /,
     characters: Shared[list[str]],
     Neck: Annotated[Builder, Kind("neck")],
-    Head: dict[Literal["fc_decay"], NonNegativeFloat] | None = None,
+    Head: _HeadKeys | None = None,
 ) -> dict[str, nn.Layer]:
     """The branch of `MultiHead` that reads: a neck, and a `CTCHead` with the keys of `Head`."""
-    neck, decay = Neck(in_channels), (Head or {}).get("fc_decay", 0.0)
-    return {"ctc_encoder": neck, "ctc_head": CTCHead(neck.out_channels, characters, decay)}
+    neck, keys = Neck(in_channels), dict(Head or {})
+    return {"ctc_encoder": neck, "ctc_head": CTCHead(neck.out_channels, characters, **keys)}
 
 
 def nrtr_branch(

@@ -11,28 +11,44 @@ from taskkit_plugins.vision.nets.mobilenet import SqueezeExcite
 from taskkit_plugins.vision.nets.network import last_channels
 
 _InQuarters = Annotated[int, Field(gt=0, multiple_of=4)]
-_Excitable = Annotated[int, Field(ge=16, multiple_of=4)]
+Excitable = Annotated[int, Field(ge=16, multiple_of=4)]
 
 
-class _Pyramid(nn.Layer):
-    in_strides = (4, None, None, None)  # a coarser map is enlarged to whatever size the next has
+class Pyramid(nn.Layer):
+    """Levels count from 0, the finest. Layers run in the order that PaddleOCR's graphs have."""
 
-    def convs(self, level: int) -> tuple[nn.Layer, nn.Layer]:
-        """The layers before and after a level is merged with those above. 0 is the finest."""
-        raise NotImplementedError
+    in_strides: tuple[int | None, ...] = (4, None, None, None)  # coarser maps are enlarged to fit
+
+    def lateral(self, level: int, x: Tensor) -> Tensor:
+        """A level before it is merged with those above."""
+        return self.ins_conv[level](x)
+
+    def smooth(self, level: int, x: Tensor) -> Tensor:
+        """A level after it is merged, with a quarter of the channels."""
+        return self.inp_conv[level](x)
+
+    def top_down(self, maps: list[Tensor]) -> list[Tensor]:
+        """Each level, with all those above it added."""
+        merged = [self.lateral(3, maps[-1])]
+        for level in (2, 1, 0):
+            x = self.lateral(level, maps[level - 4])
+            merged.insert(0, fast.add(x, fast.upsample(merged[0], x.shape[2:])))
+        return merged
+
+    def parts(self, merged: list[Tensor]) -> list[Tensor]:
+        return [self.smooth(level, merged[level]) for level in (3, 2, 1, 0)][::-1]
+
+    def join(self, merged: list[Tensor]) -> Tensor:
+        """The neck's output, from what `top_down` gave."""
+        parts = self.parts(merged)
+        coarse = [fast.upsample(parts[level], parts[0].shape[2:]) for level in (3, 2, 1)]
+        return paddle.concat([*coarse, parts[0]], axis=1)
 
     def forward(self, maps: list[Tensor]) -> Tensor:
-        maps, merged, parts = maps[-4:], None, []
-        for level in (3, 2, 1, 0):
-            lateral, smooth = self.convs(level)
-            x = lateral(maps[level])
-            merged = x if merged is None else fast.add(x, fast.upsample(merged, x.shape[2:]))
-            part = smooth(merged)
-            parts.append(part if level == 0 else fast.upsample(part, maps[0].shape[2:]))
-        return paddle.concat(parts, axis=1)
+        return self.join(self.top_down(maps))
 
 
-class DBFPN(_Pyramid):
+class DBFPN(Pyramid):
     """Merges four maps from the top down, and joins them at the finest one's stride."""
 
     def __init__(self, in_channels: list[int], /, out_channels: _InQuarters = 256) -> None:
@@ -44,11 +60,14 @@ class DBFPN(_Pyramid):
             self.add_sublayer(f"in{number}_conv", lateral)
             self.add_sublayer(f"p{number}_conv", smooth)
 
-    def convs(self, level: int) -> tuple[nn.Layer, nn.Layer]:
-        return getattr(self, f"in{level + 2}_conv"), getattr(self, f"p{level + 2}_conv")
+    def lateral(self, level: int, x: Tensor) -> Tensor:
+        return getattr(self, f"in{level + 2}_conv")(x)
+
+    def smooth(self, level: int, x: Tensor) -> Tensor:
+        return getattr(self, f"p{level + 2}_conv")(x)
 
 
-class _ExcitedConv(nn.Layer):
+class ExcitedConv(nn.Layer):
     def __init__(self, channels: int, out: int, kernel: int, shortcut: bool) -> None:
         super().__init__()
         self.in_conv = fast.Conv2D(channels, out, kernel, padding=kernel // 2, bias_attr=False)
@@ -60,20 +79,17 @@ class _ExcitedConv(nn.Layer):
         return fast.add(x, self.se_block(x)) if self.shortcut else self.se_block(x)
 
 
-class RSEFPN(_Pyramid):
+class RSEFPN(Pyramid):
     """`DBFPN` with squeeze-and-excitation after each convolution, and a `shortcut` round it."""
 
     def __init__(
-        self, in_channels: list[int], /, out_channels: _Excitable = 96, shortcut: bool = True
+        self, in_channels: list[int], /, out_channels: Excitable = 96, shortcut: bool = True
     ) -> None:
         super().__init__()
         in_channels, self.out_channels = last_channels(self, in_channels), out_channels
         self.ins_conv = nn.LayerList(
-            _ExcitedConv(channels, out_channels, 1, shortcut) for channels in in_channels
+            ExcitedConv(channels, out_channels, 1, shortcut) for channels in in_channels
         )
         self.inp_conv = nn.LayerList(
-            _ExcitedConv(out_channels, out_channels // 4, 3, shortcut) for _ in in_channels
+            ExcitedConv(out_channels, out_channels // 4, 3, shortcut) for _ in in_channels
         )
-
-    def convs(self, level: int) -> tuple[nn.Layer, nn.Layer]:
-        return self.ins_conv[level], self.inp_conv[level]

@@ -1,17 +1,15 @@
 """PP-LCNetV3 with PaddleOCR's parameter names: PP-LCNet (Cui et al., 2021) whose convolutions
 train as parallel branches, as in MobileOne (Vasu et al., 2023)."""
 
-from typing import Any
-
-import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import PositiveFloat
 
 from taskkit_plugins.vision import fast
+from taskkit_plugins.vision.nets import merging
 from taskkit_plugins.vision.nets.mobilenet import SqueezeExcite, Stride, round_width
-from taskkit_plugins.vision.nets.network import Backbone, run_stages
+from taskkit_plugins.vision.nets.network import Backbone, as_row, run_stages
 
 # Each stage's channels, and its blocks' kernels.
 _STAGES = {
@@ -80,28 +78,14 @@ class _Branches(nn.Layer):
         if self.merged is not None:
             return
         conv = self.conv_kxk[0].conv
-        out, inputs, size, _ = conv.weight.shape
         ways = [way for way in (self.conv_1x1, *self.conv_kxk) if way is not None]
-        parts = [(_values(way.conv.weight), way.bn) for way in ways]
+        parts = [merging.normalised(merging.kernel_of(way.conv), way.bn) for way in ways]
         if self.identity is not None:
-            parts.append((np.eye(inputs)[np.arange(out) % inputs, :, None, None], self.identity))
-        weight, bias = np.zeros(conv.weight.shape), np.zeros(out)
-        for kernel, norm in parts:
-            gain = _values(norm.weight) / np.sqrt(_values(norm._variance) + norm._epsilon)
-            margin = (size - kernel.shape[-1]) // 2
-            middle = slice(margin, size - margin)
-            weight[..., middle, middle] += kernel * gain[:, None, None, None]
-            bias += _values(norm.bias) - _values(norm._mean) * gain
-        scale, shift = _values(self.lab.scale), _values(self.lab.bias)
-        conv.weight.set_value((weight * scale).astype("float32"))
-        conv.bias = conv.create_parameter([out], is_bias=True)
-        conv.bias.set_value((bias * scale + shift).astype("float32"))
-        self.merged = conv
+            parts.append(merging.normalised(merging.identity(conv), self.identity))
+        weight, bias = merging.summed(parts, conv.weight.shape[-1])
+        scale, shift = merging.values(self.lab.scale), merging.values(self.lab.bias)
+        self.merged = merging.with_kernel(conv, (weight * scale, bias * scale + shift))
         del self.identity, self.conv_kxk, self.conv_1x1, self.lab
-
-
-def _values(tensor: Any) -> np.ndarray:
-    return tensor.numpy().astype("float64")
 
 
 def _block(channels: int, out: int, kernel: int, stride: Stride, excite: bool) -> nn.Layer:
@@ -143,5 +127,4 @@ class PPLCNetV3(Backbone):
         maps = run_stages(self.blocks2(self.conv1(x)), stages)
         if self.det:
             return [conv(maps[index]) for index, conv in enumerate(self.layer_list)]
-        # Adaptive pooling would not export with a free width.
-        return F.avg_pool2d(maps[-1].mean(axis=2, keepdim=True), (1, 2))
+        return as_row(maps[-1])

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Annotated, Any
 
 import paddle
+import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import PositiveInt
 
@@ -84,6 +85,12 @@ def run_stages(x: Tensor, stages: Iterable[Iterable[nn.Layer]]) -> list[Tensor]:
             x = layer(x)
         maps.append(x)
     return maps
+
+
+def as_row(x: Tensor) -> Tensor:
+    """Average a text line's map over its height, and over each pair of columns."""
+    # Adaptive pooling would not export with a free width.
+    return F.avg_pool2d(x.mean(axis=2, keepdim=True), (1, 2))
 
 
 def last_channels(reader: Any, in_channels: Any) -> list[int]:

@@ -139,7 +139,10 @@ class RecResizeImg:
         aspect_ratio: Shared[PositiveFloat | None] = None,
         margin: NonNegativeInt | None = None,
         fixed_shape: Shared[bool] = False,
+        eval_mode: bool = False,
     ) -> None:
+        if eval_mode:  # PaddleOCR's name for never squeezing
+            max_squeeze = 1.0
         if fixed_shape:  # a graph of one width reads a squeezed line, or none
             margin, max_squeeze = None, max_squeeze and max(max_squeeze, _STILL_LEGIBLE)
         channels, height, width = image_shape
