@@ -31,6 +31,7 @@ RESULTS = {
     "Findings": "taskkit.check",
     "Problem": "Findings",
     "Predictor": "taskkit.load",
+    "Result": "Predictor",
     "Export": "taskkit.export",
     "Pruned": "taskkit.prune",
     "Figures": "Pruned",

@@ -60,7 +60,7 @@ def export(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
-    from taskkit.inference.predictor import labelling
+    from taskkit.inference.predictor import labelling, stem_of
     from taskkit.model.locate import is_model
 
     inputs, stdout = arguments.inputs, sys.stdout
@@ -89,7 +89,9 @@ def predict(arguments: Namespace) -> None:
                 line = f"{result['input']}\t{predictor.task.describe(prediction)}"
                 print(printable(line), file=stdout)
             if pictures:
-                predictor.task.draw(sample, prediction, pictures.stem(result["input"]))
+                predictor.task.draw(
+                    sample, prediction, pictures.stem(result["input"], stem_of(sample))
+                )
             if add_label:
                 add_label(predictor, sample, prediction)
     if arguments.json:
@@ -113,11 +115,11 @@ class _Pictures:
         )
         self._taken: set[str] = set()
 
-    def stem(self, source: str) -> Path:
+    def stem(self, source: str, name: str) -> Path:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"--draw {self.folder}: {error.strerror}. Name a folder.") from None
         beside = self._among_inputs or Path(source).resolve().parent == self.folder.resolve()
-        base = Path(source).stem + ("-prediction" if beside else "")
+        base = name + ("-prediction" if beside else "")
         return self.folder / unused_name(base, self._taken)

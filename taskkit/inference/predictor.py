@@ -1,5 +1,6 @@
 """Predict with a stored model, and keep its predictions as a data set."""
 
+import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
@@ -15,9 +16,10 @@ from taskkit.components import Context, Node, Prediction, Sample, optional
 from taskkit.config.job import FIXED, RANGE, Job, Split
 from taskkit.config.layers import override, section, without
 from taskkit.data.pipeline import by_shape
-from taskkit.errors import SkipSample
+from taskkit.errors import SkipSample, UserError
 from taskkit.files import staging, unused_name, writing
 from taskkit.inference.engines import Network, Unfit
+from taskkit.inference.result import Origins, Result
 from taskkit.inference.stored import Stored
 from taskkit.logs import log
 
@@ -44,9 +46,10 @@ class Predictor:
         self._pipeline = split.pipeline("predict")
         self._job, self._postprocess = job, job.build("PostProcess")
         self._batch_size = split.loader.batch_size_per_card
+        self._origins = Origins(job.task)
 
-    def predict(self, inputs: Any, **settings: Any) -> list[Prediction]:
-        """A dict per input, in order: its name under `input`, and the prediction.
+    def predict(self, inputs: Any, **settings: Any) -> list[Result]:
+        """A dict per input, in order: its name under `input`, and the prediction. It can `draw()`.
 
         Takes one input or a list; a folder stands for its files. An input that cannot be read
         gets `error` in place of a prediction, so that it does not lose the rest. `settings` are
@@ -54,12 +57,12 @@ class Predictor:
         """
         return [result for _, result in self.stream(inputs, **settings)]
 
-    def stream(self, inputs: Any, **settings: Any) -> Iterator[tuple[Sample, Prediction]]:
+    def stream(self, inputs: Any, **settings: Any) -> Iterator[tuple[Sample, Result]]:
         """Like `predict`, one at a time, each result with its untransformed sample."""
-        items = inputs if isinstance(inputs, list | tuple | Iterator) else [inputs]
-        samples, postprocess = self._samples(items), self._postprocess_with(settings)
+        samples, postprocess = self._samples(_items(inputs)), self._postprocess_with(settings)
         while chunk := list(islice(samples, self._batch_size)):
-            yield from zip(chunk, self._predict(chunk, postprocess), strict=True)
+            for sample, result in zip(chunk, self._predict(chunk, postprocess), strict=True):
+                yield sample, Result(result, self._origins.of(sample))
 
     def _postprocess_with(self, settings: Node) -> Any:
         if not settings:
@@ -69,8 +72,8 @@ class Predictor:
 
     def _samples(self, items: Iterable[Any]) -> Iterator[Sample]:
         for number, item in enumerate(items):
-            plain = isinstance(item, str | bytes | dict | list | tuple | np.ndarray)
-            is_dataset = hasattr(item, "__getitem__") and not plain
+            plain = str | bytes | bytearray | memoryview | dict | list | tuple | np.ndarray
+            is_dataset = hasattr(item, "__getitem__") and not isinstance(item, plain)
             found = (item[i] for i in range(len(item))) if is_dataset else None
             for sample in found or self.task.read_inputs(item):
                 meta = {"source": f"input {number}", **sample.get("meta", {})}
@@ -115,13 +118,34 @@ def prediction_split(job: Job) -> Split:
     return split
 
 
+def _items(inputs: Any) -> Iterator[Any]:
+    """A binary file is one input. A text file stands for its lines."""
+    if isinstance(inputs, io.TextIOBase):
+        try:
+            yield from iter(inputs.readline, "")
+        except UnicodeDecodeError:
+            raise UserError(
+                f"{getattr(inputs, 'name', 'A file')}: this file is open in text mode, and holds "
+                f'no {inputs.encoding} text; open it with mode "rb".'
+            ) from None
+    elif isinstance(inputs, list | tuple | Iterator) and not hasattr(inputs, "read"):
+        yield from (item for item in inputs)  # bare, it would close the caller's generator
+    else:
+        yield inputs
+
+
+def stem_of(sample: Sample) -> str:
+    """Name the files that are made from a sample."""
+    return sample["meta"].get("stem") or Path(sample["meta"]["source"]).stem
+
+
 @contextmanager
 def labelling(folder: Path) -> Iterator[Callable[[Predictor, Sample, Prediction], None]]:
     """Give a function that adds a sample to a new folder, which fills once all are written."""
     taken: set[str] = set()
 
     def add(predictor: Predictor, sample: Sample, prediction: Prediction) -> None:
-        stem = unicodedata.normalize("NFC", Path(sample["meta"]["source"]).stem[:60])
+        stem = unicodedata.normalize("NFC", stem_of(sample)[:60])
         name = unused_name(_UNSAFE.sub("_", stem) or "_", taken)
         with writing(folder, "--labels"):
             predictor.task.write_label(sample, prediction, hidden, name, predictor.derived)

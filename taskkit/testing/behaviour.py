@@ -139,14 +139,14 @@ def checkpoint(run: ShortRun) -> None:
             (expected,) = _predictions(run, batch)
             try:
                 # In a dataset, samples do not pass through `read_inputs`.
-                (result,) = predictor.predict(UserList([without(sample, labels)]))
+                (given,) = predictor.predict(UserList([without(sample, labels)]))
             except Exception as error:
                 raise Violation(
                     f"predict fails on a sample without its labels ({', '.join(labels)}): "
                     f"{error.__cause__ or error!r}. Set skip_in_prediction on the transforms that "
                     "read them, and keep what else the post-processor needs in `meta`."
                 ) from error
-            result = without(result, ["input"])
+            result = without(given, ["input"])
             live, loaded = (device.infer(each, batch) for each in (model, predictor.model))
             found = difference(expected, result, 1e-5) or difference(live, loaded, 1e-5)
             if found:

@@ -1,30 +1,28 @@
 """Files, folders, bytes, arrays and PDFs as sheets: pages that are decoded when wanted."""
 
 import io
-import math
 import os
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-from taskkit import BadSample, SkipSample, UserError, listing, log
+from taskkit import BadSample, Sample, SkipSample, UserError, listing, log
 from taskkit_plugins.vision.discover.folder import files_under
 from taskkit_plugins.vision.discover.paths import is_image
-from taskkit_plugins.vision.images import MAX_PIXELS, decode, opened, read_deep
-from taskkit_plugins.vision.images.files import stream
+from taskkit_plugins.vision.images import files, opened, read_deep
+from taskkit_plugins.vision.images.files import require_fit, stream
+from taskkit_plugins.vision.images.sources import Deferred
 
 __all__ = ["Sheet", "sheets_of"]
 
-MAX_SIDE = 32_000  # OpenCV warps nothing larger
 FAULTS = (SkipSample, UserError)
-_PDFIUM = threading.RLock()  # it allows one thread at a time
+_Source = Path | bytes | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -34,6 +32,10 @@ class Sheet:
     input: str
     number: int | None
     read: Callable[[], np.ndarray]
+    source: _Source | None = field(default=None, repr=False, compare=False)
+    """The file or array that it is from."""
+    pdf_pages: int = 0
+    """How many pages that file has, if it is a PDF."""
 
     @property
     def name(self) -> str:
@@ -43,10 +45,20 @@ class Sheet:
         """Decode it anew, as `read_deep` does. Any fault of the input is a `BadSample`."""
         try:
             image = self.read()
-            _limit(image.shape[1], image.shape[0], "scale it down")
+            require_fit(image.shape[1], image.shape[0])
         except FAULTS as error:
             raise BadSample(str(error).removeprefix(f"{self.input}: ")) from None
         return image
+
+    def sample(self) -> Sample:
+        """Give it as a sample to predict from. Nothing is decoded yet."""
+        meta: dict[str, Any] = {"source": self.name}
+        if self.source is not None and not self.number:
+            return {"image": self.source, "meta": meta}
+        if self.number:
+            meta["stem"] = f"{Path(self.input).stem[:48]}-page{self.number}"
+        held = len(self.source) // (self.pdf_pages or 1) if isinstance(self.source, bytes) else 0
+        return {"image": Deferred(self.image, held), "meta": meta}
 
     @classmethod
     def faulty(cls, name: str, cause: object) -> "Sheet":
@@ -56,16 +68,22 @@ class Sheet:
         return cls(name, None, read)
 
 
-def sheets_of(item: Any, dpi: int | None = None) -> Iterator[Sheet]:
-    """List the pages of a path, a folder, bytes, a file object, a Pillow image or a BGR array."""
-    if isinstance(item, np.ndarray):
-        yield Sheet("<array>", None, partial(read_deep, item))
+def sheets_of(item: Any, dpi: int | None = None, *, frames: bool = True) -> Iterator[Sheet]:
+    """List the pages of a path, a folder, bytes, a file object, a Pillow image or a BGR array.
+
+    Without `dpi`, a PDF's scans keep their resolution. Without `frames`, a TIFF is one image.
+    """
+    if isinstance(item, Sheet):
+        yield item
+    elif isinstance(item, np.ndarray):
+        yield _lone("<array>", item)
     elif isinstance(item, Image.Image):
-        yield Sheet("<image>", None, partial(_from_pillow, item))
+        yield _of_pillow(item)
     elif isinstance(item, bytes | bytearray | memoryview):
-        yield from _in_file("<bytes>", bytes(item), dpi)
+        yield from _in_file("<bytes>", bytes(item), dpi, frames)
     elif hasattr(item, "read"):
-        yield from _in_file(str(getattr(item, "name", "<file>")), item.read(), dpi)
+        name = item.name if isinstance(getattr(item, "name", None), str) else "<file>"
+        yield from _in_file(name, _content(name, item), dpi, frames)
     elif not isinstance(item, str | os.PathLike):
         raise UserError(
             f"Cannot read a {type(item).__name__}; pass a path, bytes, a file object, a Pillow "
@@ -75,20 +93,21 @@ def sheets_of(item: Any, dpi: int | None = None) -> Iterator[Sheet]:
         yield Sheet.faulty(
             str(item), f"no such file or folder; relative paths start at {Path.cwd()}"
         )
-    elif not (files := _readable_in(path) if path.is_dir() else [path]):
+    elif not (paths := _readable_in(path) if path.is_dir() else [path]):
         yield Sheet.faulty(str(item), "this folder holds no images or PDFs")
     else:
-        for file in files:
-            yield from _in_file(str(file), file, dpi)
+        for file in paths:
+            yield from _in_file(str(file), file, dpi, frames)
 
 
-def _in_file(name: str, source: Path | bytes, dpi: int | None) -> list[Sheet]:
+def _content(name: str, file: Any) -> bytes:
     try:
-        with stream(source) as file:
-            is_pdf = file.read(1024).lstrip().startswith(b"%PDF-") or name.lower().endswith(".pdf")
-        return _pdf(name, source, dpi or 150) if is_pdf else _image(name, source)
-    except FAULTS as error:
-        return [Sheet.faulty(name, error)]
+        content = "" if isinstance(file, io.TextIOBase) else file.read()
+    except (OSError, ValueError) as error:
+        raise UserError(f'{name}: cannot be read ({error}); open it with mode "rb".') from None
+    if isinstance(content, str):
+        raise UserError(f'{name}: this file is open in text mode; open it with mode "rb".')
+    return bytes(content)
 
 
 def _readable_in(folder: Path) -> list[Path]:
@@ -98,66 +117,69 @@ def _readable_in(folder: Path) -> list[Path]:
     return [folder / file for file in usable if usable[file]]
 
 
-def _limit(width: float, height: float, remedy: str) -> None:
-    if not (width * height <= MAX_PIXELS and max(width, height) <= MAX_SIDE):
-        raise BadSample(
-            f"{width:.0f} x {height:.0f} pixels is over the limit of {MAX_PIXELS // 10**6} "
-            f"million, or {MAX_SIDE} a side; {remedy}"
-        )
+def _lone(name: str, source: _Source) -> Sheet:
+    return Sheet(name, None, partial(read_deep, source), source)
 
 
-def _image(name: str, source: Path | bytes) -> list[Sheet]:
+def _in_file(name: str, source: Path | bytes, dpi: int | None, frames: bool) -> list[Sheet]:
+    try:
+        if _is_pdf(name, source):
+            return _pdf(name, source, dpi)
+        return _frames(name, source) if frames else [_lone(name, source)]
+    except FAULTS as error:
+        return [Sheet.faulty(name, error)]
+
+
+def _is_pdf(name: str, source: Path | bytes) -> bool:
+    if isinstance(source, Path) and not source.is_file():  # a pipe can be read only once
+        return False
+    with suppress(BadSample), stream(source) as file:  # decoding it names the fault
+        return file.read(1024).lstrip().startswith(b"%PDF-") or name.lower().endswith(".pdf")
+    return False
+
+
+def _pdf(name: str, source: Path | bytes, dpi: int | None) -> list[Sheet]:
+    from taskkit_plugins.vision.pdfs import Pdf  # PDFium loads slowly
+
+    pdf = Pdf(source)
+    return [
+        Sheet(name, index + 1, partial(pdf.render, index, dpi), source, pdf.count)
+        for index in range(pdf.count)
+    ]
+
+
+def _frames(name: str, source: Path | bytes) -> list[Sheet]:
     with opened(source) as image:
         try:
             count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
         except TypeError:  # Pillow's word for a page whose header is cut off
             raise EOFError from None
     if count == 1:
-        return [Sheet(name, None, partial(read_deep, source))]
-    return [Sheet(name, index + 1, partial(_frame, source, index)) for index in range(count)]
+        return [_lone(name, source)]
+    return [Sheet(name, at + 1, partial(_frame, source, at), source) for at in range(count)]
 
 
 def _frame(source: Path | bytes, index: int) -> np.ndarray:
     with opened(source) as image:
         image.seek(index)
-        return _from_pillow(image)
+        return _pixels(image)
 
 
-def _from_pillow(image: Image.Image) -> np.ndarray:
+def _of_pillow(image: Image.Image) -> Sheet:
+    """Its pixels are taken now, since its owner may close it, or move on to its next frame."""
+    try:
+        return _lone("<image>", _pixels(image))
+    except FAULTS as error:
+        return Sheet.faulty("<image>", error)
+    except (*files.FAULTS, AssertionError, AttributeError):  # the last two are for a closed file
+        return Sheet.faulty("<image>", "the image is damaged, or its file was closed too early")
+
+
+def _pixels(image: Image.Image) -> np.ndarray:
     """By way of a file of its own, so that it is decoded like any other image."""
-    _limit(image.width, image.height, "scale it down")
-    image.copy().save(alone := io.BytesIO(), "TIFF", compression="raw")
+    require_fit(image.width, image.height)
+    image = ImageOps.exif_transpose(image)
+    if not image.mode.startswith(("I", "F")):
+        image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    image.save(alone := io.BytesIO(), "TIFF", compression="raw")
     return read_deep(alone.getvalue())
-
-
-def _pdf(name: str, source: Path | bytes, dpi: int) -> list[Sheet]:
-    with _document(source) as document:
-        count = len(document)
-    return [Sheet(name, index + 1, partial(_render, source, index, dpi)) for index in range(count)]
-
-
-@contextmanager
-def _document(source: Path | bytes) -> Iterator[Any]:
-    import pypdfium2 as pdfium
-
-    with _PDFIUM:
-        try:
-            document = pdfium.PdfDocument(source)
-        except pdfium.PdfiumError as error:
-            if "password" in str(error).lower():
-                raise BadSample("the PDF needs a password; save a copy without one") from None
-            raise BadSample("the file is damaged or no PDF; replace or remove it") from None
-        with closing(document):
-            try:
-                yield document
-            except pdfium.PdfiumError:
-                raise BadSample("this page is damaged; save the PDF again") from None
-
-
-def _render(source: Path | bytes, index: int, dpi: int) -> np.ndarray:
-    with _document(source) as document:
-        document.init_forms()  # or what was typed into a form is not drawn
-        with closing(document[index]) as page:
-            width, height = (math.ceil(side * dpi / 72) for side in page.get_size())
-            _limit(width, height, f"lower --dpi (now {dpi})")
-            return decode(page.render(scale=dpi / 72).to_numpy().copy())

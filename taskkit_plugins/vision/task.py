@@ -12,7 +12,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, SkipSample, Task, UserError
-from taskkit_plugins.vision.discover.folder import images_under
+from taskkit_plugins.vision.discover.folder import Folder
+from taskkit_plugins.vision.documents import sheets_of
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.formats import Formats
 from taskkit_plugins.vision.images import copies, decode, image_of, probe, read_deep, with_range
@@ -60,7 +61,7 @@ def table(**kinds: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 class ImageTask(Task):
-    """Predicts from files, folders and arrays, and checks every image before training."""
+    """Predicts from images, folders, PDFs and arrays, and checks every image before training."""
 
     components = COMPONENTS
     known_elsewhere = PADDLEOCR_NAMES
@@ -161,17 +162,10 @@ class ImageTask(Task):
     def read_inputs(self, item: Any) -> Iterator[Sample]:
         if isinstance(item, dict):
             yield item
-        elif isinstance(item, np.ndarray | bytes):
-            name = "array" if isinstance(item, np.ndarray) else "bytes"
-            yield {"image": item, "meta": {"source": f"<{name}>"}}
-        elif isinstance(item, str | os.PathLike):
-            for path in _image_files(Path(item).expanduser()):
-                yield {"image": path, "meta": {"source": str(path)}}
-        else:
-            raise UserError(
-                f"Cannot predict from a {type(item).__name__}; "
-                "pass a path, a folder, encoded bytes or a BGR array."
-            )
+            return
+        is_path = isinstance(item, str | os.PathLike)
+        for each in _image_files(Path(item).expanduser()) if is_path else [item]:
+            yield from (sheet.sample() for sheet in sheets_of(each, frames=False))
 
 
 def only(transforms: list[Node], *names: str) -> list[Node]:
@@ -193,7 +187,12 @@ def _scaled(input_range: Sequence[float], sample: Sample) -> Sample:
 def _image_files(path: Path) -> list[Path]:
     if not path.exists():
         raise UserError(f"{path}: no such image or folder; relative paths start at {Path.cwd()}.")
-    files = images_under(path) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [path]
+    folder = Folder(path)
+    if pdfs := folder.named(r".*\.pdf"):
+        log.warning("%s: a PDF is read only if it is named itself: %s", path, folder.shown(pdfs))
+    files = list(folder.images())
     if not files:
         raise UserError(f"{path}: this folder holds no images (.jpg, .png, .tif and so on).")
     return files

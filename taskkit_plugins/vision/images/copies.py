@@ -15,7 +15,7 @@ import numpy as np
 from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.images.decoder import decode, unsaid
 from taskkit_plugins.vision.images.files import opened
-from taskkit_plugins.vision.images.sources import ImageSource
+from taskkit_plugins.vision.images.sources import Deferred, ImageSource
 
 T = TypeVar("T")
 _SUFFIX = re.compile(r"\.\w{2,4}$")
@@ -100,7 +100,7 @@ def is_near_copy(first: ImageSource, second: ImageSource) -> bool:
 
 def _compression(source: ImageSource) -> object:
     """What is equal for files of one lossy encoder and quality; None for lossless ones."""
-    if isinstance(source, np.ndarray):
+    if isinstance(source, np.ndarray | Deferred):
         return "unknown"  # such as crops, whose pages are taken to be saved alike
     with opened(source) as image:
         if image.format in ("AVIF", "WEBP", "JPEG2000"):

@@ -15,7 +15,14 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLESPERPIXEL
 from taskkit import BadSample
 from taskkit_plugins.vision.images.depth import to_8_bits
 from taskkit_plugins.vision.images.files import FAULTS, name_of, opened, stream
-from taskkit_plugins.vision.images.sources import ImageSource, Pixels, losses_of, marked, range_of
+from taskkit_plugins.vision.images.sources import (
+    Deferred,
+    ImageSource,
+    Pixels,
+    losses_of,
+    marked,
+    range_of,
+)
 from taskkit_plugins.vision.images.transparency import on_ground
 
 log = logging.getLogger("taskkit")
@@ -75,7 +82,7 @@ def probe(source: ImageSource, note: Note | None = None) -> tuple[int, int]:
     A JPEG or PNG that ends properly is not decoded, so damage in its middle shows only later, and
     so do its losses. `note` gets those of any other image.
     """
-    if not isinstance(source, np.ndarray):
+    if not isinstance(source, np.ndarray | Deferred):
         with opened(source) as image:
             if image.format in _ENDINGS and _ends_with(image, _ENDINGS[image.format]):
                 # The PNG class's own getexif decodes the pixels.
@@ -123,6 +130,8 @@ def _read(source: ImageSource, ignore_orientation: bool, losses: list[str]) -> n
     """Grey, BGR or BGRA, of the stored depth."""
     if isinstance(source, np.ndarray):
         return _checked(source)
+    if isinstance(source, Deferred):
+        return source.read()
     with opened(source) as image:
         deep_colours, tags = _has_deep_colours(image), getattr(image, "tag_v2", {})
         bands, used = tags.get(SAMPLESPERPIXEL, 0), len(set(image.getbands()) - {"X"})

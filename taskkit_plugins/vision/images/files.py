@@ -16,6 +16,7 @@ from PIL import TiffImagePlugin as Tiff
 from taskkit import BadSample, UserError
 
 MAX_PIXELS = 150_000_000
+MAX_SIDE = 32_000  # OpenCV warps nothing larger
 FAULTS = OSError, SyntaxError, ValueError, EOFError, struct.error
 """What Pillow raises for a file that it cannot read."""
 _COMMON = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
@@ -49,6 +50,19 @@ def too_large(name: str) -> UserError:
         f"{name or 'An image'}: over the limit of {MAX_PIXELS // 10**6} million pixels. "
         "Scale it down or cut it into tiles."
     )
+
+
+def fits(width: float, height: float) -> bool:
+    """Whether a page of this size is within the limits."""
+    return width * height <= MAX_PIXELS and max(width, height) <= MAX_SIDE
+
+
+def require_fit(width: float, height: float, remedy: str = "scale it down") -> None:
+    if not fits(width, height):
+        raise BadSample(
+            f"{width:.0f} x {height:.0f} pixels is over the limit of {MAX_PIXELS // 10**6} "
+            f"million, or {MAX_SIDE} a side; {remedy}"
+        )
 
 
 def name_of(source: object) -> str:

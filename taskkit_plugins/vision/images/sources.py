@@ -4,7 +4,8 @@ The range travels on the path, bytes or array itself. So whatever decodes the im
 a report or a plugin's own drawing, scales it alike, and other code still sees the type it expects.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,17 @@ import numpy as np
 
 from taskkit import Sample, UserError
 
-ImageSource = Path | str | bytes | np.ndarray
+
+@dataclass(frozen=True)
+class Deferred:
+    """An 8-bit image that is made each time it is decoded, such as a page of a PDF."""
+
+    read: Callable[[], np.ndarray]
+    nbytes: int = 0
+    """The memory that it holds meanwhile."""
+
+
+ImageSource = Path | str | bytes | np.ndarray | Deferred
 Range = Sequence[float]
 
 

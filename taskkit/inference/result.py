@@ -1,0 +1,99 @@
+"""A prediction that can draw itself."""
+
+import io
+import threading
+import weakref
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from taskkit.components import Prediction, Sample
+from taskkit.errors import UserError
+from taskkit.task import Task
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+_ROOM, _LEAST = 256 << 20, 64 << 10
+
+
+@dataclass
+class Origin:
+    """What a result is drawn from."""
+
+    task: Task
+    sample: Sample | None
+
+
+class Result(dict[str, Any]):
+    """A prediction, with its input's name under `input`. It is stored as a plain dict."""
+
+    def __init__(self, prediction: Any = (), origin: Origin | None = None) -> None:
+        super().__init__(prediction)
+        self._origin = origin
+
+    def draw(self) -> "Image.Image":
+        """Give the picture that `taskkit predict --draw` writes."""
+        from PIL import Image
+
+        if "error" in self:
+            raise UserError(f"{self['input']}: {self['error']}")
+        if not self._origin or (sample := self._origin.sample) is None:
+            raise UserError(
+                f"{self['input']}: results keep only the last {_ROOM >> 20} MB of the inputs that "
+                "were given in memory. Draw it sooner, or predict from a path."
+            )
+        prediction: Prediction = {key: value for key, value in self.items() if key != "input"}
+        with TemporaryDirectory() as folder:
+            self._origin.task.draw(sample, prediction, Path(folder) / "prediction")
+            for path in sorted(Path(folder).iterdir(), key=lambda path: (len(path.name), path)):
+                with suppress(OSError), Image.open(path) as file:  # it may write other files too
+                    return file.convert("RGB")
+        raise UserError("This task draws no image; see what `taskkit predict --draw` writes.")
+
+    def _repr_png_(self) -> bytes | None:
+        with suppress(UserError):
+            self.draw().save(file := io.BytesIO(), "PNG")
+            return file.getvalue()
+        return None
+
+    def __reduce__(self) -> tuple[type, tuple[Prediction]]:
+        return dict, (dict(self),)
+
+
+class Origins:
+    """Takes their samples from older results, so that those cannot keep a whole video alive."""
+
+    def __init__(self, task: Task) -> None:
+        self._task, self._held = task, 0
+        self._recent: deque[tuple[weakref.ref[Origin], int]] = deque()
+        self._lock = threading.Lock()
+
+    def of(self, sample: Sample) -> Origin:
+        origin = Origin(self._task, sample)
+        if size := sum(map(_bytes_in, sample.values())):
+            with self._lock:
+                self._recent.append((weakref.ref(origin), max(size, _LEAST)))
+                self._held += max(size, _LEAST)
+                while self._held > _ROOM and len(self._recent) > 1:
+                    reference, size = self._recent.popleft()
+                    self._held -= size
+                    if oldest := reference():
+                        oldest.sample = None
+        return origin
+
+    def __reduce__(self) -> tuple[type, tuple[Task]]:
+        return Origins, (self._task,)
+
+
+def _bytes_in(value: Any) -> int:
+    return len(value) if isinstance(value, bytes) else int(getattr(value, "nbytes", 0))
+
+
+for _dumper in yaml.Dumper, yaml.SafeDumper:
+    _dumper.add_representer(Result, yaml.SafeDumper.represent_dict)
