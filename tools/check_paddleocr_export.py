@@ -54,10 +54,7 @@ Boxes = list[tuple[list[list[float]], str]]
 
 def printed_lines(folder: Path, toolkit: str) -> str:
     """Take a toolkit's import and settings from an export, without the call that loads it alone."""
-    text = (folder / "usage.txt").read_text("utf-8")
-    if repr(str(folder.resolve())) not in text:
-        sys.exit(f"{folder} has moved, so its usage.txt names another folder. Export it again.")
-    lines = ast.parse(text).body
+    lines = ast.parse((folder / "usage.txt").read_text("utf-8")).body
     start = next(at for at, line in enumerate(lines) if getattr(line, "module", "") == toolkit)
     return "".join(f"{ast.unparse(line)}\n" for line in lines[start : start + 2])
 
@@ -118,6 +115,10 @@ def main() -> int:
     parser.add_argument("--least", type=float, default=0.98, help="share of words (%(default)s)")
     args = parser.parse_args()
     folders, shares = [args.det, args.rec], []
+    for folder in folders:
+        usage = folder / "usage.txt"
+        if not usage.is_file() or repr(str(folder.resolve())) not in usage.read_text("utf-8"):
+            parser.error(f"{folder} has moved, or is no export of --format paddleocr")
     ours = read_with_taskkit(folders, args.pages)
     for toolkit in _READERS:
         theirs = read_with(toolkit, getattr(args, toolkit), folders, args.pages)
