@@ -45,13 +45,15 @@ def assert_both_halves_predict(folder, images, expected):
 def test_a_detector_goes_out_with_its_settings(learned, capsys):
     run = learned("det_db.yml")
     changes = [f"{STEPS}.DecodeImage.img_mode=RGB", "Eval.dataset.limit=2"]
+    changes += [f"{STEPS}.DetResizeForTest={{limit_side_len: 224, limit_type: resize_long}}"]
     capsys.readouterr()
     assert main(["export", str(run.folder), "--format=paddleocr", "--out=det", "-o", *changes]) == 0
     usage = capsys.readouterr().out
     assert usage == Path("det/usage.txt").read_text()
     paddleocr, rapidocr = printed_settings(usage)
     assert paddleocr["text_detection_model_dir"] == str(Path("det").resolve())
-    assert (paddleocr["text_det_thresh"], paddleocr["text_det_limit_side_len"]) == (0.6, 1280)
+    assert (paddleocr["text_det_thresh"], paddleocr["text_det_limit_side_len"]) == (0.6, 224)
+    assert paddleocr["text_det_limit_type"] == "resize_long" and "ocr = LongSideOCR(" in usage
     assert rapidocr["Det.mean"] == [0.406, 0.456, 0.485] and not rapidocr["Det.use_dilation"]
     assert Path(rapidocr["Det.model_path"]).is_file()
 

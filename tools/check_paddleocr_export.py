@@ -30,19 +30,18 @@ def refuse(event, args):
 sys.addaudithook(refuse)
 """
 _READERS = {
-    "paddleocr": """
-ocr = PaddleOCR(**det | rec)
+    "paddleocr": """(**det | rec)
 def read(page):
     [found] = ocr.predict(page)
     return zip(found["rec_polys"], found["rec_texts"])
 """,
-    "rapidocr": """
-ocr = RapidOCR(params=det | rec)
+    "rapidocr": """(params=det | rec)
 def read(page):
     found = ocr(page)
     return zip(found.boxes, found.txts) if found.txts else []
 """,
 }
+"""The arguments that the printed lines give for two exports, and how to read a page."""
 _MAIN = """
 pages = [[(box.tolist(), text) for box, text in read(page)] for page in sys.argv[2:]]
 with open(sys.argv[1], "w") as file:
@@ -52,19 +51,21 @@ _QUIET = ["PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK", "HF_HUB_OFFLINE", "ORT_DISABL
 Boxes = list[tuple[list[list[float]], str]]
 
 
-def printed_lines(folder: Path, toolkit: str) -> str:
-    """Take a toolkit's import and settings from an export, without the call that loads it alone."""
+def printed_lines(folder: Path, toolkit: str) -> tuple[str, str]:
+    """Take a toolkit's lines from an export, up to the call that loads it; and what that calls."""
     lines = ast.parse((folder / "usage.txt").read_text("utf-8")).body
     start = next(at for at, line in enumerate(lines) if getattr(line, "module", "") == toolkit)
-    return "".join(f"{ast.unparse(line)}\n" for line in lines[start : start + 2])
+    texts = [f"{ast.unparse(line)}\n" for line in lines[start:]]
+    end = next(at for at, text in enumerate(texts) if text.startswith("ocr = "))
+    return "".join(texts[:end]), texts[end].partition("(")[0]
 
 
 def read_with(toolkit: str, python: str, folders: list[Path], pages: list[str]) -> list[Boxes]:
-    settings = "".join(printed_lines(folder, toolkit) for folder in folders)
+    (det, call), (rec, _) = (printed_lines(folder, toolkit) for folder in folders)
     with TemporaryDirectory() as scratch:
         result = Path(scratch, "result.json")
         env = os.environ | dict.fromkeys(_QUIET, "1") | {"PADDLE_PDX_CACHE_HOME": scratch}
-        program = _OFFLINE + settings + _READERS[toolkit] + _MAIN
+        program = _OFFLINE + det + rec + call + _READERS[toolkit] + _MAIN
         subprocess.run([python, "-c", program, result, *pages], env=env, check=True)
         return json.loads(result.read_text())
 

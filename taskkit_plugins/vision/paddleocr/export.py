@@ -25,6 +25,14 @@ _PADDLEOCR: Node = {"engine": "onnxruntime", "use_doc_orientation_classify": Fal
 _PADDLEOCR |= {"use_doc_unwarping": False, "use_textline_orientation": False}
 _RAPIDOCR: Node = {"Global.use_cls": False, "Global.use_preprocess_img": False}
 _RAPIDOCR |= {"Global.use_vertical_padding": False, "Global.text_score": 0}
+_LONG_SIDE = """\
+class LongSideOCR(RapidOCR):  # no setting of RapidOCR's enlarges a page by its long side
+    def detect_and_crop(self, page, record):
+        detector, (short, long) = self._load_det_model(), sorted(page.shape[:2])
+        detector.limit_type = 'max' if long > {side} else 'min'
+        detector.limit_side_len = {side} if long > {side} else {side} * short / long
+        return super().detect_and_crop(page, record)
+"""
 
 
 class _Export(ExportFormat):
@@ -55,6 +63,7 @@ class _Export(ExportFormat):
         self._mix = _MIXES[transforms[0].img_mode]
         self._resize = transforms[1]
         self._notes: list[str] = []
+        self._subclass = ""
 
     def write(self, graph: Path, folder: Path) -> None:
         import onnxruntime
@@ -90,14 +99,15 @@ class _Export(ExportFormat):
     def usage(self, folder: Path) -> str:
         role, kind = self._role, {"det": "recogniser", "rec": "detector"}[self._role]
         paddleocr, rapidocr = self._arguments(folder)
+        reader = "LongSideOCR" if self._subclass else "RapidOCR"
         notes = "".join(f"# {line}\n" for note in self._notes for line in textwrap.wrap(note, 96))
         return (
-            "# In PaddleOCR 3.7 or later\nfrom paddleocr import PaddleOCR\n"
+            "# In PaddleOCR 3.7\nfrom paddleocr import PaddleOCR\n"
             f"{_assignment(role, paddleocr | _PADDLEOCR)}\n"
             f"ocr = PaddleOCR(**{role})  # or, with an exported {kind}: PaddleOCR(**det | rec)\n\n"
-            "# In RapidOCR 3.10 or later\nfrom rapidocr import RapidOCR\n"
-            f"{_assignment(role, rapidocr | _RAPIDOCR)}\n"
-            f"ocr = RapidOCR(params={role})  # or, with an exported {kind}: params=det | rec\n\n"
+            "# In RapidOCR 3.10\nfrom rapidocr import RapidOCR\n"
+            f"{_assignment(role, rapidocr | _RAPIDOCR)}\n{self._subclass}"
+            f"ocr = {reader}(params={role})  # or, with an exported {kind}: params=det | rec\n\n"
             f"{notes}"
         ).rstrip()
 
@@ -149,9 +159,11 @@ class DetectorExport(_Export):
         self._limit = {"limit_side_len": side}
         self._limit["limit_type"] = "resize_long" if scales else resize.limit_type
         if self._limit["limit_type"] == "resize_long":
+            self._subclass = _LONG_SIDE.format(side=side)
+        if resize.image_shape:
             self._notes.append(
-                f"RapidOCR cannot resize a page as this model does, so its boxes will differ. It "
-                f"shrinks one whose long side is over {side}."
+                "RapidOCR cannot resize a page to image_shape, so its boxes will differ. It keeps "
+                f"the page's proportions, with a long side of {side}."
             )
 
     def _wrap(self, wrapper: "Wrapper", path: Path) -> None:
@@ -187,7 +199,7 @@ class DetectorExport(_Export):
 class RecogniserExport(_Export):
     """A CTC recogniser for PaddleOCR 3 and RapidOCR.
 
-    Neither can pad a line by a margin, so for a model that does, the graph pads each line anew.
+    Both pad a line only up to one width. Where taskkit usually pads more, the graph pads anew.
     """
 
     _role, _decoder, _steps = "rec", "CTCLabelDecode", ["DecodeImage", "RecResizeImg"]
@@ -209,8 +221,9 @@ class RecogniserExport(_Export):
         self._listed = list(characters[:-1] if self._has_space else characters)
         channels, height, width = resize.image_shape
         self._mix = _GREY @ self._mix if channels == 1 else self._mix
-        self._repads = resize.margin is not None
-        self._shape = [3, height, max(width, _USUAL_WIDTH) if self._repads else width]
+        often_widens = resize.max_squeeze == 1 and width < _USUAL_WIDTH
+        self._repads = resize.margin is not None or often_widens
+        self._shape = [3, height, _USUAL_WIDTH if self._repads else width]
         if not self._repads and resize.max_squeeze != 1:
             self._notes.append(
                 f"taskkit squeezes a line that is over {width / height:.3g} times as wide as high, "
