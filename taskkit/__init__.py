@@ -26,6 +26,7 @@ from taskkit.components import (
 from taskkit.errors import BadSample, SkipSample, UserError, counted, listing
 from taskkit.foreign import Foreign, Published
 from taskkit.problems import Problems
+from taskkit.service import Answer, Service, TooLarge, Upload
 from taskkit.task import ExportFormat, Inspection, Layout, Task
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from taskkit.text import Lines, read_text
 
 __all__ = [
+    "Answer",
     "Architecture",
     "Arrays",
     "BadSample",
@@ -57,10 +59,13 @@ __all__ = [
     "Problems",
     "Published",
     "Sample",
+    "Service",
     "Shared",
     "SkipSample",
     "Task",
+    "TooLarge",
     "Transform",
+    "Upload",
     "UserError",
     "check",
     "counted",

@@ -13,6 +13,7 @@ from taskkit.errors import UserError
 from taskkit.foreign import Foreign, Published
 from taskkit.problems import Problems
 from taskkit.review import Reviewer
+from taskkit.service import Upload
 
 if TYPE_CHECKING:
     import numpy as np
@@ -187,6 +188,14 @@ class Task:
         if not isinstance(item, dict):
             raise UserError(f"{item}: this task predicts only from samples, given in Python.")
         return [item]
+
+    def read_upload(self, upload: Upload) -> Iterable[Sample]:
+        """The unlabelled samples in a file that was sent to `taskkit serve`.
+
+        By default `read_inputs` gets the path of a private copy. Override this if that would open
+        anything that the file names, as the file comes from a stranger.
+        """
+        return self.read_inputs(upload.path())
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
         """The transforms for a model whose config has no Eval section."""

@@ -22,7 +22,7 @@ from taskkit.cli import main
 FILE = Path(__file__).parents[1] / "tests/interface.txt"
 MODULES = ["taskkit", "taskkit.review", "taskkit.runtime", "taskkit.testing"]
 KIT = "fast images labels formats text geometry transforms nets draw scoring scenes task"
-KIT += " paddleocr documents"
+KIT += " paddleocr documents uploads"
 MODULES += ["taskkit_plugins.vision", *(f"taskkit_plugins.vision.{name}" for name in KIT.split())]
 MODULES += ["taskkit_plugins.ocr"]
 # The classes of results have no public path, so each is found through what gives it.
@@ -39,7 +39,7 @@ RESULTS = {
 INTERNAL = ["Findings.add", "Findings.noting"]
 CORRECTED = {"`max_squeeze = 3.0`": "`max_squeeze = 1.0`"}
 """Released defaults that gave wrong results, with what took their place."""
-COMMANDS = "train check eval predict export prune list new-plugin ocr synth"
+COMMANDS = "train check eval predict serve export prune list new-plugin ocr synth"
 
 
 def lines() -> list[str]:

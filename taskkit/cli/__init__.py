@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 
-from taskkit.cli import commands, listing, new_plugin
+from taskkit.cli import commands, listing, new_plugin, serve
 from taskkit.config.registry import installed, sole
 from taskkit.errors import UserError
 from taskkit.logs import log_to_stderr, printable
@@ -23,7 +23,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser, subparsers, plugins = _parser()
         if argv and argv[0] in plugins:
             sole(installed("commands")[argv[0]], f"The command {argv[0]}").load()(argv[1:])
-        elif argv and argv[0] in ("eval", "predict"):
+        elif len(argv) > 1 and argv[0] == "serve" and argv[1] in installed("services"):
+            serve.named(argv[1], argv[2:])
+        elif argv and argv[0] in ("eval", "predict", "serve"):
             arguments = subparsers[argv[0]].parse_intermixed_args(_bind_overrides(argv[1:]))
             arguments.run(arguments)
         else:
@@ -90,6 +92,11 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     predict.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
     predict.add_argument("--labels", metavar="DIR", help="write them as a new training set here")
 
+    server = command("serve", serve.model, "answer uploads with a model, over HTTP")
+    services = ", ".join(installed("services")) or "none is installed"
+    _add_model(server, f"a run folder, checkpoint or export; or a service ({services})")
+    serve.add_flags(server)
+
     export = command("export", commands.export, "convert a model for deployment, and verify it")
     _add_model(export, "a run folder or checkpoint (default: the most recent run)")
     add = export.add_argument
@@ -123,7 +130,7 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     for subparser in (checker, evaluate, predict, lister):
         subparser.add_argument("--json", action="store_true", help="print one JSON document")
 
-    for subparser in (evaluate, predict):
+    for subparser in (evaluate, predict, server):
         text = "for an ONNX graph: onnxruntime, openvino, tensorrt or coreml"
         subparser.add_argument("--engine", metavar="NAME", help=text)
 

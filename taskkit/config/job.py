@@ -115,7 +115,7 @@ class Job:
         self.schema.raise_errors()
         return component
 
-    def _component(self, name: str) -> Component:
+    def component(self, name: str) -> Component:
         node = self.config.get(name)
         if name == "Architecture":
             node = without(self.config[name], ["model_type", "algorithm"])
@@ -123,7 +123,7 @@ class Job:
 
     def build(self, name: str, *wired: Any) -> Any:
         """Build the component that a top-level section names."""
-        return self._checked(self._component(name))(*wired)
+        return self._checked(self.component(name))(*wired)
 
     def listed(self, name: str) -> list[Component]:
         """The components of `Callbacks` or `Methods`, or the method of `Quantization`."""
@@ -205,7 +205,7 @@ class Job:
         needed = _SINGLE[: 5 if self.config.get("Eval") else 3]
         for name in (name for name in SECTIONS if name in names):
             if name in _SINGLE and (name in needed or self.config.get(name)):
-                self._component(name)
+                self.component(name)
             elif name in ("Callbacks", "Methods", "Quantization"):
                 self.listed(name)
             elif name == "Train" or (name in ("Eval", "Test") and section(self.config, name)):

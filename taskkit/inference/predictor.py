@@ -21,6 +21,7 @@ from taskkit.files import staging, unused_name, writing
 from taskkit.inference.engines import Network, Unfit
 from taskkit.inference.result import Origins, Result
 from taskkit.inference.stored import Stored
+from taskkit.inference.thresholds import thresholds_of
 from taskkit.logs import log
 
 _UNSAFE = re.compile(r"[^\w ().+-]|^[ .]|[ .]$")
@@ -47,6 +48,11 @@ class Predictor:
         self._job, self._postprocess = job, job.build("PostProcess")
         self._batch_size = split.loader.batch_size_per_card
         self._origins = Origins(job.task)
+
+    @property
+    def thresholds(self) -> dict[str, tuple[Any, float]]:
+        """The annotation and value of each `PostProcess` key that is a float."""
+        return thresholds_of(self._job.component("PostProcess"))
 
     def predict(self, inputs: Any, **settings: Any) -> list[Result]:
         """A dict per input, in order: its name under `input`, and the prediction. It can `draw()`.

@@ -41,6 +41,13 @@ class Pdf:
             scan = None if dpi else _scan_on(page)
             return _at_own_resolution(page, scan) if scan else _at_dpi(page, dpi or DPI)
 
+    def pixels(self, index: int, dpi: int | None) -> float:
+        """Count the pixels that `render` would give at most, without rendering."""
+        with self._page(index) as page:
+            scan = None if dpi else _scan_on(page)
+            density = scan.density.max() if scan else (dpi or DPI) / 72
+            return math.prod(page.get_size()) * density**2
+
     @contextmanager
     def _page(self, index: int) -> Iterator[Any]:
         with self._document(keep=index + 1 < self.count) as document:

@@ -11,7 +11,18 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from taskkit import Dataset, Inspection, Layout, Node, Sample, Shared, SkipSample, Task, UserError
+from taskkit import (
+    Dataset,
+    Inspection,
+    Layout,
+    Node,
+    Sample,
+    Shared,
+    SkipSample,
+    Task,
+    Upload,
+    UserError,
+)
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.documents import sheets_of
 from taskkit_plugins.vision.draw import save_picture
@@ -21,6 +32,7 @@ from taskkit_plugins.vision.images.decoder import is_deep, unsaid
 from taskkit_plugins.vision.images.depth import range_for
 from taskkit_plugins.vision.labels import source_of
 from taskkit_plugins.vision.paddleocr.names import COMPONENTS as PADDLEOCR_NAMES
+from taskkit_plugins.vision.uploads import sheets_in
 
 __all__ = ["Captioned", "Derived", "entries_in", "kit", "table"]
 
@@ -166,6 +178,10 @@ class ImageTask(Task):
         is_path = isinstance(item, str | os.PathLike)
         for each in _image_files(Path(item).expanduser()) if is_path else [item]:
             yield from (sheet.sample() for sheet in sheets_of(each, frames=False))
+
+    def read_upload(self, upload: Upload) -> Iterator[Sample]:
+        for sheet in sheets_in(upload):
+            yield from self.read_inputs(sheet)
 
 
 def only(transforms: list[Node], *names: str) -> list[Node]:

@@ -116,3 +116,8 @@ def test_what_stdout_cannot_encode_is_escaped(install, command):
     entry = "[taskkit.commands]\ngreet = greeter:greet\n"
     install("greeter", entry, greeter="def greet(argv):\n    print(chr(0x4F60))\n")
     assert command("greet", PYTHONIOENCODING="ascii").stdout == "\\u4f60\n"
+
+
+def test_a_task_that_reads_no_files_is_not_served(train, capsys):
+    assert main(["serve", str(train("Global.max_steps=1").folder), "--port", "0"]) == 2
+    assert "Toy reads no files, so it cannot be served" in capsys.readouterr().err

@@ -1,0 +1,1 @@
+"""`taskkit serve`: a model or a plugin's service, over HTTP."""
