@@ -108,6 +108,8 @@ def _read_graph(folder: Path) -> tuple[ModelCard, GraphFiles]:
 
 def _validated(job: Job, sections: set[str], overrides: Changes) -> Job:
     touched = {key.split(".")[0] for key in overrides}
+    if not source_in(job.config, "Eval"):  # its transforms are checked when they are used
+        touched.discard("Eval")
     keys = [key.split(".")[1] for key in of_sections(overrides, "Global") if "." in key]
     job.validate(sections | touched - {"Global"}, keys)
     task: Any = job.registry.task

@@ -81,7 +81,7 @@ def open_model(role: str, model: Any, config: Any = None, **options: Any) -> Any
     if role == "cls" and not set(ANGLES).issuperset(classes := predictor.derived["classes"]):
         raise UserError(
             f"{named}: its classes are {listing(classes, 5)}, and --cls needs angles out of "
-            "0, 90, 180 and 270. Train one with cls_direction.yml."
+            "0, 90, 180 and 270. Train one with cls_mv3.yml."
         )
     return predictor
 

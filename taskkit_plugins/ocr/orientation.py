@@ -13,9 +13,9 @@ Read = Callable[[Sequence[tuple[Box, int]]], list[Reading]]
 
 _HANDY = 6.0
 """Boxes about this many times as wide as high tell the most for their cost."""
-_GLANCE, _STUDY = 24, 80
-"""The widths, in text heights, that are read to confirm a page as it lies, and to turn it."""
-_CLEAR = 1.5
+_GLANCE, _STUDY = 12, 80
+"""How much is read, in text heights: first, and then if there is doubt."""
+_CLEAR = {_GLANCE: 2.0, _STUDY: 1.25}
 """A reading must have this many times a rival's evidence to rule it out."""
 _FEWEST = 2
 """The characters' worth of evidence that is taken for chance."""
@@ -31,11 +31,14 @@ def runs_upwards(boxes: Sequence[Box]) -> bool:
 def is_upright(readings: Sequence[Reading], read: Read) -> bool:
     """Whether a few of a page's boxes read clearly worse upside down than they did."""
     known = {id(reading.box): reading for reading in readings}
-    boxes = _sample([reading.box for reading in readings], _GLANCE)
-    if any(known[id(box)].turn for box in boxes):
-        return False
-    evidence = sum(known[id(box)].evidence for box in boxes)
-    return evidence > _CLEAR * _evidence(boxes, 180, read) + _FEWEST
+    for width in (_GLANCE, _STUDY):
+        boxes = _sample([reading.box for reading in readings], width)
+        if any(known[id(box)].turn for box in boxes):
+            return False
+        evidence, rival = sum(known[id(box)].evidence for box in boxes), _evidence(boxes, 180, read)
+        if evidence > _CLEAR[width] * rival + _FEWEST:
+            return True
+    return False
 
 
 def best_angle(as_it_lies: Sequence[Box], sideways: Sequence[Box], read: Read) -> int:
@@ -46,7 +49,7 @@ def best_angle(as_it_lies: Sequence[Box], sideways: Sequence[Box], read: Read) -
         for turn in (0, 180)
     }
     best = max(evidence, key=evidence.__getitem__)
-    return best if evidence[best] > math.sqrt(_CLEAR) * evidence[0] + _FEWEST else 0
+    return best if evidence[best] > _CLEAR[_STUDY] * evidence[0] + _FEWEST else 0
 
 
 def _sample(boxes: Sequence[Box], width: float) -> list[Box]:

@@ -52,7 +52,8 @@ class Reading:
     def region(self) -> Region:
         box, angle = self.box, (self.box.angle + self.turn) % 360
         words = list(self._words(upright_quad(box.outline, angle)))
-        return Region(self.text, math.prod(self.certainties), box.outline, box.score, angle, words)
+        confidence = math.prod(word.confidence for word in words)
+        return Region(self.text, confidence, box.outline, box.score, angle, words)
 
     def _words(self, quad: np.ndarray) -> Iterator[Word]:
         groups = groupby(range(len(self.characters)), lambda at: self.characters[at].isspace())

@@ -30,7 +30,7 @@ class Region:
 
     text: str
     confidence: float
-    """The recogniser's probability that all of the text is right."""
+    """The recogniser's probability that every one of its words is right."""
     box: Points
     box_score: float
     angle: int

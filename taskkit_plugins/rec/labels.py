@@ -12,7 +12,6 @@ from taskkit import Arrays, Context, Node, Sample, Shared, SkipSample, UserError
 
 Direction = Literal["ltr", "rtl"]
 
-_NEGLIGIBLE = 18  # a logit this far under the best has 1.5e-8 of its probability
 _TINY = np.float32(1e-30)
 _BIDI = {"R": "R", "AL": "R", "L": "L", "EN": "d", "AN": "d", "CS": "s", "ES": "s"}
 # Between right-to-left letters: a phrase with a Latin letter in it, or else a number.
@@ -122,10 +121,5 @@ class LabelDecode:
 
 
 def top_chances(logits: np.ndarray) -> np.ndarray:
-    """The probability of each row's likeliest class. Of 18,000 classes, few are worth an `exp`."""
-    best = logits.max(axis=1)
-    rows, columns = np.divmod(
-        np.flatnonzero(logits >= best[:, None] - _NEGLIGIBLE), logits.shape[1]
-    )
-    totals = np.bincount(rows, np.exp(logits[rows, columns] - best[rows]), len(logits))
-    return 1 / np.maximum(totals, 1)
+    """The probability of each row's likeliest class."""
+    return 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1)

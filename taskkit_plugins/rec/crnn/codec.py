@@ -8,6 +8,8 @@ import numpy as np
 from taskkit import Arrays, Batch, Node, Prediction
 from taskkit_plugins.rec.labels import LabelDecode, LabelEncode, top_chances
 
+_FAR = 8  # a class this far under the best logit has 0.0003 of its probability
+
 
 def steps_needed(ids: Sequence[int]) -> int:
     """A step per character, and a blank between equal neighbours."""
@@ -39,7 +41,7 @@ class CTCLabelDecode(LabelDecode):
         starts = runs[written]
         if not meta.get("details"):
             return self.prediction(ids[starts] - 1, top_chances(logits[starts]))
-        chances, ends = top_chances(logits), np.append(runs[1:], len(ids))[written]
+        chances, ends = _against_rivals(logits, ids), np.append(runs[1:], len(ids))[written]
         places = (starts + ends) / 2 / (len(ids) * meta.get("filled", 1))
         certainties = np.maximum.reduceat(chances, runs)[written]
         if len(starts):  # a character also answers for what may be missing after it
@@ -47,6 +49,15 @@ class CTCLabelDecode(LabelDecode):
         return self.prediction(
             ids[starts] - 1, chances[starts], places=places.clip(0, 1), certainties=certainties
         )
+
+
+def _against_rivals(logits: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """`top_chances` among the classes that come near, which spares a softmax over 18,000."""
+    best = logits[np.arange(len(ids)), ids]
+    near = np.flatnonzero(logits >= best[:, None] - _FAR)
+    steps = near // logits.shape[1]
+    totals = np.bincount(steps, np.exp(logits.ravel()[near] - best[steps]), len(ids))
+    return 1 / np.maximum(totals, 1)
 
 
 def _nothing_new(logits: np.ndarray, ids: np.ndarray, chances: np.ndarray) -> np.ndarray:

@@ -64,6 +64,12 @@ _PARAMETER_HASHES = {
     "PP-OCRv6_small_det": "5043d4ccc8d63402ccea8feefcee4db57077431a873e78d2191836a178a492da",
     "PP-OCRv6_small_rec": "406e1e689c9a7fbb04178007a3fe10cf852afe7bf8bb3bc6dbb9d532b13bd907",
 }
+# Quicker settings, for the weights whose scores tools/benchmark_ocr.py shows to hold with them.
+_HALF = {"Global.engine_dtype": "bfloat16"}
+_QUICKER = {
+    "PP-OCRv6_small_det": _HALF,
+    "PP-OCRv6_small_rec": _HALF | {"Eval.dataset.transforms.RecResizeImg.condense": 0.62},
+}
 _SCRIPTS = {
     "en": "English",
     "latin": "Latin script",
@@ -90,6 +96,7 @@ def _models(summaries: dict[str, str]) -> dict[str, Published]:
             f"{repository}_onnx@{revision}",
             {_SETTINGS: settings, _ONNX: graph},
             for_training=Published(summary, repository, files),
+            overrides=_QUICKER.get(name, {}),
         )
     return models
 

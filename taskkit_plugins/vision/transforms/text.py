@@ -10,11 +10,12 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from taskkit import BadSample, Context, Sample, Shared, UserError
 from taskkit_plugins.vision.geometry import Affine, resize
-from taskkit_plugins.vision.transforms.base import Share
+from taskkit_plugins.vision.transforms.base import PositiveShare, Share
 
 Amount = Annotated[float, Field(ge=0, le=0.5)]
 MAX_WIDTH = 1 << 16
 _STILL_LEGIBLE = 3
+_STROKE = 0.2  # the width that each upright stroke needs, as a share of the height
 
 
 @dataclass
@@ -121,14 +122,21 @@ def _add_noise(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.addWeighted(image, 1, noise, rng.uniform(1, 10), 0, dtype=cv2.CV_8U)
 
 
+def _strokes(image: np.ndarray) -> float:
+    """Count the strokes that the busiest row of pixels crosses."""
+    ink = cv2.threshold(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), 0, 1, cv2.THRESH_OTSU)[1]
+    return np.count_nonzero(ink[:, 1:] != ink[:, :-1], axis=1).max() / 2
+
+
 class RecResizeImg:
     """Scales to the height of `image_shape` and to [-1, 1], and pads to its width with 0.
 
     Training squeezes wider images to fit. Evaluation and prediction do that only up to
     `max_squeeze` times; past it, they keep the image's proportions and pad to one of a few widths,
     so that long lines still share batches. With a `margin`, they pad any image by that many pixels
-    and a few more, which is much quicker for short words. A null width follows the data's
-    `aspect_ratio`.
+    and a few more, which is much quicker for short words. With `condense`, they narrow a line
+    down to that share of its width, as far as its strokes stay apart. A null width follows the
+    data's `aspect_ratio`.
     """
 
     def __init__(
@@ -138,6 +146,7 @@ class RecResizeImg:
         max_squeeze: Annotated[float, Field(ge=1)] | None = 1.0,
         aspect_ratio: Shared[PositiveFloat | None] = None,
         margin: NonNegativeInt | None = None,
+        condense: PositiveShare = 1.0,
         fixed_shape: Shared[bool] = False,
         eval_mode: bool = False,
     ) -> None:
@@ -152,6 +161,7 @@ class RecResizeImg:
             width = 16 * math.ceil(height * aspect_ratio / 16)
         self.image_shape = channels, height, width
         self.padding, self.max_squeeze, self.margin = padding, max_squeeze, margin
+        self.condense = condense
 
     def too_wide(self, size: tuple[int, int]) -> bool:
         """Whether an image of this (height, width) is past `max_squeeze`."""
@@ -163,6 +173,9 @@ class RecResizeImg:
         image = sample["image"]
         channels, height, width = self.image_shape
         natural = math.ceil(height * (image.shape[1] / image.shape[0]))
+        if ctx.mode != "train" and self.condense < 1:
+            needed = max(self.condense * natural, _STROKE * height * _strokes(image))
+            natural = min(natural, math.ceil(needed))
         if ctx.mode != "train" and (self.margin is not None or self.too_wide(image.shape[:2])):
             if natural > MAX_WIDTH:
                 raise BadSample(f"the image is over {MAX_WIDTH // height} times as wide as high")
