@@ -6,6 +6,10 @@ import cv2
 import numpy as np
 import paddle
 import pytest
+import cv2
+from pathlib import Path
+from tests import lettering
+from tests.models import FRUGAL
 from safetensors.numpy import save_file
 
 import taskkit
@@ -127,3 +131,14 @@ def test_numbers_are_no_names_to_keep_rows_by(lenet, write_images):
     )
     before, after = (weights_of(run)["head.fc.weight"] for run in (first, second))
     assert np.abs(after[:, :2] - before).max() > 1e-3
+
+
+@pytest.mark.slow
+def test_the_direction_config_learns_which_way_is_up():
+    crops = lettering.samples()[1]
+    Path("words").mkdir()
+    for number, crop in enumerate(crops):
+        cv2.imwrite(f"words/{number}.png", crop["image"])
+    Path("words/train.txt").write_text("".join(f"{n}.png\trgb\n" for n in range(len(crops))))
+    overrides = {"Global.max_steps": 50, "Train.loader.batch_size_per_card": 8}
+    assert taskkit.train("cls_mv3.yml", "words", FRUGAL | overrides).best > 0.9

@@ -164,3 +164,13 @@ def test_generated_training_text_follows_a_dictionary_file():
     overrides = {"Global.character_dict_path": "digits.txt", "Global.use_space_char": True}
     findings = taskkit.check("rec_crnn.yml", overrides=overrides | {"Global.max_steps": 1})
     assert findings.trial and not [p for p in findings.problems if "dictionary" in p.message]
+
+
+def test_a_line_is_condensed_only_as_far_as_its_strokes_stay_apart():
+    def filled(pitch, mode="predict"):
+        line = np.full((48, 960, 3), 255, np.uint8)
+        line[:, pitch // 2 :: pitch] = 0
+        resized = RecResizeImg((3, 48, 1000), condense=0.6)({"image": line}, context(mode))
+        return round(1000 * resized["valid_ratio"])
+
+    assert [filled(40), filled(12), filled(8), filled(40, "train")] == [576, 769, 960, 960]
