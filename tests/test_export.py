@@ -44,7 +44,8 @@ def says_something(prediction):
 
 
 def test_every_bundled_config_has_a_model_to_test_with():
-    assert set(MODELS) == {path.name for path in Path(__file__).parents[1].glob("configs/*.yml")}
+    bundled = {path.name for path in Path(__file__).parents[1].glob("configs/*.yml")}
+    assert bundled - set(MODELS) == {"cls_mv3.yml"}  # which has a test of its own
 
 
 @pytest.mark.parametrize("config", MODELS)

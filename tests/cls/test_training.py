@@ -6,15 +6,13 @@ import cv2
 import numpy as np
 import paddle
 import pytest
-import cv2
-from pathlib import Path
-from tests import lettering
-from tests.models import FRUGAL
 from safetensors.numpy import save_file
 
 import taskkit
 from taskkit.cli import main
 from taskkit_plugins.vision.nets import ResNet
+from tests import lettering
+from tests.models import FRUGAL
 
 COLOURS = ("blue", "green", "red")
 
@@ -139,6 +137,6 @@ def test_the_direction_config_learns_which_way_is_up():
     Path("words").mkdir()
     for number, crop in enumerate(crops):
         cv2.imwrite(f"words/{number}.png", crop["image"])
-    Path("words/train.txt").write_text("".join(f"{n}.png\trgb\n" for n in range(len(crops))))
+    Path("words/train.txt").write_text("".join(f"{n}.png\tword {n}\n" for n in range(len(crops))))
     overrides = {"Global.max_steps": 50, "Train.loader.batch_size_per_card": 8}
     assert taskkit.train("cls_mv3.yml", "words", FRUGAL | overrides).best > 0.9

@@ -72,7 +72,7 @@ def recogniser(folder, name="toy_rec", letters="rgb"):
 def classifier(folder, name, labels, resize):
     """Picks the class of the darkest side: bottom, then for four classes left, top and right."""
     sides = np.zeros((4, 2, 2))
-    sides[0, 1], sides[1, :, 0], sides[2, 0], sides[3, :, 1] = -20, -20, -20, -20
+    sides[0, 1], sides[1, :, 0], sides[2, 0], sides[3, :, 1] = [-200] * 4
     nodes = """
         grey = ReduceMean<axes=[1]>(x)
         quarters = AveragePool<kernel_shape=[4,4], strides=[4,4]>(grey)
