@@ -138,5 +138,5 @@ def test_the_direction_config_learns_which_way_is_up():
     for number, crop in enumerate(crops):
         cv2.imwrite(f"words/{number}.png", crop["image"])
     Path("words/train.txt").write_text("".join(f"{n}.png\tword {n}\n" for n in range(len(crops))))
-    overrides = {"Global.max_steps": 50, "Train.loader.batch_size_per_card": 8}
+    overrides = {"Global.max_steps": 100, "Train.loader.batch_size_per_card": 8}
     assert taskkit.train("cls_mv3.yml", "words", FRUGAL | overrides).best > 0.9

@@ -3,7 +3,7 @@
 Reading takes a model's ONNX edition, which needs no Paddle. Training takes the Paddle edition.
 """
 
-from taskkit import Published
+from taskkit import Node, Published
 
 _ONNX, _SETTINGS, _PARAMETERS = "inference.onnx", "inference.yml", "inference.pdiparams"
 
@@ -66,7 +66,7 @@ _PARAMETER_HASHES = {
 }
 # Quicker settings, for the weights whose scores tools/benchmark_ocr.py shows to hold with them.
 _HALF = {"Global.engine_dtype": "bfloat16"}
-_QUICKER = {
+_QUICKER: dict[str, Node] = {
     "PP-OCRv6_small_det": _HALF,
     "PP-OCRv6_small_rec": _HALF | {"Eval.dataset.transforms.RecResizeImg.condense": 0.62},
 }
