@@ -6,9 +6,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
+import onnx.parser
+import onnxruntime
 import pytest
 
 import taskkit
+from taskkit.exporting.rewrite import rewrite
 from taskkit_plugins.vision import decode
 from tests.models import MODELS, eval_samples
 
@@ -92,3 +95,16 @@ def test_int8_changes_the_numbers_but_keeps_the_score(config, learned):
     [ours], [theirs] = (taskkit.load(model).predict([image]) for model in (made, run))
     key = "scores" if "scores" in theirs else "confidence"
     assert 0 < abs(np.mean(ours[key]) - np.mean(theirs[key])) < 0.05
+
+
+def test_the_average_of_a_whole_page_keeps_its_digits():
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        excite (float[1, 16, h, w] image) => (float[1, 16, h, w] map) {
+            mean = GlobalAveragePool(image)
+            map = Sub(image, mean)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), "model.onnx")
+    rewrite(Path("model.onnx"))
+    paper = np.full((1, 16, 640, 480), 0.7, np.float32)
+    [left] = onnxruntime.InferenceSession("model.onnx").run(None, {"image": paper})
+    assert np.abs(left).max() < 2e-5

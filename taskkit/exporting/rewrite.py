@@ -20,6 +20,7 @@ class Draft:
         graph = self._model.graph
         self.nodes: list[Any] = list(graph.node)
         self.constants = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        self.gives_map = any(len(each.type.tensor_type.shape.dim) == 4 for each in graph.output)
         self._pinned = {output.name for output in graph.output} | set(_read_inside(self.nodes))
 
     def constant(self, name: str, value: Any) -> str:
@@ -82,6 +83,8 @@ def rewrite(path: Path) -> None:
     draft.bypass([node for node in draft.nodes if node.op_type == "Identity"])
     _fold_biases(draft)
     _unfold_tiles(draft)
+    if draft.gives_map:
+        _average_by_rows(draft)
     draft.save(path)
 
 
@@ -114,6 +117,19 @@ def _fold_biases(draft: Draft) -> None:
             conv.input.append(reshape.input[0])
             folded.append(add)
     draft.bypass(folded)
+
+
+def _average_by_rows(draft: Draft) -> None:
+    """Average each row, and then the rows. onnxruntime's one running sum over a whole page loses
+    enough digits to move a detector's map by 0.002."""
+    nodes = []
+    for node in draft.nodes:
+        if node.op_type == "GlobalAveragePool":
+            rows = f"{node.output[0]}.rows"
+            nodes.append(make("ReduceMean", node.input, rows, axes=[-1]))
+            node.input[0] = rows
+        nodes.append(node)
+    draft.nodes = nodes
 
 
 def _unfold_tiles(draft: Draft) -> None:
