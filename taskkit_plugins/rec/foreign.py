@@ -26,7 +26,7 @@ def open_recogniser(path: Path) -> Foreign | None:
         "Architecture": {"model_type": "rec"},
         "PostProcess": {"name": "CTCLabelDecode"},
         "Metric": {"name": "RecMetric"},
-        "Eval": {"dataset": {"transforms": transforms}, "loader": {"batch_size_per_card": 4}},
+        "Eval": {"dataset": {"transforms": transforms}, "loader": {"batch_size_per_card": 8}},
     }
     # The space is a class that the file does not list.
     derived = {"characters": [*folder.texts("character_dict"), " "], "lowercase": False}

@@ -29,6 +29,10 @@ def import_openvino() -> Any:
 
 
 class OpenVinoGraph(Graph):
+    """Each new shape costs it time and memory for kernels, so a small batch goes row by row."""
+
+    _FEW = 16
+
     def _open(self, settings: Settings) -> list[str]:
         if settings.device == "gpu":
             raise UserError("--engine openvino runs on the CPU. Set Global.device to cpu.")
@@ -42,9 +46,20 @@ class OpenVinoGraph(Graph):
         }
         self.model = core.compile_model(core.read_model(self._onnx_source()), "CPU", options)
         self._request, self._turn = self.model.create_infer_request(), threading.Lock()
+        ends = (end.partial_shape for end in [*self.model.inputs, *self.model.outputs])
+        self._has_rows = len(self.model.inputs) == 1 and all(
+            s.rank.is_static and len(s) and s[0].is_dynamic for s in ends
+        )
         log.info("Running on OpenVINO, in %s", "bfloat16" if half else "float32")
         return [used.any_name for used in self.model.inputs]
 
     def _run(self, feed: Arrays) -> list[np.ndarray]:
+        count = len(next(iter(feed.values()))) if self._has_rows else 1
+        if not 1 < count <= self._FEW:
+            return self._infer(feed)
+        rows = [self._infer({k: array[[at]] for k, array in feed.items()}) for at in range(count)]
+        return [np.concatenate(parts) for parts in zip(*rows, strict=True)]
+
+    def _infer(self, feed: Arrays) -> list[np.ndarray]:
         with self._turn:
             return list(self._request.infer(feed, share_inputs=True).to_tuple())
