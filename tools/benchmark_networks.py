@@ -8,7 +8,6 @@ from typing import Any
 import paddle
 from paddle import Tensor, nn
 
-from taskkit_plugins.det.db.network import DBHead
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.fast import winograd
 from taskkit_plugins.vision.fast.onednn import Geometry
@@ -45,11 +44,17 @@ class ViT(nn.Layer):
         return self.head(self.blocks(x)[:, 0])
 
 
+def dbnet() -> nn.Layer:
+    from taskkit_plugins.det.db.network import DBHead  # its task's libraries take memory too
+
+    return Network(DetMobileNetV3, DBHead, DBFPN)
+
+
 # Each network, and how to pick the output that the loss is taken of.
 NETWORKS: dict[str, tuple[Callable[[], nn.Layer], Callable[[Any], Tensor]]] = {
     "mobilenet": (lambda: RecMobileNetV3(3, "large", 0.5), lambda y: y),
     "resnet": (lambda: ResNet(3), itemgetter(-1)),
-    "dbnet": (lambda: Network(DetMobileNetV3, DBHead, DBFPN), itemgetter("binary")),
+    "dbnet": (dbnet, itemgetter("binary")),
     "vit": (ViT, lambda y: y),
 }
 

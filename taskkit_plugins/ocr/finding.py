@@ -46,7 +46,7 @@ def find_boxes(
     back = Affine(page.shape[:2]).rotate(angle, views["det"].shape[:2])
     boxes = []
     for outline, score in zip(map(np.asarray, found["boxes"]), found["scores"], strict=True):
-        crops = {role: crop_polygon(view, outline) for role, view in upright.items()}
+        crops = {role: crop_polygon(view, outline, sharp=True) for role, view in upright.items()}
         placed = back.points(outline).round(2).astype(outline.dtype)
         boxes.append(
             Box(np.roll(placed, -angle // 90, axis=0).tolist(), float(score), angle, crops)

@@ -259,7 +259,10 @@ class Cases:
         with redirect_stdout(io.StringIO()) as printed:
             assert not command.load()(["ocr", f"{self.made}/inputs/det", *models, "--json"])
         assert '"confidence"' in printed.getvalue(), "nothing is read"
-        return {"pages": json.loads(printed.getvalue())}
+        pages = json.loads(printed.getvalue())
+        for page in pages:  # 0.1.0 gave the characters' mean, which hid the mistakes
+            page["words"] = [word | {"confidence": None} for word in page["words"]]
+        return {"pages": pages}
 
 
 def require_own_code(source: Path) -> None:

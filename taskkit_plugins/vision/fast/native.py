@@ -24,7 +24,7 @@ from taskkit_plugins.vision.fast import processor
 from taskkit_plugins.vision.fast.compiler import Compiled, call
 
 _MAX_ARGUMENTS = 26
-_LARGE = 1 << 18  # floats
+_LARGE = 1 << 15  # floats
 _CPU = paddle.CPUPlace()
 _local = threading.local()
 

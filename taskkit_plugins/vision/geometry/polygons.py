@@ -50,19 +50,23 @@ def quad_of(polygon: np.ndarray) -> np.ndarray:
     return quad
 
 
-def crop_polygon(image: np.ndarray, polygon: np.ndarray, margin: float = 0.0) -> np.ndarray:
+def crop_polygon(
+    image: np.ndarray, polygon: np.ndarray, margin: float = 0.0, sharp: bool = False
+) -> np.ndarray:
     """The region as an upright rectangle, with `margin` pixels of its surroundings.
 
     A quad's first point becomes the top left. Other polygons give their smallest rectangle.
+    `sharp` cuts as PaddleOCR's pipeline does: bicubically, with the sides rounded down.
     """
     quad = quad_of(polygon)
     top, right, bottom, left = np.linalg.norm(quad[[1, 2, 3, 0]] - quad, axis=1)
-    width, height = max(1, round(max(top, bottom))), max(1, round(max(left, right)))
+    whole = int if sharp else round
+    width, height = max(1, whole(max(top, bottom))), max(1, whole(max(left, right)))
     target = np.array([[0, 0], [width, 0], [width, height], [0, height]]) + margin
     # Coordinates count pixel edges, and OpenCV's count pixel centres.
     matrix = cv2.getPerspectiveTransform((target - 0.5).astype(np.float32), quad - np.float32(0.5))
     size = max(1, round(width + 2 * margin)), max(1, round(height + 2 * margin))
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    flags = (cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR) | cv2.WARP_INVERSE_MAP
     return cv2.warpPerspective(image, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
