@@ -129,6 +129,13 @@ class Task:
         """
         return derived
 
+    def inherit_derived(self, theirs: Derived, derived: Derived) -> Derived:
+        """The values of a new run that starts from weights which were made for `theirs`.
+
+        A resume does not read those weights again, so `reconcile_derived` must keep these.
+        """
+        return derived
+
     def derive_input_range(self, train: Dataset) -> Sequence[float] | None:
         """The `[low, high]` from which inputs like these must be scaled, if they must be.
 
@@ -182,6 +189,20 @@ class Task:
         `theirs` is empty for a file that stores none.
         """
         return weights
+
+    def merge_layers(self, model: Any) -> None:
+        """Give a network the form in which inference graphs hold its weights.
+
+        A run that starts from such a graph keeps this form, so it must never change.
+        """
+
+    def import_weights(
+        self, model: Any, source: Foreign, graph: Callable[["np.ndarray"], "np.ndarray"]
+    ) -> Arrays:
+        """Read the weights of a folder that `open_folder` knows, under the names of a merged
+        `model` with that folder's derived values. Refuse them unless it then computes what `graph`
+        does, which runs the folder's graph on an input."""
+        raise UserError("this task reads no weights from a graph. Name a checkpoint or .pdparams.")
 
     def read_inputs(self, item: Any) -> Iterable[Sample]:
         """The unlabelled samples for one input of `predict`, such as a file, folder or array."""

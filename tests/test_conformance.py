@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from taskkit.cli import main
-from taskkit.config.registry import installed
+from taskkit.config.layers import configs_of
+from taskkit.config.registry import Registry, installed
 from taskkit.testing import ConformanceError, check_task
 
 pytestmark = pytest.mark.slow
@@ -19,7 +20,8 @@ TASK, CONFIG = "taskkit_mole/__init__.py", "taskkit_mole/configs/mole.yml"
 
 @pytest.mark.parametrize("task", BUILT_IN)
 def test_a_built_in_task_conforms(task):
-    check_task(task)
+    # det_ppocr.yml would take 20 seconds, and is det_db.yml with a network that has its own tests.
+    check_task(task, [path for path in configs_of(Registry(task)) if path.stem != "det_ppocr"])
 
 
 @pytest.fixture

@@ -48,7 +48,8 @@ def says_something(prediction):
 
 def test_every_bundled_config_has_a_model_to_test_with():
     bundled = {path.name for path in Path(__file__).parents[1].glob("configs/*.yml")}
-    assert bundled - set(MODELS) == {"cls_mv3.yml"}  # which has a test of its own
+    elsewhere = {"cls_mv3.yml", "det_ppocr.yml", "rec_ppocr.yml"}  # which have tests of their own
+    assert bundled - set(MODELS) == elsewhere
 
 
 @pytest.mark.parametrize("config", MODELS)

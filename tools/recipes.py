@@ -27,6 +27,8 @@ ROWS = [
     ("recipes/det_funsd.yml", "funsd", "hmean"),
     ("recipes/det_east_funsd.yml", "funsd", "hmean"),
     ("recipes/rec_funsd.yml", "funsd", "acc"),
+    ("det_ppocr.yml", "funsd", "hmean"),
+    ("rec_ppocr.yml", "funsd", "acc"),
     ("recipes/cls_clothing.yml", "clothing", "acc"),
     ("recipes/seg_camvid.yml", "camvid", "miou"),
     ("seg_deeplab.yml", "camvid", "miou"),

@@ -26,6 +26,7 @@ from taskkit.problems import Problems
 from taskkit.progress import working
 from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run
+from taskkit.training.pretrained import inherit_derived
 from taskkit.training.sample_checks import indices_to_check, warn_if_tiny
 
 _DRAWN, _DRAWN_BATCH = 24, 8
@@ -37,7 +38,8 @@ def run_check(job: Job, stem: Path, findings: Findings) -> None:
     job.log_inert_keys()
     with working("Reading the labels"):
         with findings.noting("train"):
-            job = job.with_derived().with_data_rules()  # first, as a dataset may take their values
+            # First, as a dataset may take their values.
+            job = inherit_derived(job.with_derived()).with_data_rules()
         underived = bool(findings.errors)
         splits = _open_splits(job, findings)
     if underived or "train" not in splits:

@@ -163,7 +163,8 @@ class Job:
             else:  # both sides of a held-out split read one copy
                 first = self._once(repr(own), build) if common.holdout else build()
             datasets = [first, *(other() for other in common.mix)]
-            return Samples(name, datasets, common.ratio_list, common.holdout, common.limit)
+            rules = common.ratio_list, common.holdout, common.limit, common.mix_share
+            return Samples(name, datasets, *rules)
 
         def source() -> Callable[[], Samples]:
             build = schema.component("dataset", own or None, f"{name}.dataset", DATASET_KEYS)

@@ -65,7 +65,7 @@ def with_source(config: Node, name: str, source: Node) -> Node:
     old = section(split, "dataset", f"{name}.")
     dataset = dict(source) | {key: old[key] for key in ("transforms",) if key in old}
     if name == "Train" and (mix := old.get("mix")):
-        dataset["mix"] = mix
+        dataset |= {key: old[key] for key in ("mix", "mix_share") if key in old}
         if isinstance(ratios := old.get("ratio_list"), list):
             dataset["ratio_list"] = ratios[:1] + ratios[-len(mix) :]
     return config | {name: split | {"dataset": dataset}}

@@ -82,11 +82,15 @@ class Settings:
 
 @dataclass
 class LoaderSection:
-    """`Train.loader` and `Eval.loader`. Evaluation never shuffles or drops samples."""
+    """`Train.loader` and `Eval.loader`. Evaluation never shuffles or drops samples.
+
+    Samples whose fields in `split_by_shape` differ in shape train as separate parts of their batch.
+    """
 
     batch_size_per_card: PositiveInt = 1
     shuffle: bool = True
     drop_last: bool = False
+    split_by_shape: list[str] = field(default_factory=list)
     num_workers: NonNegativeInt | None = None
     batch_transforms: Annotated[list[Builder], Kind("batch_transform")] = field(
         default_factory=list
@@ -102,3 +106,4 @@ class DatasetSection:
     limit: PositiveInt | None = None
     mix: Annotated[list[Builder], Kind("dataset")] = field(default_factory=list)
     ratio_list: list[NonNegativeFloat] | NonNegativeFloat | None = None
+    mix_share: Annotated[float, Field(ge=0, lt=1)] | None = None

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from taskkit.components import Batch, Context, Sample
-from taskkit.data.pipeline import Pipeline, by_shape, collate
+from taskkit.data.pipeline import Pipeline, by_shape, collate, same_shapes
 from taskkit.data.plan import Plan
 from taskkit.data.samples import Samples
 from taskkit.errors import SkipSample, UserError
@@ -31,6 +31,7 @@ class TrainBatches:
     epochs: float
     shard: tuple[int, int, int] = (0, 1, 1)
     """This rank, the number of ranks, and the parts that each accumulates."""
+    split_by_shape: Sequence[str] = ()
 
     def requests(self, first: int) -> Iterator[Request]:
         """The arguments for each step from `first`. Workers are spared the epoch's whole order."""
@@ -50,8 +51,10 @@ class TrainBatches:
             samples = [
                 self._sample(indices[at], context([epoch, start + at, 1]), faults) for at in part
             ]
-            batch = collate(self.pipeline.finish(samples, context([step, 0, 2])))
-            parts.append((batch, len(part) / len(indices) if offsets else 0.0))
+            samples = self.pipeline.finish(samples, context([step, 0, 2]))
+            for group in same_shapes(samples, self.split_by_shape):
+                count = len(part) * len(group) / len(samples)
+                parts.append((collate(group), count / len(indices) if offsets else 0.0))
         return parts, faults
 
     def _context(self, step: int, variant: int, stream: list[int]) -> Context:

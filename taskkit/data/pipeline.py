@@ -92,8 +92,12 @@ def collate(samples: Sequence[Sample]) -> Batch:
 
 def by_shape(samples: Sequence[Sample], inputs: Sequence[str]) -> list[Batch]:
     """Batches whose inputs stack without padding, so that no result depends on its neighbours."""
+    return [collate(group) for group in same_shapes(samples, inputs)]
+
+
+def same_shapes(samples: Sequence[Sample], keys: Sequence[str]) -> list[list[Sample]]:
     groups: dict[Any, list[Sample]] = {}
     for sample in samples:
-        shapes = tuple(getattr(sample.get(key), "shape", None) for key in inputs)
+        shapes = tuple(getattr(sample.get(key), "shape", None) for key in keys)
         groups.setdefault(shapes, []).append(sample)
-    return [collate(group) for group in groups.values()]
+    return list(groups.values())

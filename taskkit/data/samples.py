@@ -31,6 +31,7 @@ class Samples:
         ratios: list[float] | float | None = None,
         holdout: str | None = None,
         limit: int | None = None,
+        mix_share: float | None = None,
     ) -> None:
         self.datasets = list(datasets)
         self.whole = datasets[0]
@@ -52,6 +53,11 @@ class Samples:
                 "sources. Give one for each label file, then one for each entry of mix."
             )
         self.ratios: list[float] = ratios
+        drawn = [len(part) * ratio for part, ratio in zip(self.parts, ratios, strict=True)]
+        own, mixed = sum(drawn[: len(sizes)]), sum(drawn[len(sizes) :])
+        if mix_share is not None and mixed:
+            factor = own * mix_share / (1 - mix_share) / mixed
+            self.ratios = ratios[: len(sizes)] + [ratio * factor for ratio in ratios[len(sizes) :]]
 
     def _choose_parts(self, copies: Sequence[Sequence[str]]) -> list[np.ndarray]:
         bounds, own = [0, *accumulate(self._sizes), *self._starts[2:]], len(self._sizes)

@@ -67,7 +67,8 @@ def inputs_of(model: Any, batch: Batch) -> list[Any]:
         if not isinstance(batch[name], paddle.Tensor):
             raise UserError(
                 f"'{name}' is not an array of one shape throughout the batch with "
-                f"{batch['meta'][0]['source']}. Add a transform that resizes, crops or pads it."
+                f"{batch['meta'][0]['source']}. Add a transform that resizes, crops or pads it, "
+                f"or set Train.loader.split_by_shape to [{name}]."
             )
     return [batch[name] for name in names]
 

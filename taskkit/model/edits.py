@@ -8,6 +8,9 @@ from taskkit.config.job import Job
 from taskkit.config.registry import EDITS
 from taskkit.errors import UserError
 
+MERGE = "merge"
+"""The kind of edit that `Task.merge_layers` makes."""
+
 
 class Misfit(UserError):
     """An edit was made to another architecture."""
@@ -22,6 +25,9 @@ class Misfit(UserError):
 def replay(model: Any, edits: Sequence[Node], source: object, job: Job) -> None:
     """Repeat the edits in order. A method must be one that the job's config names."""
     for edit in edits:
+        if edit["kind"] == MERGE:
+            job.task.merge_layers(model)
+            continue
         method = edit.get("method")
         if edit["kind"] not in EDITS and f"'{method}'" not in repr(job.config.get("Methods")):
             raise UserError(

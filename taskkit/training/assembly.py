@@ -22,6 +22,7 @@ from taskkit.model.card import Progress, RunCard
 from taskkit.training import callbacks
 from taskkit.training.calendar import Calendar
 from taskkit.training.learner import Learner
+from taskkit.training.pretrained import inherit_derived
 from taskkit.training.resume import Saved, require_same_data, restore_threads
 from taskkit.training.sample_checks import FaultLog, check_samples
 from taskkit.training.saver import Saver
@@ -39,7 +40,7 @@ def assemble(
 
     derived = saved.card.derived if saved else None
     job = job.with_derived(derived)  # first, as a dataset may take derived values
-    job = job.with_data_rules(derived)
+    job = (job if saved else inherit_derived(job)).with_data_rules(derived)
     settings, samples, (batches, calendar) = job.settings, job.train.samples, plan_run(job)
     plan = batches.plan
     card = _card(job, saved.card.origin if saved else origin, plan.sizes)
@@ -86,7 +87,8 @@ def plan_run(job: Job) -> tuple[TrainBatches, Calendar]:
     calendar = Calendar(settings, plan.steps_per_epoch)
     pipeline = job.train.pipeline("train")
     shard = runtime.rank(), runtime.ranks(), settings.accumulate_steps
-    return TrainBatches(samples, pipeline, plan, calendar.steps, calendar.epochs, shard), calendar
+    length, split = (calendar.steps, calendar.epochs), loader.split_by_shape
+    return TrainBatches(samples, pipeline, plan, *length, shard, split), calendar
 
 
 def _warn_of_long_warmup(schedule: Any, calendar: Calendar) -> None:

@@ -12,7 +12,7 @@ from taskkit.logs import log
 from taskkit.model import edits, weights
 from taskkit.model.card import Progress
 from taskkit.training.calendar import Calendar
-from taskkit.training.pretrained import load_pretrained
+from taskkit.training.pretrained import Start, load_pretrained
 from taskkit.training.resume import Saved
 
 
@@ -29,7 +29,8 @@ class Learner:
         self.calendar, self.optimizer = calendar, job.build("Optimizer")
         if saved:
             edits.replay(model, saved.card.edits, saved.path, job)
-        self.edits = saved.card.edits if saved else load_pretrained(job, model)
+        start = Start(saved.card.edits, False) if saved else load_pretrained(job, model)
+        self.edits, self.starts_trained = start
         self._methods = [self._start(job, build, not saved) for build in job.methods()]
         self.optimizer.attach(model)
         averaged = job.config.get("Averaging")

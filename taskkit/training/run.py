@@ -85,7 +85,8 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
     except Exception as error:
         if new and progress.step == 0:  # nothing was trained, so the folder stays free
             (folder / runs.CONFIG).unlink()
-            (folder / runs.METRICS).unlink(missing_ok=True)
+            for name in (runs.METRICS, runs.BEST, runs.LATEST):
+                (folder / name).unlink(missing_ok=True)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise UserError(f"Cannot write {folder} ({error.strerror}). {RESUME}") from None
         raise

@@ -40,7 +40,7 @@ class Saver:
 
     def _snapshot_due(self, step: int) -> bool:
         every = self._settings.save_epoch_step
-        return bool(every and step % (every * self._calendar.steps_per_epoch) == 0)
+        return bool(every and step and step % (every * self._calendar.steps_per_epoch) == 0)
 
     def save_latest(self) -> None:
         if runtime.rank():

@@ -32,6 +32,9 @@ class Trainer:
     def fit(self, stop: StopRequest) -> None:
         learner = self.learner
         settings, calendar, progress = learner.settings, learner.calendar, learner.progress
+        if learner.starts_trained and self.evaluation:  # so that the best is never worse than this
+            self.emit("on_eval", "eval", self.evaluate_and_keep_best())
+            self.saver.save_latest()
         meter = Meter(progress.window, settings.log_smooth_window)
         learner.start_training()
         for parts, faults in self.workers.map("train", self.batches.requests(progress.step)):

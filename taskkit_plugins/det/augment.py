@@ -76,16 +76,18 @@ class _Resize(_Strict):
 
 
 class _LimitSide(_Strict):
-    """Shrinks a large page as `DetResizeForTest` will, so that both see text at one scale."""
+    """Scales a page as `DetResizeForTest` will, so that both see text at one scale."""
 
     class Args(_Strict):
         limit_side_len: PositiveInt
+        limit_type: Literal["max", "resize_long"] = "max"
 
     type: Literal["LimitSide"]
     args: Args
 
     def plan(self, affine: Affine, rng: np.random.Generator) -> Affine:
-        return affine.scale(min(1, self.args.limit_side_len / max(affine.size)))
+        factor = self.args.limit_side_len / max(affine.size)
+        return affine.scale(min(1, factor) if self.args.limit_type == "max" else factor)
 
 
 _Augmenter = Annotated[_Flip | _Affine | _Resize | _LimitSide, Field(discriminator="type")]

@@ -26,6 +26,7 @@ from taskkit_plugins.rec.derive import (
     carry_rows,
     characters_of,
     compare_classes,
+    extended,
 )
 from taskkit_plugins.rec.foreign import open_recogniser
 from taskkit_plugins.rec.labels import Direction, LabelEncode, is_right_to_left
@@ -93,10 +94,12 @@ class TextRecognition(ImageTask):
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
         label_column: Shared[str | None] = None,
+        shrink_dictionary: bool = False,
     ) -> None:
         """Components read `max_text_length`, `text_direction` and `num_heads` for themselves."""
         super().__init__(encoding, label_format)
         self.dictionary, self.use_space_char = character_dict_path, use_space_char
+        self._extends = character_dict_path == "auto" and not shrink_dictionary
         self.fit_width, self._names_direction = fit_width, text_direction is not _LTR
 
     def defaults(self, config: Mapping[str, Any]) -> Node:
@@ -127,10 +130,16 @@ class TextRecognition(ImageTask):
             derived["text_direction"] = "rtl"
         return derived | ({"aspect_ratio": aspect_of(train())} if self.fit_width else {})
 
+    def inherit_derived(self, theirs: Derived, derived: Derived) -> Derived:
+        if not (self._extends and "characters" in theirs):
+            return derived
+        return {**derived, "characters": extended(theirs["characters"], derived["characters"])}
+
     def reconcile_derived(self, saved: Derived, derived: Derived) -> Derived:
         """Runs of 0.1.0 have no class for an empty line, and no direction from a path."""
         kept = {key: derived[key] for key in derived if key != "text_direction" or key in saved}
-        if saved.get("characters") == list(filter(None, derived["characters"])):
+        ours, known = derived["characters"], saved.get("characters", [])
+        if known == list(filter(None, ours)) or (self._extends and set(known) >= set(ours)):
             kept["characters"] = saved["characters"]
         return kept
 

@@ -27,6 +27,19 @@ def characters_of(dataset: Dataset) -> set[str]:
     return found
 
 
+def extended(known: list[str], wanted: list[str]) -> list[str]:
+    """A model's dictionary with the characters that it lacks. A final space stays last, as
+    PaddleOCR needs."""
+    new = sorted(set(wanted) - set(known))
+    added = f"adds {listing(list(map(repr, new)), 20)}" if new else "needs no others"
+    log.info(
+        f"The dictionary keeps the {counted(len(known), 'character')} of the pretrained weights, "
+        f"and {added}. Global.shrink_dictionary: true keeps only those of the labels."
+    )
+    end = len(known) - (known[-1:] == [" "])
+    return [*known[:end], *new, *known[end:]]
+
+
 def aspect_of(dataset: Dataset) -> float:
     """The width over height that nine in ten training images stay within."""
     ratios = []
@@ -91,7 +104,7 @@ def carry_rows(weights: Arrays, theirs: list[str], model: Any, ours: list[str]) 
     if lost := sorted(old.keys() - set(ours)):
         log.warning(
             f"This dictionary lacks {counted(len(lost), 'character')} of the weights', which the "
-            f"model can no longer read: {listing(list(map(repr, lost)), 20)}. To keep any, list "
-            "them with the others in a file, and name it in Global.character_dict_path."
+            f"model can no longer read: {listing(list(map(repr, lost)), 20)}. To keep them, set "
+            "Global.character_dict_path to auto, without Global.shrink_dictionary."
         )
     return weights | carried

@@ -12,7 +12,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from taskkit import (
+    Arrays,
     Dataset,
+    Foreign,
     Inspection,
     Layout,
     Node,
@@ -86,6 +88,18 @@ class ImageTask(Task):
         self, encoding: Shared[str | None] = None, label_format: str | None = None
     ) -> None:
         self.encoding, self.label_format = encoding, label_format
+
+    def merge_layers(self, model: Any) -> None:
+        from taskkit_plugins.vision.nets.merging import merge  # which needs Paddle
+
+        merge(model)
+
+    def import_weights(
+        self, model: Any, source: Foreign, graph: Callable[[np.ndarray], np.ndarray]
+    ) -> Arrays:
+        from taskkit_plugins.vision.nets.importing import import_weights
+
+        return import_weights(model, source, graph)
 
     def find_data(self, folder: Path) -> Layout:
         if not self.formats:

@@ -138,8 +138,8 @@ def test_characters_that_fine_tuning_loses_are_named(caplog):
     listed(["abc", "xyz"])
     first = taskkit.train("rec_crnn.yml", "data", [*BRIEF, "Eval=null"])
     listed(["abc", "abz"])
-    start = f"Global.pretrained_model={first.folder}"
-    taskkit.train("rec_crnn.yml", "data", [*BRIEF, "Eval=null", start])
+    start, shrink = f"Global.pretrained_model={first.folder}", "Global.shrink_dictionary=true"
+    taskkit.train("rec_crnn.yml", "data", [*BRIEF, "Eval=null", start, shrink])
     assert "lacks 2 characters of the weights'" in caplog.text and ": 'x', 'y'." in caplog.text
 
 

@@ -51,9 +51,7 @@ def nrtr_branch(
 
 
 class MultiHead(nn.Layer):
-    """A `CTCHead` that reads, and an `NRTRHead` that runs only in training and is not exported."""
-
-    train_inputs = ("label_gtc", "length")
+    """A `CTCHead` that reads, and perhaps an `NRTRHead`, which only trains and is not exported."""
 
     def __init__(
         self, in_channels: int, /, head_list: Annotated[list[Builder], Kind("branch")]
@@ -62,8 +60,10 @@ class MultiHead(nn.Layer):
         for branch in head_list:
             for name, layer in branch(in_channels).items():
                 self.add_sublayer(name, layer)
-        if len(head_list) != 2 or not (hasattr(self, "ctc_head") and hasattr(self, "gtc_head")):
-            raise UserError("head_list needs one CTCHead and one NRTRHead.")
+        guided = hasattr(self, "gtc_head")
+        if len(head_list) != 1 + guided or not hasattr(self, "ctc_head"):
+            raise UserError("head_list needs one CTCHead, and at most one NRTRHead.")
+        self.train_inputs = ("label_gtc", "length") if guided else ()
 
     def forward(
         self, x: Tensor, label: Tensor | None = None, length: Tensor | None = None
@@ -85,7 +85,7 @@ class NRTRLoss:
 
     def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
         if "gtc" not in outputs:
-            raise UserError("NRTRLoss needs Architecture.Head to be a MultiHead.")
+            raise UserError("NRTRLoss needs Architecture.Head to be a MultiHead with an NRTRHead.")
         following = batch["label_gtc"][:, 1 : outputs["gtc"].shape[1] + 1]
         losses = fast.cross_entropy(outputs["gtc"], following, self.spread)
         counted = (following != PADDING).astype(losses.dtype)

@@ -134,9 +134,10 @@ class RecResizeImg:
     Training squeezes wider images to fit. Evaluation and prediction do that only up to
     `max_squeeze` times; past it, they keep the image's proportions and pad to one of a few widths,
     so that long lines still share batches. With a `margin`, they pad any image by that many pixels
-    and a few more, which is much quicker for short words. With `condense`, they narrow a line
-    down to that share of its width, as far as its strokes stay apart. A null width follows the
-    data's `aspect_ratio`.
+    and a few more, which is much quicker for short words; training then pads to a multiple of the
+    height, and needs `Train.loader.split_by_shape`. With `condense`, they narrow a line down to
+    that share of its width, as far as its strokes stay apart. A null width follows the data's
+    `aspect_ratio`.
     """
 
     def __init__(
@@ -182,6 +183,8 @@ class RecResizeImg:
             least, finer = (32, 3) if self.margin is None else (16, 5)
             step = max(least, 1 << max(0, natural.bit_length() - finer))
             width = step * math.ceil((natural + (self.margin or 0)) / step)
+        elif self.margin is not None:  # few widths, as each is a part of its batch
+            width = min(width, height * max(1, round((natural + self.margin) / height)))
         filled = min(natural, width) if self.padding else width
         if channels == 1:
             image = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
