@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from taskkit.architecture import Architecture
     from taskkit.logs import log, printable
     from taskkit.model.download import fetch
+    from taskkit.report.standalone import Report
     from taskkit.text import Lines, read_text
 
 __all__ = [
@@ -58,6 +59,7 @@ __all__ = [
     "Prediction",
     "Problems",
     "Published",
+    "Report",
     "Sample",
     "Service",
     "Shared",
@@ -85,6 +87,7 @@ __all__ = [
 _LAZY = dict.fromkeys(["train", "check", "evaluate", "export", "prune", "load"], "api")
 _LAZY |= dict.fromkeys(["Lines", "read_text"], "text") | {"log": "logs", "printable": "logs"}
 _LAZY |= {"Architecture": "architecture", "fetch": "model.download"}
+_LAZY |= {"Report": "report.standalone"}
 
 
 def __getattr__(name: str) -> Any:

@@ -57,8 +57,9 @@ class Mark:
     """A polygon over a picture, in its pixels."""
 
     points: Any
-    kind: Literal["right", "missed", "false", "ignored", "label"]
-    """A `label` is the truth that a `right` prediction matches."""
+    kind: Literal["right", "misread", "missed", "false", "ignored", "label"]
+    """A `label` is the truth that a `right` prediction matches. A `misread` one is in the right
+    place, with the wrong content."""
     text: str = ""
 
 

@@ -4,8 +4,11 @@ import base64
 import io
 import math
 import sys
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from importlib.metadata import version
 from numbers import Integral, Real
 from pathlib import Path
@@ -22,45 +25,75 @@ from taskkit.model import runs
 from taskkit.model.card import RunCard
 from taskkit.report import charts, classes
 from taskkit.report.reviewing import Findings, Kept, mistakes
-from taskkit.review import Picture, Reviewer, Sweep, Table, Text
+from taskkit.review import Picture, Reviewer, Sweep, Table, Text, Verdict
 
 _LOSSLESS_PIXELS = 20_000
 # A sample with very many mistakes, such as pixels, is an example only of its commoner ones.
 _MANY, _MAIN_SHARE = 1000, 0.02
 
 
+@dataclass(frozen=True)
+class Heading:
+    """What was scored, and the name of its main score."""
+
+    name: str
+    indicator: str
+    kind: str = ""
+    weights: str = ""
+    step: int | None = None
+    curves: Sequence[Any] = ()
+
+
 def render(
     stored: Stored, samples: Samples, reviewer: Reviewer, findings: Findings, **subject: Any
 ) -> str:
     """Write the page. `subject` has the `data` and `split` scored, the `scores` and `warnings`."""
-    order = reviewer.classes()
     indicator = reviewer.metric.main_indicator
     step = stored.card.progress.step if isinstance(stored.card, RunCard) else None
     curves = []
     with suppress(OSError, LookupError, TypeError, UnicodeError):  # another program's file
         if step is not None:
             curves = charts.curves(runs.history(stored.path.parent, sys.maxsize), indicator, step)
+    name = stored.path.resolve().parent.name if curves else stored.path.stem
+    architecture = stored.job.config["Architecture"]
+    kind = " · ".join(str(at) for at in map(architecture.get, ("model_type", "algorithm")) if at)
+    heading = Heading(name, indicator, kind, stored.path.name, step, curves)
     sections = reviewer.sections(findings.counts)
+
+    def show(entry: Kept) -> Sequence[Picture | Text]:
+        return reviewer.show(samples.get(entry.order[1]), entry.case)
+
+    cards = [
+        card(entry.case["meta"]["source"], entry.verdict, partial(show, entry), reviewer.side)
+        for entry in findings.worst
+    ]
+    return compose(heading, subject, reviewer, findings, cards, sections)
+
+
+def compose(
+    heading: Heading,
+    subject: Mapping[str, Any],
+    reviewer: Reviewer,
+    findings: Findings,
+    cards: Sequence[dict[str, Any]],
+    sections: Sequence[Table | Sweep],
+) -> str:
+    order = reviewer.classes()
     table = classes.class_table(subject["scores"], findings.confusions, order, reviewer.unit)
-    cards = [_card(entry, samples, reviewer) for entry in findings.worst]
     pairs = {pair for card in cards for pair in card["pairs"]}
     marks = {mark.kind for card in cards for shown in card["pictures"] for mark in shown["marks"]}
     return _template().render(
-        subject=subject | {"stored": stored},
-        name=stored.path.resolve().parent.name if curves else stored.path.stem,
-        architecture=stored.job.config["Architecture"],
-        step=step,
+        **vars(heading),
+        subject=subject,
         made=f"{datetime.now():%Y-%m-%d %H:%M}, taskkit {version('taskkit')}",
-        indicator=indicator,
         reviewer=reviewer,
         findings=findings,
-        curves=curves,
         sweeps=[_sweep(section) for section in sections if isinstance(section, Sweep)],
         tables=[section for section in (table, *sections) if isinstance(section, Table)],
         matrix=classes.matrix(findings.confusions, order),
         mistakes=mistakes(findings.confusions)[:12],
         cards=cards,
-        ranked=any(not math.isnan(entry.verdict.error) for entry in findings.worst),
+        ranked=any(card["ranked"] for card in cards),
         pairs=pairs,
         card_classes=classes.ordered([name for pair in pairs for name in pair], order),
         sort_keys=list(dict.fromkeys(name for card in cards for name in card["numbers"])),
@@ -69,17 +102,20 @@ def render(
     )
 
 
-def _card(entry: Kept, samples: Samples, reviewer: Reviewer) -> dict[str, Any]:
+def card(
+    source: str, verdict: Verdict, show: Callable[[], Sequence[Picture | Text]], side: int
+) -> dict[str, Any]:
     try:
-        parts = reviewer.show(samples.get(entry.order[1]), entry.case)
+        parts = show()
     except SkipSample as error:  # it has changed since it was scored
         parts = [Text("not shown", error.cause)]
-    facts, wrong = entry.verdict.facts, mistakes(entry.verdict.confusions)
+    facts, wrong = verdict.facts, mistakes(verdict.confusions)
     texts = {name: Text(name, value) for name, value in facts.items() if isinstance(value, str)}
     total = sum(count for _, count in wrong)
     return {
-        "source": entry.case["meta"]["source"],
-        "pictures": [_encoded(part, reviewer.side) for part in parts if isinstance(part, Picture)],
+        "source": source,
+        "ranked": not math.isnan(verdict.error),
+        "pictures": [_encoded(part, side) for part in parts if isinstance(part, Picture)],
         "texts": (texts | {p.caption: p for p in parts if isinstance(p, Text)}).values(),
         "numbers": {
             name: int(value) if isinstance(value, Integral) else float(value)
@@ -87,7 +123,7 @@ def _card(entry: Kept, samples: Samples, reviewer: Reviewer) -> dict[str, Any]:
             if not isinstance(value, str) and math.isfinite(value)
         },
         "pairs": [pair for pair, count in wrong if count >= _MAIN_SHARE * total or total < _MANY],
-        "right": bool(entry.verdict.confusions) and not wrong,
+        "right": bool(verdict.confusions) and not wrong,
     }
 
 

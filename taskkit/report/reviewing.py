@@ -32,6 +32,10 @@ class Findings:
     flawed: int = 0
     """The samples with a mistake among their confusions."""
 
+    def note(self, verdict: Verdict) -> None:
+        self.confusions.update(verdict.confusions)
+        self.flawed += bool(mistakes(verdict.confusions))
+
     @classmethod
     def merged(cls, parts: Sequence["Findings"], kept: int) -> "Findings":
         worst = sorted((entry for part in parts for entry in part.worst), key=lambda e: e.order)
@@ -72,16 +76,19 @@ class ReviewingScorer(Scorer):
         if not self._page:
             return
         findings, worst = self.findings, self.findings.worst
-        findings.confusions.update(verdict.confusions)
+        findings.note(verdict)
         findings.counts.update(self.reviewer.count(case))
-        findings.flawed += bool(mistakes(verdict.confusions))
-        order = (math.inf if math.isnan(verdict.error) else -verdict.error, meta[INDEX])
+        order = rank(verdict, meta[INDEX])
         if len(worst) < self.reviewer.kept or order < worst[-1].order:
             batch = {key: value for key, value in case.batch.items() if key not in self._inputs}
             # A slice would keep its whole batch alive.
             kept = Kept(order, replace(verdict, details={}), deepcopy(Case(case.prediction, batch)))
             insort(worst, kept, key=lambda entry: entry.order)
             del worst[self.reviewer.kept :]
+
+
+def rank(verdict: Verdict, index: int) -> tuple[float, int]:
+    return math.inf if math.isnan(verdict.error) else -verdict.error, index
 
 
 def mistakes(confusions: Mapping[Pair, int]) -> list[tuple[Pair, int]]:

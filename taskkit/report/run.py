@@ -75,9 +75,13 @@ def score_and_report(
 
             subject = {"data": data, "split": split, "scores": scores, "warnings": warnings}
             page = render(stored, chosen.samples, scorer.reviewer, findings, **subject)
-            write_atomically(report, [page.encode(errors="backslashreplace")], _REMEDY)
-            log.info("Wrote the report to %s", report)
+            write_page(report, page)
     return scores
+
+
+def write_page(path: Path, page: str) -> None:
+    write_atomically(path, [page.encode(errors="backslashreplace")], _REMEDY)
+    log.info("Wrote the report to %s", path)
 
 
 def _of_all_ranks(file: IO[bytes]) -> Iterator[bytes]:

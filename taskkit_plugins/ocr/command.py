@@ -3,12 +3,16 @@
 import argparse
 import sys
 from contextlib import redirect_stdout
+from itertools import tee
 from pathlib import Path
 
 from taskkit import UserError
 from taskkit_plugins.arguments import Within, require_empty
-from taskkit_plugins.ocr.models import DETECTOR, RECOGNISER, ROLES
+from taskkit_plugins.ocr.destination import format_of, require_no_input
+from taskkit_plugins.ocr.models import DETECTOR, RECOGNISER, ROLES, recogniser_for
 from taskkit_plugins.ocr.reader import Reader
+from taskkit_plugins.ocr.score import Score, open_split
+from taskkit_plugins.vision.documents import sheets_of
 
 
 def ocr(argv: list[str]) -> None:
@@ -18,20 +22,37 @@ def ocr(argv: list[str]) -> None:
         raise UserError("Give either INPUT... to read, or --data DIR to score.")
     if args.split and not args.data:
         raise UserError("--split chooses a part of --data DIR; add that, or leave it out.")
-    if args.draw:
-        require_empty(args.draw)
+    if args.report and not args.data:
+        raise UserError("--report shows the errors on --data DIR; add that, or leave it out.")
+    kind = format_of(args.format, args.out)
+    if args.data and kind not in ("text", "json"):
+        raise UserError(f"--data gives scores, as text or json. For {kind}, name pages as INPUT.")
+    if args.out:
+        require_no_input(args.out, args.inputs, args.data)
+    for folder in filter(None, (args.draw, args.labels)):
+        require_empty(folder)
 
     from taskkit_plugins.ocr.output import Output
-    from taskkit_plugins.ocr.score import Score, open_split
 
-    output = Output(args.json, args.draw)
+    alone = args.inputs[0] if len(args.inputs) == 1 else None
+    output = Output(kind, args.out, args.draw, args.labels, alone)
     with redirect_stdout(sys.stderr):
-        reader, score = reader_of(args), None
-        if args.data:
-            score = Score(open_split(reader.det.task, args.data.expanduser(), args.split))
-        options = {key: getattr(args, key) for key in ("min_confidence", "columns", "angle", "dpi")}
-        pages = reader.stream(score.sheets() if score else args.inputs, **options)
-        output.write(pages, score, alone=args.inputs[0] if len(args.inputs) == 1 else None)
+        reader = reader_of(args)
+        score = _score(args, reader) if args.data else None
+        given = (sheet for item in args.inputs for sheet in sheets_of(item, args.dpi))
+        sheets, to_read = tee(score.sheets() if score else given)
+        options = {key: getattr(args, key) for key in ("min_confidence", "columns", "angle")}
+        output.write(zip(sheets, reader.stream(to_read, **options), strict=True), score)
+
+
+def _score(args: argparse.Namespace, reader: Reader) -> Score:
+    from taskkit_plugins.ocr.report import ErrorReport
+
+    recogniser = args.rec or (recogniser_for(args.lang) if args.lang else RECOGNISER)
+    name = " + ".join(Path(model).name for model in (args.det or DETECTOR, recogniser))
+    data = f"the {args.split} split of {args.data}" if args.split else str(args.data)
+    report = ErrorReport(args.report, name, data) if args.report else None
+    return Score(open_split(reader.det.task, args.data, args.split), report)
 
 
 def reader_of(args: argparse.Namespace) -> Reader:
@@ -55,17 +76,27 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("inputs", metavar="INPUT", nargs="*", help="images, PDFs, or folders of them")
-    add("--json", action="store_true", help="print one JSON document")
-    add("--draw", type=Path, metavar="DIR", help="write pictures into this new or empty folder")
+    choose = parser.add_mutually_exclusive_group().add_argument
+    formats = ["text", "json", "hocr", "pdf"]
+    choose("--format", choices=formats, help="default: by the suffix of --out, or else text")
+    choose("--json", dest="format", action="store_const", const="json", help="--format json")
+    add("--out", type=_path, metavar="FILE", help="write to this file, not to stdout")
+    add("--labels", type=_path, metavar="DIR", help="write a data set to correct in PPOCRLabel")
+    add("--draw", type=_path, metavar="DIR", help="write pictures into this new or empty folder")
     add("--columns", action="store_true", help="read column by column, not across the page")
     share = Within(0.0, 1.0)
     add("--min-confidence", type=share, default=0.0, metavar="P", help="leave out boxes below this")
     add("--angle", type=int, choices=[0, 90, 180, 270], help="of all pages (default: worked out)")
-    add("--dpi", type=Within(10, 1200), help="for PDF pages (150)")
-    add("--data", type=Path, metavar="DIR", help="score the labelled pages in this folder")
+    add("--dpi", type=Within(10, 1200), help="for PDF pages (a scan's own, or else 150)")
+    add("--data", type=_path, metavar="DIR", help="score the labelled pages in this folder")
     add("--split", choices=["train", "val", "test"], help="of --data (val, or its only set)")
+    add("--report", type=_path, metavar="FILE.html", help="show the errors on --data in a page")
     add_model_flags(parser)
     return parser
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:

@@ -1,78 +1,216 @@
-"""Going through the pages, and writing the text, JSON, pictures or scores."""
+"""Go through the pages, and write their text, pictures, labels or scores."""
 
 import json
+import shutil
 import sys
+import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
+from typing import IO, Protocol
 
 import numpy as np
 
-from taskkit import Problems, UserError, log, printable
+from taskkit import Problems, UserError, counted, log, printable
+from taskkit_plugins.ocr import hocr
+from taskkit_plugins.ocr.destination import staged
+from taskkit_plugins.ocr.labels import LabelWriter
 from taskkit_plugins.ocr.results import Page
 from taskkit_plugins.ocr.score import Score
+from taskkit_plugins.vision.documents import Sheet
 from taskkit_plugins.vision.draw import save_picture
 
 
+class Writer(Protocol):
+    """Gets every page in order, those with an error too."""
+
+    def add(self, sheet: Sheet, page: Page) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+@dataclass
+class TextWriter:
+    file: IO[str]
+    alone: str | None
+    """Each page gets a heading, unless it is all of this input."""
+    count: int = 0
+
+    def add(self, sheet: Sheet, page: Page) -> None:
+        if page.error:
+            return
+        if page.number or self.alone is None or Path(self.alone) != Path(page.input):
+            print("\n" * bool(self.count) + printable(f"==> {page.name} <=="), file=self.file)
+        if page.lines:
+            print(printable(page.text), file=self.file)
+        self.count += 1
+        self.file.flush()
+
+    def finish(self) -> None:
+        pass
+
+
+@dataclass
+class JsonWriter:
+    file: IO[str]
+    count: int = 0
+
+    def add(self, sheet: Sheet, page: Page) -> None:
+        self.file.write((",\n " if self.count else "[") + json.dumps(page.to_json()))
+        self.count += 1
+
+    def finish(self) -> None:
+        self.file.write("]\n" if self.count else "[]\n")
+
+
+@dataclass
+class HocrWriter:
+    file: IO[str]
+    count: int = 0
+
+    def __post_init__(self) -> None:
+        self.file.write(hocr.HEAD)
+
+    def add(self, sheet: Sheet, page: Page) -> None:
+        self.count += 1
+        if not page.error:
+            self.file.write(hocr.page_element(page, self.count))
+
+    def finish(self) -> None:
+        self.file.write(hocr.FOOT)
+
+
+@dataclass
+class ScoreWriter:
+    file: IO[str]
+    score: Score
+    as_json: bool
+
+    def add(self, sheet: Sheet, page: Page) -> None:
+        self.score.add(page)
+
+    def finish(self) -> None:
+        scores = self.score.finish()
+        if self.as_json:
+            print(json.dumps(scores), file=self.file)
+            return
+        for name, value in scores.items():
+            shown = value if isinstance(value, int) else f"{value:.4f}"
+            print(f"{name:10}  {shown}", file=self.file)
+
+
+@dataclass
 class Output:
-    """Writes to the stdout of the time it is made, so the rest can be sent elsewhere."""
+    """Writes to `out`, or to the stdout of the time it is made, so the rest can go elsewhere."""
 
-    def __init__(self, as_json: bool, pictures: Path | None) -> None:
-        self.stdout, self.as_json, self.pictures = sys.stdout, as_json, pictures
+    format: str
+    out: Path | None = None
+    pictures: Path | None = None
+    labels: Path | None = None
+    alone: str | None = None
+    """The input, if there is only one."""
+    stdout: IO[str] = field(default_factory=lambda: sys.stdout)
 
-    def write(self, pages: Iterable[Page], score: Score | None, alone: str | None) -> None:
-        """Each page's text gets a heading, unless the page is all of the input `alone`."""
-        entries, total, failed = [], 0, 0
-        problems = score.problems if score else Problems()
-        wall, cpu = time.perf_counter(), time.process_time()
-        for total, page in enumerate(pages, 1):
-            if page.error:
-                failed += 1
-                log.warning("%s: %s", page.name, page.error)
-            elif self.pictures:
-                save_picture(np.asarray(page.draw())[..., ::-1], _stem(self.pictures, page, total))
-            for cause, count in page.notes.items():
-                problems.add(cause, page.name, count)
-            if page.angle:
-                problems.add(
-                    f"a page lay turned by {page.angle} degrees, and is read so", page.name
+    def __post_init__(self) -> None:
+        if self.format == "pdf" and self.out:
+            if not find_spec("pikepdf"):
+                raise UserError(
+                    "Writing a PDF needs pikepdf, which is not installed. Install taskkit with its "
+                    "`pdf` extra, or run:\n  python -m pip install pikepdf"
                 )
-            if score:
-                score.add(page)
-            elif self.as_json:
-                entries.append(json.dumps(page.to_json()))
-            elif not page.error:
-                if page.number or alone is None or Path(alone) != Path(page.input):
-                    self._print("\n" * (total - failed > 1) + f"==> {page.name} <==")
-                if page.lines:
-                    self._print(page.text)
-        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        for line in problems.lines():
-            log.warning("%s", line)
+            from taskkit_plugins.ocr.pdf.writer import require_replaceable
+
+            require_replaceable(self.out)
+
+    def write(self, pages: Iterable[tuple[Sheet, Page]], score: Score | None = None) -> None:
+        """If no page can be read, `out` is left as it was."""
+        problems, total, failed = score.problems if score else Problems(), 0, 0
+        wall, cpu = time.perf_counter(), time.process_time()
+        with ExitStack() as stack:
+            writer, labels = self._writer(stack, score, problems), self._label_writer(stack)
+            for total, (sheet, page) in enumerate(pages, 1):
+                failed += bool(page.error)
+                _tell(page, problems)
+                if self.pictures and not page.error:
+                    picture = np.asarray(page.draw())[..., ::-1]
+                    save_picture(picture, self.pictures / _stem(page, total))
+                if labels and not page.error:
+                    labels.add(sheet, page, _stem(page, total))
+                writer.add(sheet, page)
+            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            try:
+                if self.out and failed == total:
+                    raise UserError(f"No page could be read, so {self.out} is not written.")
+                writer.finish()
+            finally:
+                for line in problems.lines():
+                    log.warning("%s", line)
         log.info("Pages read: %d, in %.1f s (%.1f s of CPU)", total - failed, wall, cpu)
-        if self.pictures and total > failed:
-            log.info("Drew them in %s", self.pictures)
-        if score:
-            self._print_scores(score.summary() | ({"skipped": failed} if failed else {}))
-        elif self.as_json:
-            self._print("[" + ",\n ".join(entries) + "]")
+        if total > failed:
+            self._say_where(total - failed)
         if failed:
             raise UserError(
                 f"{failed} of {total} pages or files could not be read; they are named above."
             )
 
-    def _print_scores(self, scores: dict[str, float]) -> None:
-        if self.as_json:
-            self._print(json.dumps(scores))
-            return
-        for name, value in scores.items():
-            self._print(f"{name:10}  {value if isinstance(value, int) else f'{value:.4f}'}")
+    def _writer(self, stack: ExitStack, score: Score | None, problems: Problems) -> Writer:
+        path = stack.enter_context(staged(self.out, "--out")) if self.out else None
+        if path and self.format == "pdf":
+            from taskkit_plugins.ocr.pdf.writer import PdfWriter
 
-    def _print(self, text: str) -> None:
-        print(printable(text), file=self.stdout, flush=True)
+            return PdfWriter(path, problems)
+        file = self.stdout
+        if path:
+            file = stack.enter_context(path.open("w", encoding="utf-8"))
+        elif self.format != "text":
+            file = stack.enter_context(_whole(self.stdout))
+        if score:
+            return ScoreWriter(file, score, self.format == "json")
+        if self.format == "text":
+            return TextWriter(file, self.alone)
+        return JsonWriter(file) if self.format == "json" else HocrWriter(file)
+
+    def _label_writer(self, stack: ExitStack) -> LabelWriter | None:
+        if not self.labels:
+            return None
+        folder = stack.enter_context(staged(self.labels, "--labels"))
+        return LabelWriter(folder, self.labels.resolve().name)
+
+    def _say_where(self, count: int) -> None:
+        if self.out:
+            log.info("Wrote %s", self.out)
+        if self.pictures:
+            log.info("Drew them in %s", self.pictures)
+        if self.labels:
+            log.info(
+                "Labelled %s in %s. Correct them in PPOCRLabel, then train with --data %s",
+                *(counted(count, "page"), self.labels, self.labels),
+            )
 
 
-def _stem(folder: Path, page: Page, position: int) -> Path:
-    """Numbered, so that pictures sort like the output and none replaces another."""
+@contextmanager
+def _whole(stdout: IO[str]) -> Iterator[IO[str]]:
+    """Give a file on disk, so that stdout gets a whole document or none, in any encoding."""
+    with tempfile.TemporaryFile("w+", encoding="ascii", errors="xmlcharrefreplace") as file:
+        yield file
+        file.seek(0)
+        shutil.copyfileobj(file, stdout)
+        stdout.flush()
+
+
+def _tell(page: Page, problems: Problems) -> None:
+    if page.error:
+        log.warning("%s: %s", page.name, page.error)
+    for cause, count in page.notes.items():
+        problems.add(cause, page.name, count)
+    if page.angle:
+        problems.add(f"a page lay turned by {page.angle} degrees, and is read so", page.name)
+
+
+def _stem(page: Page, position: int) -> str:
+    """Numbered, so that files sort like the output and none replaces another."""
     suffix = f"-page{page.number}" if page.number else ""
-    return folder / f"{position:04d}-{Path(page.input).stem[:60]}{suffix}"
+    return f"{position:04d}-{Path(page.input).stem[:60]}{suffix}"

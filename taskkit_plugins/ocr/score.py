@@ -1,11 +1,11 @@
 """The end-to-end score: a word counts if it is both found and read."""
 
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,15 +44,35 @@ def open_split(task: Any, folder: Path, split: str | None) -> Dataset:
     return pages
 
 
+class Outcome(NamedTuple):
+    """What became of a labelled region, or of a box that matches none."""
+
+    kind: Literal["right", "misread", "missed", "false", "ignored"]
+    points: Any
+    label: str = ""
+    read: str = ""
+
+
+class Comparison(NamedTuple):
+    outcomes: list[Outcome]
+    sums: dict[str, int]
+
+
+class Observer(Protocol):
+    def add(self, page: Page, found: Comparison) -> None: ...
+
+    def write(self, scores: Mapping[str, float], warnings: Sequence[str]) -> None: ...
+
+
 class Score:
     """Boxes are matched as in text detection, and then their texts are compared.
 
     Read `sheets()`, and `add` each page in that order.
     """
 
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, dataset: Dataset, report: Observer | None = None) -> None:
         self.sums: Counter[str] = Counter()
-        self.problems, self._dataset = Problems(), dataset
+        self.problems, self._dataset, self._report = Problems(), dataset, report
         self._samples: deque[Sample] = deque()
 
     def sheets(self) -> Iterator[Sheet]:
@@ -71,13 +91,21 @@ class Score:
 
     def add(self, page: Page) -> None:
         sample = self._samples.popleft()
-        if not page.error:
-            self.sums.update(
-                count(_regions(sample, (page.height, page.width), self.problems), page)
-            )
+        if page.error:
+            self.sums["skipped"] += 1
+            return
+        found = compare(_regions(sample, (page.height, page.width), self.problems), page)
+        self.sums.update(found.sums)
+        if self._report:
+            self._report.add(page, found)
 
-    def summary(self) -> dict[str, float]:
-        return summarise(self.sums)
+    def finish(self) -> dict[str, float]:
+        """Give the scores, and write the report."""
+        skipped = self.sums["skipped"]
+        scores = summarise(self.sums) | ({"skipped": skipped} if skipped else {})
+        if self._report:
+            self._report.write(scores, self.problems.lines())
+        return scores
 
 
 def _regions(sample: Sample, size: tuple[int, int], problems: Problems) -> Regions:
@@ -100,13 +128,13 @@ def units_of(truth: Regions, page: Page) -> Sequence[Region | Word]:
     return page.words if lines_for_words else page.regions
 
 
-def count(truth: Regions, page: Page) -> dict[str, int]:
+def compare(truth: Regions, page: Page) -> Comparison:
     units = units_of(truth, page)
     pairs, dropped = match_regions(truth.polygons, truth.ignored, [unit.box for unit in units])
     texts = [(truth.texts[one].strip(), units[other].text) for one, other in pairs.items()]
     labelled = Counter(" ".join(compress(truth.texts, ~truth.ignored)).split())
     read = Counter(" ".join(unit.text for unit in compress(units, ~dropped)).split())
-    return {
+    sums = {
         "samples": 1,
         "regions": int((~truth.ignored).sum()),
         "boxes": int((~dropped).sum()),
@@ -116,6 +144,22 @@ def count(truth: Regions, page: Page) -> dict[str, int]:
         "words": labelled.total() + read.total(),
         "common_words": (labelled & read).total(),
     }
+    return Comparison([*_outcomes(truth, units, pairs, dropped)], sums)
+
+
+def _outcomes(
+    truth: Regions, units: Sequence[Region | Word], pairs: dict[int, int], dropped: np.ndarray
+) -> Iterator[Outcome]:
+    for at, (outline, text) in enumerate(zip(truth.polygons, truth.texts, strict=True)):
+        if at in pairs:
+            unit, label = units[pairs[at]], text.strip()
+            yield Outcome("right" if label == unit.text else "misread", unit.box, label, unit.text)
+        else:
+            yield Outcome("ignored" if truth.ignored[at] else "missed", outline, text)
+    matched = set(pairs.values())
+    for at, unit in enumerate(units):
+        if at not in matched:
+            yield Outcome("ignored" if dropped[at] else "false", unit.box, read=unit.text)
 
 
 def summarise(sums: Counter[str]) -> dict[str, float]:

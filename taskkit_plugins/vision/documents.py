@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -18,6 +18,9 @@ from taskkit_plugins.vision.discover.paths import is_image
 from taskkit_plugins.vision.images import files, opened, read_deep
 from taskkit_plugins.vision.images.files import require_fit, stream
 from taskkit_plugins.vision.images.sources import Deferred
+
+if TYPE_CHECKING:
+    from taskkit_plugins.vision.pdfs import Pdf
 
 __all__ = ["Sheet", "sheets_of"]
 
@@ -34,8 +37,8 @@ class Sheet:
     read: Callable[[], np.ndarray]
     source: _Source | None = field(default=None, repr=False, compare=False)
     """The file or array that it is from."""
-    pdf_pages: int = 0
-    """How many pages that file has, if it is a PDF."""
+    pdf: "Pdf | None" = field(default=None, repr=False, compare=False)
+    """That file's pages, if it is a PDF."""
 
     @property
     def name(self) -> str:
@@ -57,7 +60,8 @@ class Sheet:
             return {"image": self.source, "meta": meta}
         if self.number:
             meta["stem"] = f"{Path(self.input).stem[:48]}-page{self.number}"
-        held = len(self.source) // (self.pdf_pages or 1) if isinstance(self.source, bytes) else 0
+        held = len(self.source) if isinstance(self.source, bytes) else 0
+        held //= self.pdf.count if self.pdf else 1
         return {"image": Deferred(self.image, held), "meta": meta}
 
     @classmethod
@@ -143,7 +147,7 @@ def _pdf(name: str, source: Path | bytes, dpi: int | None) -> list[Sheet]:
 
     pdf = Pdf(source)
     return [
-        Sheet(name, index + 1, partial(pdf.render, index, dpi), source, pdf.count)
+        Sheet(name, index + 1, partial(pdf.render, index, dpi), source, pdf)
         for index in range(pdf.count)
     ]
 

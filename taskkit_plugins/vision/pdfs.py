@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from ctypes import c_int
+from ctypes import c_double, c_int
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -47,6 +47,16 @@ class Pdf:
             scan = None if dpi else _scan_on(page)
             density = scan.density.max() if scan else (dpi or DPI) / 72
             return math.prod(page.get_size()) * density**2
+
+    def layout(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Give a page's frame, and the left, bottom, right and top of each text that it has.
+
+        The frame takes `(x, y, 1)`, in shares of the page as it is shown, to the page's own units.
+        """
+        with self._page(index) as page, closing(page.get_textpage()) as text:
+            origin, right, down = (_own(page, *corner) for corner in ((0, 0), (1, 0), (0, 1)))
+            boxes = [text.get_rect(at) for at in range(text.count_rects())]
+            return np.array([right - origin, down - origin, origin]), np.reshape(boxes, (-1, 4))
 
     @contextmanager
     def _page(self, index: int) -> Iterator[Any]:
@@ -131,6 +141,12 @@ def _shown(page: Any, x: float, y: float) -> np.ndarray:
     steps, across, down = 1 << 22, c_int(), c_int()
     raw.FPDF_PageToDevice(page, 0, 0, steps, steps, 0, x, y, across, down)
     return np.multiply(page.get_size(), (across.value, down.value)) / steps
+
+
+def _own(page: Any, across: int, down: int) -> np.ndarray:
+    x, y = c_double(), c_double()
+    raw.FPDF_DeviceToPage(page, 0, 0, 1, 1, 0, across, down, x, y)
+    return np.array([x.value, y.value])
 
 
 def _at_dpi(page: Any, dpi: int) -> np.ndarray:

@@ -26,10 +26,8 @@ def sheets_in(upload: Upload, dpi: int | None = None) -> Iterator[Sheet]:
 def _pixels(data: bytes, sheet: Sheet, dpi: int | None) -> float:
     index = (sheet.number or 1) - 1
     try:
-        if sheet.pdf_pages:
-            from taskkit_plugins.vision.pdfs import Pdf  # PDFium loads slowly
-
-            return Pdf(data).pixels(index, dpi)
+        if sheet.pdf:
+            return sheet.pdf.pixels(index, dpi)
         with opened(data) as image:
             if index:
                 image.seek(index)

@@ -1,0 +1,51 @@
+"""The report page, for a command that scores samples itself."""
+
+from bisect import insort
+from collections.abc import Callable, Mapping, Sequence
+
+from taskkit.files import PathLike
+from taskkit.report import page
+from taskkit.report.reviewing import Findings, rank
+from taskkit.report.run import checked_file, write_page
+from taskkit.review import Picture, Reviewer, Table, Text, Verdict
+
+Show = Callable[[], Sequence[Picture | Text]]
+_KEPT = 30
+
+
+class Report:
+    """Writes the page of `eval --report`. `ranking` says what makes a sample the worst.
+
+    A `path` that cannot be written is refused at once.
+    """
+
+    def __init__(self, path: PathLike, ranking: str) -> None:
+        self._path = checked_file("--report", path)
+        self._reviewer = Reviewer(None, None, None, {})
+        self._reviewer.ranking = ranking
+        self._findings, self._count = Findings(), 0
+        self._worst: list[tuple[tuple[float, int], str, Verdict, Show]] = []
+
+    def add(self, source: str, verdict: Verdict, show: Show) -> None:
+        """Count a sample. `show` is called by `write`, if the sample is among the worst."""
+        self._findings.note(verdict)
+        insort(self._worst, (rank(verdict, self._count), source, verdict, show))
+        del self._worst[_KEPT:]
+        self._count += 1
+
+    def write(
+        self,
+        name: str,
+        data: str,
+        scores: Mapping[str, float],
+        tables: Sequence[Table] = (),
+        warnings: Sequence[str] = (),
+    ) -> None:
+        """`name` is of what was scored, and `data` of what on. The first score is the main one."""
+        assert self._path
+        cards = [page.card(*entry[1:], self._reviewer.side) for entry in self._worst]
+        all_scores = {**scores, "samples": self._count}
+        subject = {"data": data, "split": None, "scores": all_scores, "warnings": warnings}
+        heading = page.Heading(name, next(iter(scores)))
+        text = page.compose(heading, subject, self._reviewer, self._findings, cards, tables)
+        write_page(self._path, text)

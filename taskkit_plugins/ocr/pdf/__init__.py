@@ -1,0 +1,1 @@
+"""Searchable PDFs: the original pages, with invisible text."""
