@@ -22,22 +22,22 @@ NOISE = np.random.default_rng(0).integers(0, 256, (150, 200, 3), np.uint8)
 LINES = ["Größe (a\\b) <42>", "发票号码 吉野家", "привет ελληνικά"]
 
 
-def words_of(text, row, shape, angle):
+def words_of(text, row, shape, angle, pitch):
     """A line of a page that lies turned by `angle`."""
     height, width = shape[:2]
     for column, word in enumerate(text.split()):
-        x, y = np.array([[0, 38, 38, 0], [0, 0, 12, 12]]) + [[5 + 46 * column], [10 + 30 * row]]
+        x, y = np.array([[0, 38, 38, 0], [0, 0, 12, 12]]) + [[5 + pitch * column], [10 + 30 * row]]
         turned = {0: (x, y), 90: (y, height - x), 180: (width - x, height - y), 270: (width - y, x)}
         yield Word(word, 1.0, np.transpose(turned[angle]).tolist())
 
 
-def searchable(*inputs, lines=LINES, angle=0):
+def searchable(*inputs, lines=LINES, angle=0, pitch=46):
     """Write `work/out.pdf`, as if every page read as `lines`. Gives the pages and the warnings."""
     Path("work").mkdir(exist_ok=True)
     writer, pages = PdfWriter(Path("work/out.pdf"), problems := Problems()), []
     for sheet in (sheet for name in inputs for sheet in sheets_of(name)):
         shape = sheet.image().shape
-        rows = [[*words_of(text, row, shape, angle)] for row, text in enumerate(lines)]
+        rows = [[*words_of(text, row, shape, angle, pitch)] for row, text in enumerate(lines)]
         read = [Line([Region(at.text, 1, at.box, 1, angle, [at]) for at in row]) for row in rows]
         pages.append(
             Page(sheet.input, sheet.number, *shape[1::-1], angle, read, _image=sheet.image)
@@ -128,6 +128,12 @@ def test_lines_read_in_order_also_from_the_right():
     assert "שלום" in pdftotext() and "𠮷野家" in pdftotext()
     text = pdfium.PdfDocument("work/out.pdf")[0].get_textpage().get_text_bounded()
     assert [line.strip() for line in text.splitlines()] == [*LINES, "𠮷野家", "שלום"]
+
+
+def test_words_whose_boxes_touch_stay_apart():
+    Image.fromarray(NOISE).save("a.png")
+    searchable("a.png", lines=["total due today"], pitch=37)
+    assert pdftotext().split() == ["total", "due", "today"]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

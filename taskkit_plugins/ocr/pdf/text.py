@@ -5,6 +5,7 @@ import re
 import secrets
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 from fontTools.fontBuilder import FontBuilder
@@ -17,6 +18,8 @@ FONT = "TaskkitInvisible"
 _EM, _WIDTH, _DESCENT = 1000, 500, 200
 _SPACE = 50
 """It is narrow, so that it does not reach into the next word."""
+_GAP = 0.2
+"""Of the height. Poppler joins words that are closer, even with a space between them."""
 _LEFT_TO_RIGHT = re.compile(r"[\dA-Za-z]+(?:[.,:/-][\dA-Za-z]+)*")
 _MIRRORED = str.maketrans("()[]{}<>", ")(][}{><")
 
@@ -32,18 +35,16 @@ class InvisibleText:
         """Give a page's operators. `frame` takes a pixel's `(x, y, 1)` to the page's own units."""
         operators = [f"q BT 3 Tr {self.name} 1 Tf"]
         for words in filter(None, lines):
-            along = np.subtract(words[0].box[1], words[0].box[0])
-            for word in sorted(words, key=lambda word: np.dot(word.box[0], along)):
-                operators.append(self._word(word, frame))
+            operators += [self._word(text, box, frame) for text, box in _spaced(words)]
         return "\n".join([*operators, "ET Q\n"]).encode()
 
-    def _word(self, word: Word, frame: np.ndarray) -> str:
-        top_left, top_right, bottom_right, bottom_left = np.c_[word.box, np.ones(4)] @ frame
+    def _word(self, text: str, box: np.ndarray, frame: np.ndarray) -> str:
+        top_left, top_right, bottom_right, bottom_left = np.c_[box, np.ones(4)] @ frame
         along = (top_right - top_left + bottom_right - bottom_left) / 2
         up = (top_left - bottom_left + top_right - bottom_right) / 2
         start = (top_left + bottom_left) / 2 + up * (_DESCENT / _EM - 0.5)
-        matrix = *along * _EM / (_WIDTH * len(word.text)), *up, *start
-        codes = (self._codes.setdefault(char, len(self._codes) + 1) for char in _as_seen(word.text))
+        matrix = *along * _EM / (_WIDTH * len(text)), *up, *start
+        codes = (self._codes.setdefault(char, len(self._codes) + 1) for char in _as_seen(text))
         shown = "".join(f"{code:04x}" for code in (*codes, 1))
         return f"{' '.join(f'{value:.3f}' for value in matrix)} Tm <{shown}> Tj"
 
@@ -96,6 +97,20 @@ class InvisibleText:
             lines += [f"{len(block)} beginbfchar", *block, "endbfchar"]
         lines.append("endcmap CMapName currentdict /CMap defineresource pop end end")
         return "\n".join(lines).encode()
+
+
+def _spaced(words: Sequence[Word]) -> list[tuple[str, np.ndarray]]:
+    """Give a line's words from the left, with their boxes cut back where they are too close."""
+    placed = [(word.text, np.array(word.box, float)) for word in words]
+    along = sum(box[1] - box[0] for _, box in placed)
+    along = along / (np.linalg.norm(along) or 1)
+    placed.sort(key=lambda word: word[1].mean(axis=0) @ along)
+    for (_, left), (_, right) in pairwise(placed):
+        height = max(np.linalg.norm([left[3] - left[0], right[3] - right[0]], axis=1))
+        lacking = _GAP * height - (right[3] - left[2]) @ along
+        for box, side, way in (left, [1, 2], -along), (right, [0, 3], along):
+            box[side] += way * max(0, min(lacking / 2, (box[1] - box[0]) @ along / 3))
+    return placed
 
 
 def _as_seen(text: str) -> str:
