@@ -3,7 +3,8 @@
     python tools/benchmark_pdf.py [--pages 50 500] [FLAGS OF taskkit ocr]
 
 Each page is a different grainy JPEG of about 400 KB with one line of text, so that the file is as
-large as a real scan and is soon read. Linux only.
+large as a real scan and is soon read. The texts repeat after 50 pages, since an engine's own memory
+follows the largest batch that it has met. Linux only.
 """
 
 import argparse
@@ -15,6 +16,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+TEXTS = 50
+
 
 def write_scan(path: Path, pages: int) -> None:
     import numpy as np
@@ -25,7 +28,7 @@ def write_scan(path: Path, pages: int) -> None:
     document = pdfium.PdfDocument.new()
     for number in range(pages):
         picture = Image.fromarray(grain[number : number + 1100])
-        ImageDraw.Draw(picture).text((150, 300), f"Page {number + 1}", 0, font_size=120)
+        ImageDraw.Draw(picture).text((150, 300), f"Page {number % TEXTS + 1}", 0, font_size=120)
         picture.save(jpeg := io.BytesIO(), "JPEG", quality=93)
         page, image = document.new_page(612, 792), pdfium.PdfImage.new(document)
         image.load_jpeg(jpeg, inline=True)
@@ -40,7 +43,7 @@ def pages_found(path: Path) -> int:
     import pypdfium2 as pdfium
 
     texts = (page.get_textpage().get_text_bounded() for page in pdfium.PdfDocument(path))
-    return sum(str(number) in text for number, text in enumerate(texts, 1))
+    return sum(str(number % TEXTS + 1) in text for number, text in enumerate(texts))
 
 
 def main() -> None:

@@ -169,6 +169,14 @@ def test_text_that_a_page_has_is_not_doubled():
     assert sorted(pdftotext("-raw").split()) == sorted(" ".join(LINES).split())
 
 
+def test_a_pdf_that_cannot_be_copied_gives_pictures_of_its_pages():
+    whole = Path(scanned("a.pdf", pages=2)).read_bytes()
+    Path("a.pdf").write_bytes(whole.replace(b"/Count 2", b"/Count 1"))  # PDFium trusts it
+    _, warnings = searchable("a.pdf")
+    assert "too damaged" in warnings and "Größe" in pdftotext()
+    assert np.array_equal(shown("work/out.pdf"), shown("a.pdf"))
+
+
 def test_what_a_copy_loses_is_told():
     with pikepdf.open(scanned("plain.pdf")) as pdf:
         with pdf.open_outline() as outline:

@@ -105,7 +105,8 @@ class PdfWriter:
         try:
             frame, taken = sheet.pdf.layout(sheet.number - 1)
         except SkipSample as error:
-            raise UserError(f"{page.name}: {error}") from None
+            self._problems.add(f"a page gets no text: {error.cause}", page.name)
+            return b""
         if len(taken):
             self._problems.add(_HAS_TEXT, page.name)
         return self._layer(page, frame, taken)
