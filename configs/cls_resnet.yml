@@ -59,6 +59,7 @@ Eval:
 WithData:
   Global:
     epoch_num: 5
+    min_steps: 100
     eval_batch_epoch: 1
     image_size: 128
   Architecture:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from taskkit import logs, runtime
 from taskkit.checking.findings import Findings
+from taskkit.compress.distil import with_teacher
 from taskkit.compress.prune.choice import CRITERIA
 from taskkit.config.layers import ConfigLike, Overrides, of_sections, parse_overrides, read_config
 from taskkit.config.resolve import Data, resolve
@@ -39,20 +40,23 @@ def train(
     resume: bool = False,
     callbacks: Sequence[Any] = (),
     nproc: int = 1,
+    teacher: PathLike | None = None,
+    unlabelled: PathLike | None = None,
 ) -> Run:
     """Train, and return the run's `folder`, last `step`, `best` score and its `scores`.
 
     `config` is a path, a bundled config's name or a dict. `data` is a folder, a dataset object,
     or a dict of them with the keys `train`, `val` and `test`. `overrides` is a dict by dotted
     key, or a list of `"A.b=value"`. With `nproc` ranks, a copy of each callback runs in rank 0.
+    `teacher` is a model to distil, as `load` takes it, and `unlabelled` a folder for it to label.
     """
     _start()
     if nproc != 1:
         alone = partial(train, config, data, overrides, resume=resume, callbacks=callbacks)
-        return launch(alone, nproc)
+        return launch(partial(alone, teacher=teacher, unlabelled=unlabelled), nproc)
     with logs.recording():
         given, name = read_run_config(config)
-        job = resolve(given, data, parse_overrides(overrides))
+        job = resolve(with_teacher(given, teacher, unlabelled), data, parse_overrides(overrides))
         job.validate()
 
         from taskkit.training.run import run_training
@@ -60,10 +64,17 @@ def train(
         return run_training(job, name, origin_of(given, data is not None), resume, callbacks)
 
 
-def check(config: ConfigLike, data: Data | None = None, overrides: Overrides = None) -> Findings:
+def check(
+    config: ConfigLike,
+    data: Data | None = None,
+    overrides: Overrides = None,
+    *,
+    suspects: bool = False,
+) -> Findings:
     """Test the data against a config and its model. The arguments are those of `train`.
 
     What `train` would refuse is not raised, but listed in the result's `errors`.
+    `suspects` also ranks the training labels by how doubtful they are, and writes a page of them.
     """
     findings = Findings()
     with findings.noting():
@@ -77,8 +88,14 @@ def check(config: ConfigLike, data: Data | None = None, overrides: Overrides = N
         job.validate()
 
         from taskkit.checking.run import run_check
+        from taskkit.report.suspects import find_suspects, require_support
 
-        run_check(job, Path("output") / f"{name}-samples", findings)
+        if suspects:
+            require_support(job)
+        job = run_check(job, Path("output") / f"{name}-samples", findings)
+        if suspects and not findings.errors:
+            page = Path("output") / f"{name}-suspects.html"
+            findings.suspects, findings.suspects_page = find_suspects(job, page), str(page)
     return findings
 
 

@@ -112,6 +112,17 @@ class ArchitectureBase:
     def simplify(self) -> None:
         """Take a cheaper form for inference. `export` calls this on every layer that has it."""
 
+    def split_frozen(self) -> tuple[Any, Any] | None:
+        """Give a frozen first part and the rest, as two networks made of this one's layers.
+
+        The rest's `inputs` name outputs of the first, or batch keys. See `Global.cached_views`.
+        """
+        return None
+
+    def embedding_network(self) -> Any:
+        """Give a network whose output `embedding` is a vector for each sample, or None."""
+        return None
+
 
 class PostProcess:
     """Turns outputs into predictions: define `__call__(outputs, batch) -> [a dict per sample]`."""
@@ -120,6 +131,14 @@ class PostProcess:
         """Run the network on a batch. Override it for windows, or an average over flips."""
         return network(batch)
 
+    def calibration_sums(self, outputs: Arrays, batch: Batch) -> dict[str, Any]:
+        """Return what `calibrate` needs from a validation batch, as sums like a metric's."""
+        return {}
+
+    def calibrate(self, sums: dict[str, Any]) -> dict[str, Any]:
+        """Fit JSON values, such as thresholds. They join the derived values of the best weights."""
+        return {}
+
 
 class Metric:
     """Scores predictions: define `measure(predictions, batch) -> sums` and `summarize(sums)`."""
@@ -127,6 +146,12 @@ class Metric:
     main_indicator: str
     """The score that picks the best weights. Required."""
     higher_is_better: bool = True
+    fewest_samples: int = 10
+    """With fewer validation samples, a run keeps its final weights."""
+
+    def count_trials(self, sums: dict[str, Any]) -> float | None:
+        """If the main score is a share of independent trials, count them, for its interval."""
+        return None
 
     def report(self, sums: dict[str, Any]) -> Iterable[str]:
         """Return lines to log after an evaluation."""
@@ -146,10 +171,17 @@ class Callback:
 
 
 class Method:
-    """Changes a training run: it may edit the network, freeze parts of it, or add to the loss."""
+    """Changes a training run: its data, its network, what is frozen, or the loss."""
 
     frozen: Sequence[str] = ()
     """Parts of the network that are not trained, as in `Optimizer.freeze`."""
+
+    def edit_data(self, train: Dataset, job: Any) -> Dataset | None:
+        """Return other training data: a sample for each of `train`, in order, and then any more.
+
+        A resumed run calls this again, and stops if the result's `digest` has changed.
+        """
+        return None
 
     def edit_network(self, model: Any, job: Any) -> Node | None:
         """Change the network of a new run, which has its pretrained weights by now.

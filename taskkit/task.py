@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -12,7 +12,7 @@ from taskkit.components import Arrays, Batch, Dataset, Derived, Mode, Node, Pred
 from taskkit.errors import UserError
 from taskkit.foreign import Foreign, Published
 from taskkit.problems import Problems
-from taskkit.review import Reviewer
+from taskkit.review import Reviewer, Verdict
 from taskkit.service import Upload
 
 if TYPE_CHECKING:
@@ -136,6 +136,13 @@ class Task:
         """
         return derived
 
+    def derive_for_training(self, train: Dataset, derived: Derived) -> dict[str, Any]:
+        """Further derived values, such as class weights, from the samples that a new run trains on.
+
+        A resumed run keeps those that it started with.
+        """
+        return {}
+
     def derive_input_range(self, train: Dataset) -> Sequence[float] | None:
         """The `[low, high]` from which inputs like these must be scaled, if they must be.
 
@@ -150,6 +157,11 @@ class Task:
     def find_copies(self, dataset: Dataset) -> Iterable[Sequence[str]]:
         """Sets of the dataset's `groups` that a held-out split must keep on one side."""
         return ()
+
+    def find_classes(self, dataset: Dataset) -> Sequence[Collection[str]] | None:
+        """The classes in each sample, of which a held-out split takes equal shares. None if there
+        are none, or if they would take too long to read."""
+        return None
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         """Look quickly through untransformed samples, before the first step."""
@@ -182,6 +194,28 @@ class Task:
         """Show transformed training samples with their targets, in a file that is named `stem`
         plus a suffix, and return its path. Its folder may not exist yet."""
         return None
+
+    def doubt_labels(
+        self, embeddings: "np.ndarray", samples: list[Sample], derived: Derived
+    ) -> Sequence[Verdict]:
+        """Judge each label by what the other samples suggest, for `check --suspects`.
+
+        The samples have passed Eval's transforms. An `error` above 0 means a likelier label.
+        """
+        raise NotImplementedError
+
+    def require_teacher(self, theirs: Derived, ours: Derived) -> None:
+        """Refuse a `--teacher` whose derived values, such as its classes, do not suit this run."""
+        raise UserError("this task learns from no teacher.")
+
+    def relabel(
+        self, sample: Sample, teacher: Callable[[], Prediction], derived: Derived, share: float
+    ) -> Sample:
+        """Make the teacher's prediction `share` of an untransformed sample's target.
+
+        A `share` of 1 means that it has no label. Return only the fields that change.
+        """
+        return {}
 
     def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         """Fit pretrained weights, made for the derived values `theirs`, to `model` and `ours`.

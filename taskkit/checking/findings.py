@@ -7,13 +7,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from taskkit.errors import UserError, counted, listing
 from taskkit.logs import filtered
 from taskkit.problems import Problems
 
-_WIDTH, _ROWS = 100, 30
+_WIDTH, _ROWS, _SUSPECTS = 100, 30, 5
 _SECTION = re.compile(r"\b(Train|Eval)(?=\.dataset)")
 
 
@@ -39,6 +39,9 @@ class Findings:
     problems: list[Problem] = field(default_factory=list)
     sheet: str | None = None
     trial: dict[str, float] = field(default_factory=dict)
+    suspects: list[dict[str, Any]] = field(default_factory=list)
+    """With `suspects=True`, the most doubtful tenth of the training labels, from the worst."""
+    suspects_page: str | None = None
 
     @property
     def errors(self) -> list[Problem]:
@@ -101,6 +104,11 @@ class Findings:
                 f"{counted(trial['evaluations'], 'evaluation')} will take about "
                 f"{timedelta(seconds=round(trial['run_seconds']))} (h:mm:ss) on this machine."
             )
+        if self.suspects_page:
+            yield f"\nThe most doubtful labels; more, with pictures, are in {self.suspects_page}:"
+            for suspect in self.suspects[:_SUSPECTS]:
+                facts = (f"{key}: {value}" for key, value in suspect.items() if key != "source")
+                yield f"  {suspect['source']}  {', '.join(facts)}"
 
     def _table(self) -> Iterator[str]:
         names = list(dict.fromkeys(name for counts in self.counts.values() for name in counts))

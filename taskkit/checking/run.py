@@ -26,6 +26,7 @@ from taskkit.problems import Problems
 from taskkit.progress import working
 from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run
+from taskkit.training.learner import build_methods
 from taskkit.training.pretrained import inherit_derived
 from taskkit.training.sample_checks import indices_to_check, warn_if_tiny
 
@@ -33,7 +34,8 @@ _DRAWN, _DRAWN_BATCH = 24, 8
 _MOST_WORKERS, _WORTH_A_WORKER = 8, 200
 
 
-def run_check(job: Job, stem: Path, findings: Findings) -> None:
+def run_check(job: Job, stem: Path, findings: Findings) -> Job:
+    """Fill `findings`, and return the job with its derived values."""
     device.select(job.settings)
     job.log_inert_keys()
     with working("Reading the labels"):
@@ -43,7 +45,7 @@ def run_check(job: Job, stem: Path, findings: Findings) -> None:
         underived = bool(findings.errors)
         splits = _open_splits(job, findings)
     if underived or "train" not in splits:
-        return
+        return job
     model = job.build("Architecture")  # without pretrained weights, which may be out of reach
     readers = {
         name: Reader(
@@ -63,13 +65,15 @@ def run_check(job: Job, stem: Path, findings: Findings) -> None:
         with working("Looking for duplicates"):
             findings.add(None, find_duplicates(distinct, workers))
     if any(problem.split != "test" for problem in findings.errors):
-        return
+        return job
 
-    batches, calendar = plan_run(job)
+    methods = build_methods(job)
+    batches, calendar = plan_run(job, methods)
     with working("Trying a few steps"):
         _draw(job, batches, model, stem, findings)
         with runtime.plain_layers() if job.settings.to_static else nullcontext():
-            findings.trial = try_training(job, batches, calendar)
+            findings.trial = try_training(job, batches, calendar, methods)
+    return job
 
 
 def _open_splits(job: Job, findings: Findings) -> dict[str, Split]:

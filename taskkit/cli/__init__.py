@@ -74,10 +74,13 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     _add_config(train, "a config file, or the name of a bundled one", required=True)
     train.add_argument("--data", metavar="DIR", help="train on the data set in this folder")
     train.add_argument("--resume", action="store_true", help="continue the config's newest run")
+    train.add_argument("--teacher", metavar="MODEL", help="also learn what this model predicts")
+    train.add_argument("--unlabelled", metavar="DIR", help="inputs for the teacher to label")
 
     checker = command("check", commands.check, "test data against a config, without training")
     _add_config(checker, "a config file, or the name of a bundled one", required=True)
     checker.add_argument("--data", metavar="DIR", help="check the data set in this folder")
+    checker.add_argument("--suspects", action="store_true", help="also rank doubtful labels")
 
     evaluate = command("eval", commands.evaluate, "score a model")
     _add_model(evaluate, "a run folder, checkpoint or export (default: the most recent run)")

@@ -15,6 +15,7 @@ from typing import Any
 from taskkit import runtime
 from taskkit.errors import UserError
 from taskkit.files import unused_name
+from taskkit.inference.intervals import split_off
 from taskkit.logs import json_ready, log, printable
 
 
@@ -48,10 +49,11 @@ def evaluate(arguments: Namespace) -> None:
     if arguments.json:
         print(json.dumps(json_ready(scores)))
         return
+    scores, intervals = split_off(scores)
     width = max(map(len, scores))
     for name, value in scores.items():
         shown = value if isinstance(value, int) else "-" if math.isnan(value) else f"{value:.4f}"
-        print(printable(f"{name:{width}}  {shown}"))
+        print(printable(f"{name:{width}}  {shown}  {intervals.get(name, '')}".rstrip()))
 
 
 def export(arguments: Namespace) -> None:

@@ -13,7 +13,7 @@ from taskkit.config.schema import Component, Schema, parameters
 from taskkit.config.sections import INERT, SECTIONS, DatasetSection, LoaderSection, Settings
 from taskkit.data.batches import EvalBatches
 from taskkit.data.pipeline import KeepKeys, Pipeline
-from taskkit.data.samples import Samples, from_python
+from taskkit.data.samples import BY_CLASS, InUse, Samples, from_python
 from taskkit.errors import UserError
 from taskkit.logs import log
 from taskkit.task import Task
@@ -180,12 +180,18 @@ class Job:
         )
 
     def _ruled(self, samples: Samples) -> Samples:
-        copies = self._copies(samples) if samples.holdout and HELD_OUT in self.derived else []
-        return samples.adjusted(copies, self.scaler)
+        rule = self.derived.get(HELD_OUT) if samples.holdout else None
+        if rule is None:
+            return samples.adjusted([], None, self.scaler)
+        return self._held_out(samples, rule.endswith(BY_CLASS), self.scaler)
 
-    def _copies(self, samples: Samples) -> list[Sequence[str]]:
-        whole = samples.whole
-        return self._once(("copies", id(whole)), lambda: list(self.task.find_copies(whole)))
+    def _held_out(self, samples: Samples, by_class: bool, scaler: Any = None) -> Samples:
+        task, whole = self.task, samples.whole
+        copies = self._once(("copies", id(whole)), lambda: list(task.find_copies(whole)))
+        classes = None
+        if by_class:
+            classes = self._once(("classes", id(whole)), lambda: task.find_classes(whole))
+        return samples.adjusted(copies, classes, scaler)
 
     @property
     def input_range(self) -> Sequence[float] | None:
@@ -246,25 +252,30 @@ class Job:
             derived = dict(self.task.reconcile_derived(saved, derived))
         return replace(self, derived=derived)
 
-    def with_data_rules(self, saved: Mapping[str, Any] | None = None) -> "Job":
-        """Add to the derived values how a run scales its inputs, and how it holds out copies.
+    def with_data_rules(self, saved: Derived | None = None) -> "Job":
+        """Add the derived values that only a run makes: how it scales its inputs, how it holds out
+        samples, and the task's own.
 
         Each is added only if the data calls for it, and a model that lacks one does without. So a
         resumed run, whose derived values are `saved`, takes on no rule that it did not start with.
         """
-        samples, rules = self.train.samples, dict[str, Any]()
-        if saved is not None:
-            chosen = saved.get(RANGE)
-        elif not (chosen := self.input_range):
-            chosen = self.task.derive_input_range(samples.whole)
-        if chosen:
+        samples, rules = self.train.samples, without({**(saved or {})}, self.derived)
+        if saved is None and (
+            chosen := self.input_range or self.task.derive_input_range(samples.whole)
+        ):
             rules[RANGE] = list(chosen)
         if samples.holdout and (saved is None or HELD_OUT in saved):
-            together = samples.adjusted(self._copies(samples), None)
-            if saved or together.held_out != samples.held_out:
-                log.info("Copies of one sample stay on one side of the held-out split")
-                rules[HELD_OUT] = together.held_out
-        return replace(self, derived={**self.derived, **rules})
+            by_class = saved is None or saved[HELD_OUT].endswith(BY_CLASS)
+            ruled = self._held_out(samples, by_class).held_out
+            if saved or ruled != samples.held_out:
+                equal = " has equal shares of the classes, and" * ruled.endswith(BY_CLASS)
+                log.info("The held-out split%s keeps copies of one sample on one side", equal)
+                rules[HELD_OUT] = ruled
+        job = replace(self, derived={**self.derived, **rules})
+        if saved is not None:
+            return job
+        own = self.task.derive_for_training(InUse(job.train.samples), job.derived)
+        return replace(job, derived={**job.derived, **json.loads(json.dumps(own))})
 
     def log_inert_keys(self) -> None:
         found = [

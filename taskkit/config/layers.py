@@ -19,8 +19,8 @@ Overrides = Mapping[str, Any] | Iterable[str] | None
 Changes = dict[str, Any]
 """Overrides once they are parsed: values by dotted key."""
 
-# The second key wins when both are set, so a later layer that sets only the first clears it.
-_RIVALS = {"epoch_num": "max_steps", "eval_batch_step": "eval_batch_epoch"}
+# The other keys win when they are set too, so a later layer that sets only the first clears them.
+_RIVALS = {"epoch_num": ["max_steps", "min_steps"], "eval_batch_step": ["eval_batch_epoch"]}
 
 
 def read_config(config: ConfigLike) -> tuple[Node, str]:
@@ -88,7 +88,7 @@ def _overlap(config: Node, other: Node) -> Node:
         if isinstance(value, dict) and isinstance(other.get(key), dict) and "name" not in value
         else value
         for key, value in config.items()
-        if key in other or _RIVALS.get(key) in other
+        if other.keys() & {key, *_RIVALS.get(key, ())}
     }
 
 
@@ -98,7 +98,7 @@ def merge(base: Any, layer: Any) -> Any:
         return deepcopy(layer)
     if "name" in base and layer.get("name", base["name"]) != base["name"]:
         base = {key: base[key] for key in ("transforms",) if key in base}
-    cleared = {_RIVALS[key] for key in _RIVALS if layer.get(key) is not None}
+    cleared = {rival for key in _RIVALS if layer.get(key) is not None for rival in _RIVALS[key]}
     merged = {key: deepcopy(value) for key, value in base.items() if key not in cleared}
     return merged | {key: merge(base.get(key), value) for key, value in layer.items()}
 
@@ -129,9 +129,9 @@ def override(config: Node, overrides: Changes) -> Node:
         node, slot = _slot(node, last, key)
         other = isinstance(node, list) and _name_of(value) not in (None, _name_of(node[slot]))
         node[slot] = merge(None if other else node[slot], value)
-        rival = _RIVALS.get(last)
-        if rival and value is not None and ".".join([*parents, rival]) not in overrides:
-            node.pop(rival, None)
+        for rival in _RIVALS.get(last, ()) if value is not None else ():
+            if ".".join([*parents, rival]) not in overrides:
+                node.pop(rival, None)
     return config
 
 

@@ -23,7 +23,8 @@ _CORE = {
     "regularizer": _table("training.optimizers", "L2"),
     "lr": _table("training.schedules", "Const", "Cosine", "Piecewise", "Polynomial", "OneCycle"),
     "averaging": _table("training.averaging", "EMA", "ModelAverage"),
-    "method": _table("compress.int8.calibrate", "Quantization"),
+    "method": _table("compress.int8.calibrate", "Quantization")
+    | _table("compress.distil", "Distillation"),
 }
 
 

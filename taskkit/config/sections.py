@@ -39,6 +39,7 @@ class Settings:
 
     epoch_num: PositiveInt | None = None
     max_steps: PositiveInt | None = None
+    min_steps: PositiveInt | None = None
     seed: NonNegativeInt = 0
     device: Literal["auto", "cpu", "gpu"] = "auto"
     use_gpu: bool | None = None
@@ -47,6 +48,7 @@ class Settings:
 
     eval_batch_step: PositiveInt | tuple[NonNegativeInt, PositiveInt] | None = None
     eval_batch_epoch: PositiveInt | None = None
+    min_validation: NonNegativeInt | None = None
     early_stop_patience: PositiveInt | None = None
     early_stop_threshold: NonNegativeFloat = 0.0
 
@@ -62,6 +64,9 @@ class Settings:
     log_smooth_window: PositiveInt = 20
     cal_metric_during_train: bool = False
     use_visualdl: bool = True
+
+    cached_views: PositiveInt | None = None
+    cache_disk_mb: NonNegativeInt = 4096
 
     accumulate_steps: PositiveInt = 1
     find_unused_parameters: bool = True

@@ -63,30 +63,32 @@ class TrainBatches:
 
     def _sample(self, index: int, ctx: Context, faults: Faults) -> Sample:
         """The sample, or a random one in its place, so that the batch keeps its size."""
-
-        def random_index() -> int:
-            counts = np.array(self.plan.counts)
-            part = self.plan.parts[ctx.rng.choice(len(counts), p=counts / counts.sum())]
-            return int(part[ctx.rng.integers(len(part))])
-
-        def draw() -> Sample:
-            return self.samples.get(random_index(), ctx.rng)
-
         tally = Problems()
         for _ in range(MAX_DRAWS):
             ctx.source, ctx.problems = "", Problems()
             try:
-                return self.pipeline.run(self.samples.get(index, ctx.rng), ctx, draw)
+                return self.transformed(index, ctx)
             except SkipSample as error:
                 ctx.problems.reject(error, ctx.source)
                 tally.reject(error, ctx.source)
             finally:
                 if ctx.problems.causes:
                     faults.append((int(index), ctx.problems))
-            index = random_index()
+            index = self._random_index(ctx.rng)
         raise UserError(
             "\n  ".join([f"{MAX_DRAWS} training samples in a row were unusable:", *tally.lines()])
         )
+
+    def transformed(self, index: int, ctx: Context) -> Sample:
+        def draw() -> Sample:
+            return self.samples.get(self._random_index(ctx.rng), ctx.rng)
+
+        return self.pipeline.run(self.samples.get(index, ctx.rng), ctx, draw)
+
+    def _random_index(self, rng: np.random.Generator) -> int:
+        counts = np.array(self.plan.counts)
+        part = self.plan.parts[rng.choice(len(counts), p=counts / counts.sum())]
+        return int(part[rng.integers(len(part))])
 
 
 def first_batch(

@@ -1,6 +1,6 @@
 """Transform samples and collate them into batches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,9 @@ import numpy as np
 
 from taskkit.components import Batch, Context, Mode, Sample, optional
 from taskkit.errors import SkipSample, UserError
+
+KEPT = "kept"
+"""The key in `meta` that names fields which a method added, and no config lists."""
 
 
 class KeepKeys:
@@ -23,7 +26,8 @@ class KeepKeys:
                 f"KeepKeys lists {', '.join(missing)}, but the transforms before it give only "
                 f"{', '.join(sample)}. Correct the name, or add the transform that makes it."
             )
-        return {key: sample[key] for key in self.keep_keys if key in sample}
+        keys = [*self.keep_keys, *sample.get("meta", {}).get(KEPT, ())]
+        return {key: sample[key] for key in keys if key in sample}
 
 
 class Pipeline:
@@ -88,6 +92,17 @@ def collate(samples: Sequence[Sample]) -> Batch:
         else:
             batch[key] = values
     return batch
+
+
+def rows_of(fields: Mapping[str, Any], rows: list[int], size: int) -> dict[str, Any]:
+    """Pick some of the `size` samples in a batch, or in a network's outputs."""
+
+    def pick(value: Any) -> Any:
+        if not (isinstance(value, list) or getattr(value, "ndim", 0)) or len(value) != size:
+            return value
+        return [value[row] for row in rows] if isinstance(value, list) else value[rows]
+
+    return {key: pick(value) for key, value in fields.items()}
 
 
 def by_shape(samples: Sequence[Sample], inputs: Sequence[str]) -> list[Batch]:

@@ -1,8 +1,8 @@
 """The samples of one split: a dataset, less its held-out part, plus any that are mixed in."""
 
 import hashlib
+import zlib
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
@@ -11,9 +11,11 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from taskkit.components import Dataset, Sample, optional
+from taskkit.data.holdout import Classes, Copies, hold_out
 from taskkit.errors import UserError, counted
 
-HELD_OUT_SHARE = 0.1
+BY_CLASS = " by class"
+"""Ends the `held_out` of a split that takes equal shares of the classes."""
 
 
 def from_python(split: str) -> Dataset:
@@ -41,7 +43,7 @@ class Samples:
         self._scaler: Callable[[Sample], Sample] | None = None
         self.held_out = ""
         """Tells one choice of held-out samples from another."""
-        self.parts = self._choose_parts([])
+        self.parts = self._choose_parts([], None)
 
         if not isinstance(ratios, list):
             ratios = [1.0 if ratios is None else ratios] * len(self.parts)
@@ -59,12 +61,12 @@ class Samples:
             factor = own * mix_share / (1 - mix_share) / mixed
             self.ratios = ratios[: len(sizes)] + [ratio * factor for ratio in ratios[len(sizes) :]]
 
-    def _choose_parts(self, copies: Sequence[Sequence[str]]) -> list[np.ndarray]:
+    def _choose_parts(self, copies: Copies, classes: Classes | None) -> list[np.ndarray]:
         bounds, own = [0, *accumulate(self._sizes), *self._starts[2:]], len(self._sizes)
         parts = [np.arange(start, stop) for start, stop in pairwise(bounds)]
         if self.holdout:
-            held = self._hold_out(copies)
-            self.held_out = hashlib.sha1(held.tobytes()).hexdigest()[:12]
+            held = self._hold_out(copies, classes)
+            self.held_out = hashlib.sha1(held.tobytes()).hexdigest()[:12] + BY_CLASS * bool(classes)
             wanted = held == (self.holdout == "val")
             parts[:own] = [part[wanted[part]] for part in parts[:own]]
         if self._limit and self._limit < (count := sum(map(len, parts))):
@@ -73,14 +75,21 @@ class Samples:
         return parts
 
     def adjusted(
-        self, copies: Sequence[Sequence[str]], scaler: Callable[[Sample], Sample] | None
+        self, copies: Copies, classes: Classes | None, scaler: Callable[[Sample], Sample] | None
     ) -> "Samples":
-        """These samples, each passed through `scaler`, with each set of `copies` on one side."""
-        if not (copies or scaler):
+        """These samples, each passed through `scaler`, and held out with these two in mind."""
+        if not (copies or classes or scaler):
             return self
         samples = copy(self)
         samples._scaler = scaler
-        samples.parts = samples._choose_parts(copies) if copies else self.parts
+        samples.parts = samples._choose_parts(copies, classes) if copies or classes else self.parts
+        return samples
+
+    def replaced(self, dataset: Dataset) -> "Samples":
+        """Use a dataset that has a sample for each of those in use, and then perhaps more."""
+        samples, bounds = Samples(self._name, [dataset]), [0, *accumulate(map(len, self.parts))]
+        samples.parts = [np.arange(*ends) for ends in pairwise([*bounds, len(dataset)])]
+        samples.ratios = [*self.ratios, 1.0]
         return samples
 
     def __len__(self) -> int:
@@ -113,44 +122,35 @@ class Samples:
         names = (digest() if digest else "\n".join(self._groups())).encode(errors="replace")
         return f"{len(self.whole)}:{hashlib.sha1(names).hexdigest()[:12]}"
 
+    def stable_numbers(self) -> list[int]:
+        """Give each index a number that stays when other samples come and go, where it can."""
+        names = [*self._groups(), *map(str, range(len(self.whole), self._starts[-1]))]
+        return [zlib.crc32(name.encode(errors="replace")) for name in names]
+
     def _groups(self) -> list[str]:
         groups = optional(self.whole, "groups")
         return [str(group) for group in (groups() if groups else range(len(self.whole)))]
 
-    def _hold_out(self, copies: Sequence[Sequence[str]]) -> np.ndarray:
-        """Groups are ranked by a hash, so that reordering or adding data barely moves the split."""
-        groups, leaders = self._groups(), _leaders(copies)
-        merged = Counter(leaders.get(group, group) for group in groups)
-        if len(merged) > 1:  # else all are copies, which `check` reports
-            groups = [leaders.get(group, group) for group in groups]
-        # So many copies, as of a blank image, would swamp the validation data.
-        huge = {one for one in leaders.values() if merged[one] > len(groups) * HELD_OUT_SHARE}
-        ranked = sorted(
-            set(groups), key=lambda g: hashlib.sha1(g.encode(errors="replace")).digest()
-        )
-        if len(ranked) < 2:
+    def _hold_out(self, copies: Copies, classes: Classes | None) -> np.ndarray:
+        groups = self._groups()
+        if (count := len(set(groups))) < 2:
             raise UserError(
-                f"{self._name}.dataset: with {counted(len(ranked), 'independent sample')}, none "
+                f"{self._name}.dataset: with {counted(count, 'independent sample')}, none "
                 "can be held out. Add data or a val split, or train without evaluation: "
                 "-o Eval=null."
             )
-        if len(merged) > 1:
-            ranked.sort(key=huge.__contains__)
-        held = set(ranked[: max(1, round(len(ranked) * HELD_OUT_SHARE))])
-        return np.array([group in held for group in groups])
+        return hold_out(groups, copies, classes)
 
 
-def _leaders(sets: Sequence[Sequence[str]]) -> dict[str, str]:
-    """Join the sets that overlap, and give each name the least one of its set."""
-    above: dict[str, str] = {}
+class InUse:
+    """The samples of a split that are in use, as a plain dataset."""
 
-    def leader(name: str) -> str:
-        while (parent := above.setdefault(name, name)) != name:
-            above[name] = above[parent]
-            name = parent
-        return name
+    def __init__(self, samples: Samples) -> None:
+        self._samples, self._indices = samples, samples.indices()
+        self.generated = optional(samples.whole, "generated")
 
-    for names in sets:
-        roots = [leader(name) for name in names]
-        above.update(dict.fromkeys(roots, min(roots, default="")))
-    return {name: leader(name) for name in above}
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    def __getitem__(self, index: int) -> Sample:
+        return self._samples.get(self._indices[index])

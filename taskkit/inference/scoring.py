@@ -1,29 +1,60 @@
 """Score a network on batches. A metric is a sum, so batching never changes it."""
 
-from collections import deque
+import math
+import warnings
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+import numpy as np
 from rich.console import Console
 from rich.progress import track
 
 from taskkit import distributed, runtime
-from taskkit.components import Batch, optional
+from taskkit.components import Batch, Prediction, optional
 from taskkit.config.job import Job, Split
-from taskkit.data.batches import EvalBatches
+from taskkit.data.batches import INDEX, EvalBatches
+from taskkit.data.pipeline import rows_of
 from taskkit.data.workers import Workers
 from taskkit.errors import UserError
+from taskkit.inference import intervals
 from taskkit.inference.engines import Network
 from taskkit.logs import log
 from taskkit.problems import Problems, enforce
 
 Scores = dict[str, float]
 Sums = dict[str, Any]
+_UNDEFINED = ArithmeticError, LookupError, ValueError, UserError
+"""What a metric may raise for too few samples, as a correlation does."""
+
+
+@dataclass
+class Tally:
+    """All that is summed over the samples."""
+
+    samples: int = 0
+    sums: Sums = field(default_factory=dict)
+    parts: defaultdict[int, Sums] = field(default_factory=partial(defaultdict, dict))
+    """The same for each of a few parts of them, whose spread gives the interval."""
+    calibration: Sums = field(default_factory=dict)
+
+    def add(self, other: "Tally") -> None:
+        self.samples += other.samples
+        add(self.sums, other.sums)
+        add(self.calibration, other.calibration)
+        for number, sums in other.parts.items():
+            add(self.parts[number], sums)
 
 
 class Scorer:
     """Scores a network, with a job's post-processor and metric."""
+
+    calibration: dict[str, Any] | None = None
+    """Set it to {}, and `score` replaces it with what the post-processor fits to the samples."""
 
     def __init__(self, job: Job, announced: Iterable[str] = (), show_progress: bool = True) -> None:
         self._show_progress = show_progress
@@ -52,19 +83,20 @@ class Scorer:
     ) -> Scores:
         """Return the metrics, `samples`, and `skipped` if some could not be scored.
 
-        Each rank scores its share, and all get the same result.
+        `report` adds the main score's interval, and logs the metric's own lines. Each rank scores
+        its share, and all get the same result.
         """
         loaded = workers.map("eval", distributed.share(len(batches)))
         console = Console(stderr=True)
         if self._show_progress and console.is_terminal and runtime.rank() == 0:
             total = len(distributed.share(len(batches)))
             loaded = iter(track(loaded, "Scoring", total, console=console, transient=True))
-        sums: Sums = {}
-        problems, scored, listed = Problems(), 0, len(batches.samples)
-        for their_sums, their_problems, count in distributed.gather(self._sum(network, loaded)):
-            add(sums, their_sums)
-            problems.merge(their_problems)
-            scored += count
+        whole, problems, listed = Tally(), Problems(), len(batches.samples)
+        ours = self._sum(network, loaded, batches.indices if report else None)
+        for tally, found in distributed.gather(ours):
+            whole.add(tally)
+            problems.merge(found)
+        sums, scored = whole.sums, whole.samples
 
         enforce(problems, "evaluation", listed, self._max_bad_ratio)
         if not scored:
@@ -76,7 +108,23 @@ class Scorer:
         for line in optional(self.metric, "report")(sums) if report else ():
             log.info("%s", line)
         skipped = {"skipped": listed - scored} if scored < listed else {}
-        return self.summarize(sums) | {"samples": scored} | skipped
+        if self.calibration is not None and whole.calibration:
+            self.calibration = optional(self.postprocess, "calibrate")(whole.calibration)
+        scores = self.summarize(sums)
+        interval = self._interval(scores[self.indicator], whole) if report else None
+        return scores | intervals.named(self.indicator, interval) | {"samples": scored} | skipped
+
+    def _interval(self, score: float, tally: Tally) -> intervals.Interval | None:
+        if not math.isfinite(score):
+            return None
+        if trials := optional(self.metric, "count_trials")(tally.sums):
+            return intervals.of_share(score, float(trials))
+        parts = []
+        for _, sums in sorted(tally.parts.items()):
+            with suppress(*_UNDEFINED), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                parts.append(self.summarize(sums)[self.indicator])
+        return intervals.of_parts(score, parts, tally.samples, self.sign > 0)
 
     def score_split(self, network: Network, split: Split, report: bool = True) -> Scores:
         """Like `score`, with workers of its own."""
@@ -85,24 +133,44 @@ class Scorer:
         with Workers({"eval": batches}, count) as workers:
             return self.score(network, batches, workers, report)
 
+    def observe(self, predictions: list[Prediction], outputs: dict[str, Any], batch: Batch) -> None:
+        """Look at a batch once it has been measured."""
+
     def _sum(
-        self, network: Network, loaded: Iterable[tuple[list[Batch], Problems]]
-    ) -> tuple[Sums, Problems, int]:
-        sums: Sums = {}
-        problems, count = Problems(), 0
-        pending: deque[Future[Sums]] = deque()
+        self,
+        network: Network,
+        loaded: Iterable[tuple[list[Batch], Problems]],
+        order: np.ndarray | None,
+    ) -> tuple[Tally, Problems]:
+        whole, problems = Tally(), Problems()
+        pending: deque[Future[Tally]] = deque()
         with ThreadPoolExecutor(1) as beside_the_network:
             for batches, found in loaded:
                 problems.merge(found)
                 for batch in batches:
-                    count += len(batch["meta"])
                     outputs = optional(self.postprocess, "infer")(network, batch)
-                    pending.append(beside_the_network.submit(self.measure, outputs, batch))
+                    pending.append(beside_the_network.submit(self._tally, outputs, batch, order))
                     if len(pending) > 2:
-                        add(sums, pending.popleft().result())
+                        whole.add(pending.popleft().result())
         for result in pending:
-            add(sums, result.result())
-        return sums, problems, count
+            whole.add(result.result())
+        return whole, problems
+
+    def _tally(self, outputs: dict[str, Any], batch: Batch, order: np.ndarray | None) -> Tally:
+        """Measure a batch. With the `order` of all the samples, they take turns in the parts."""
+        predictions, size = self.postprocess(outputs, batch), len(batch["meta"])
+        tally = Tally(size, self.metric.measure(predictions, batch))
+        if self.calibration is not None:
+            tally.calibration = optional(self.postprocess, "calibration_sums")(outputs, batch)
+        if order is not None and optional(self.metric, "count_trials")(tally.sums) is None:
+            parts = order.searchsorted([meta[INDEX] for meta in batch["meta"]]) % intervals.PARTS
+            for part in set(parts.tolist()):
+                rows = np.flatnonzero(parts == part).tolist()
+                some = [predictions[row] for row in rows], rows_of(batch, rows, size)
+                with suppress(*_UNDEFINED):
+                    tally.parts[part] = self.metric.measure(*some)
+        self.observe(predictions, outputs, batch)
+        return tally
 
 
 def scores_of(network: Network, split: Split, job: Job) -> Scores:

@@ -20,6 +20,7 @@ from PIL import Image
 
 from taskkit.data.samples import Samples
 from taskkit.errors import SkipSample
+from taskkit.inference import intervals
 from taskkit.inference.stored import Stored
 from taskkit.model import runs
 from taskkit.model.card import RunCard
@@ -78,13 +79,15 @@ def compose(
     cards: Sequence[dict[str, Any]],
     sections: Sequence[Table | Sweep],
 ) -> str:
-    order = reviewer.classes()
-    table = classes.class_table(subject["scores"], findings.confusions, order, reviewer.unit)
+    order, (scores, in_words) = reviewer.classes(), intervals.split_off(subject["scores"])
+    table = classes.class_table(scores, findings.confusions, order, reviewer.unit)
     pairs = {pair for card in cards for pair in card["pairs"]}
     marks = {mark.kind for card in cards for shown in card["pictures"] for mark in shown["marks"]}
     return _template().render(
         **vars(heading),
         subject=subject,
+        scores=scores,
+        intervals=in_words,
         made=f"{datetime.now():%Y-%m-%d %H:%M}, taskkit {version('taskkit')}",
         reviewer=reviewer,
         findings=findings,

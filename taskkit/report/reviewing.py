@@ -9,9 +9,10 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, NamedTuple
 
-from taskkit.components import Batch
+from taskkit.components import Batch, Prediction
 from taskkit.config.job import Job
 from taskkit.data.batches import INDEX
+from taskkit.data.pipeline import rows_of
 from taskkit.inference.scoring import Scorer
 from taskkit.logs import json_ready
 from taskkit.review import Case, Pair, Verdict
@@ -58,13 +59,10 @@ class ReviewingScorer(Scorer):
         self.findings = Findings()
         self._inputs, self._page, self._details = inputs, page, details
 
-    def measure(self, outputs: dict[str, Any], batch: Batch) -> dict[str, Any]:
-        predictions = self.postprocess(outputs, batch)
-        sums = self.metric.measure(predictions, batch)
+    def observe(self, predictions: list[Prediction], outputs: dict[str, Any], batch: Batch) -> None:
         size = len(predictions)
         for at, prediction in enumerate(predictions):
-            self._review(Case(prediction, _row(batch, at, size), _row(outputs, at, size)))
-        return sums
+            self._review(Case(prediction, rows_of(batch, [at], size), rows_of(outputs, [at], size)))
 
     def _review(self, case: Case) -> None:
         verdict, meta = self.reviewer.judge(case), case["meta"]
@@ -81,7 +79,7 @@ class ReviewingScorer(Scorer):
         order = rank(verdict, meta[INDEX])
         if len(worst) < self.reviewer.kept or order < worst[-1].order:
             batch = {key: value for key, value in case.batch.items() if key not in self._inputs}
-            # A slice would keep its whole batch alive.
+            # A prediction may be a slice, which would keep its whole batch alive.
             kept = Kept(order, replace(verdict, details={}), deepcopy(Case(case.prediction, batch)))
             insort(worst, kept, key=lambda entry: entry.order)
             del worst[self.reviewer.kept :]
@@ -95,10 +93,3 @@ def mistakes(confusions: Mapping[Pair, int]) -> list[tuple[Pair, int]]:
     """List the wrong pairs with their counts, the commonest first."""
     wrong = [(pair, count) for pair, count in confusions.items() if count and pair[0] != pair[1]]
     return sorted(wrong, key=lambda entry: (-entry[1], str(entry[0])))
-
-
-def _row(fields: Mapping[str, Any], at: int, size: int) -> dict[str, Any]:
-    def has_rows(value: Any) -> bool:
-        return bool(isinstance(value, list) or getattr(value, "ndim", 0)) and len(value) == size
-
-    return {key: value[at : at + 1] if has_rows(value) else value for key, value in fields.items()}

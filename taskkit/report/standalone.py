@@ -10,19 +10,19 @@ from taskkit.report.run import checked_file, write_page
 from taskkit.review import Picture, Reviewer, Table, Text, Verdict
 
 Show = Callable[[], Sequence[Picture | Text]]
-_KEPT = 30
 
 
 class Report:
     """Writes the page of `eval --report`. `ranking` says what makes a sample the worst.
 
-    A `path` that cannot be written is refused at once.
+    It shows the `kept` worst, shrunk to `side` pixels. A `path` that cannot be written is refused
+    at once.
     """
 
-    def __init__(self, path: PathLike, ranking: str) -> None:
+    def __init__(self, path: PathLike, ranking: str, kept: int = 30, side: int = 1280) -> None:
         self._path = checked_file("--report", path)
         self._reviewer = Reviewer(None, None, None, {})
-        self._reviewer.ranking = ranking
+        self._reviewer.ranking, self._reviewer.kept, self._reviewer.side = ranking, kept, side
         self._findings, self._count = Findings(), 0
         self._worst: list[tuple[tuple[float, int], str, Verdict, Show]] = []
 
@@ -30,7 +30,7 @@ class Report:
         """Count a sample. `show` is called by `write`, if the sample is among the worst."""
         self._findings.note(verdict)
         insort(self._worst, (rank(verdict, self._count), source, verdict, show))
-        del self._worst[_KEPT:]
+        del self._worst[self._reviewer.kept :]
         self._count += 1
 
     def write(

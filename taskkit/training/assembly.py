@@ -9,25 +9,26 @@ from taskkit import distributed, runtime
 from taskkit.components import OPTIONAL, Node, optional
 from taskkit.config.job import Job
 from taskkit.config.spelling import refuse_misspellings
-from taskkit.data.batches import EvalBatches, TrainBatches
+from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
+from taskkit.data.samples import InUse
 from taskkit.data.workers import Workers
 from taskkit.errors import UserError, counted
 from taskkit.inference import device
-from taskkit.inference.engines import Layers
 from taskkit.inference.scoring import Scorer
 from taskkit.logs import log
 from taskkit.model import runs
 from taskkit.model.card import Progress, RunCard
 from taskkit.training import callbacks
 from taskkit.training.calendar import Calendar
-from taskkit.training.learner import Learner
+from taskkit.training.frozen import CachedViews, cache_frozen_part
+from taskkit.training.learner import Learner, Methods, build_methods
 from taskkit.training.pretrained import inherit_derived
 from taskkit.training.resume import Saved, require_same_data, restore_threads
 from taskkit.training.sample_checks import FaultLog, check_samples
 from taskkit.training.saver import Saver
 from taskkit.training.schedules import Schedule
-from taskkit.training.trainer import Trainer
+from taskkit.training.trainer import Evaluation, Trainer
 
 
 def assemble(
@@ -41,12 +42,14 @@ def assemble(
     derived = saved.card.derived if saved else None
     job = job.with_derived(derived)  # first, as a dataset may take derived values
     job = (job if saved else inherit_derived(job)).with_data_rules(derived)
-    settings, samples, (batches, calendar) = job.settings, job.train.samples, plan_run(job)
-    plan = batches.plan
-    card = _card(job, saved.card.origin if saved else origin, plan.sizes)
+    settings, methods = job.settings, build_methods(job)
+    batches, calendar = plan_run(job, methods)
+    plan, samples = batches.plan, job.train.samples
+    card = _card(job, saved.card.origin if saved else origin, batches)
     if saved:
         require_same_data(saved, card)
-    learner = Learner(job, calendar, saved)
+    learner = Learner(job, calendar, methods, saved)
+    batches = cache_frozen_part(job, learner, batches)
     _warn_of_long_warmup(learner.optimizer.schedule, calendar)
     if settings.cal_metric_during_train and job.task.scores_training_batches:
         learner.scorer = Scorer(job)
@@ -54,27 +57,33 @@ def assemble(
         log.warning("Global.cal_metric_during_train has no effect on this task")
 
     found = check_samples(job, samples, batches.pipeline, learner.model)
-    evaluation = _evaluation(job, learner.model)
-    functions: dict[str, Any] = {"train": batches} | ({"eval": evaluation[0]} if evaluation else {})
+    evaluation = _evaluation(job, learner)
+    functions: dict[str, Any] = {"train": batches, "eval": evaluation and evaluation.batches}
     log.info(
         "Training in %s: %s, batches of %s%s, %s (%s)",
         *(folder, counted(plan.epoch_size, "sample"), "/".join(map(str, plan.sizes))),
         f" over {runtime.ranks()} ranks" if runtime.ranks() > 1 else "",
         *(counted(calendar.steps, "step"), counted(calendar.steps / plan.steps_per_epoch, "epoch")),
     )
+    if calendar.stretch > 1:
+        log.info("That is %d times Global.epoch_num, to reach Global.min_steps", calendar.stretch)
+    workers = runtime.workers(job.train.loader.num_workers, device.on_cpu())
     return Trainer(
         learner,
         batches,
         evaluation,
         Saver(folder, card.model_copy(update={"edits": learner.edits}), learner),
-        faults=FaultLog(len(samples), settings.max_bad_ratio, found),
+        faults=FaultLog(len(batches.samples), settings.max_bad_ratio, found),
         callbacks=_observers(job, calendar, saved, observers) if runtime.rank() == 0 else [],
-        workers=Workers(functions, runtime.workers(job.train.loader.num_workers, device.on_cpu())),
+        workers=Workers(functions, 0 if isinstance(batches, CachedViews) else workers),
     )
 
 
-def plan_run(job: Job) -> tuple[TrainBatches, Calendar]:
+def plan_run(job: Job, methods: Methods = ()) -> tuple[TrainBatches, Calendar]:
     settings, loader, samples = job.settings, job.train.loader, job.train.samples
+    for _, method in methods:
+        if (edited := optional(method, "edit_data")(InUse(samples), job)) is not None:
+            samples = samples.replaced(edited)
     sizes = [size * settings.accumulate_steps * runtime.ranks() for size in job.train.batch_sizes()]
     plan = Plan(
         samples.parts, samples.ratios, sizes, loader.shuffle, loader.drop_last, settings.seed
@@ -100,8 +109,11 @@ def _warn_of_long_warmup(schedule: Any, calendar: Calendar) -> None:
         )
 
 
-def _card(job: Job, origin: Node, sizes: list[int]) -> RunCard:
+def _card(job: Job, origin: Node, batches: TrainBatches) -> RunCard:
+    sizes = batches.plan.sizes
     data = {n: s.samples.fingerprint for n, s in [("Train", job.train), ("Eval", job.eval)] if s}
+    if batches.samples is not job.train.samples:
+        data["Methods"] = batches.samples.fingerprint
     if any(other != data for other in distributed.gather(data)):
         raise UserError("The ranks read different data. Give every machine the same files.")
     return RunCard.of(
@@ -116,7 +128,8 @@ def _card(job: Job, origin: Node, sizes: list[int]) -> RunCard:
     )
 
 
-def _evaluation(job: Job, model: Any) -> tuple[EvalBatches, Scorer] | None:
+def _evaluation(job: Job, learner: Learner) -> Evaluation | None:
+    model, settings = learner.model, job.settings
     if not job.eval:
         log.info("The config has no Eval section: no best weights are chosen")
         return None
@@ -128,11 +141,23 @@ def _evaluation(job: Job, model: Any) -> tuple[EvalBatches, Scorer] | None:
     scorer = Scorer(job, check_samples(job, samples, pipeline, model).causes, show_progress=False)
     # A fault in these transforms should not wait for the first evaluation.
     for batch in replace(batches, batch_size=1)(0)[0]:
-        optional(scorer.postprocess, "infer")(Layers(model), batch)
+        optional(scorer.postprocess, "infer")(learner.evaluated, batch)
+    scorer.calibration = {}
     origin = " held out of the training data" if job.eval.dataset.holdout else ""
     scored = counted(len(samples), "sample") + origin
-    log.info("The best %s on %s picks the weights", scorer.indicator, scored)
-    return batches, scorer
+    fewest = settings.min_validation
+    if fewest is None:
+        wanted = settings.early_stop_patience or optional(samples.whole, "generated")
+        fewest = 0 if wanted else optional(scorer.metric, "fewest_samples")
+    if len(samples) >= fewest:
+        log.info("The best %s on %s picks the weights", scorer.indicator, scored)
+    else:
+        log.info(
+            "Validation has %s. That is too few to pick weights by (it takes %d, or "
+            "Global.min_validation), so the run keeps its final ones%s",
+            *(scored, fewest, ", unless its first ones score higher" * learner.starts_trained),
+        )
+    return Evaluation(batches, scorer, chooses=len(samples) >= fewest)
 
 
 def _observers(

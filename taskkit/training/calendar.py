@@ -11,12 +11,15 @@ class Calendar:
         if not (settings.max_steps or settings.epoch_num):
             raise UserError("Global: set the run's length with epoch_num or max_steps.")
         self.steps_per_epoch = steps_per_epoch
-        self.steps = settings.max_steps or (settings.epoch_num or 0) * steps_per_epoch
+        planned = settings.max_steps or (settings.epoch_num or 0) * steps_per_epoch
+        self.stretch = 1 if settings.max_steps else -(-(settings.min_steps or 1) // planned)
+        """How many times as long as `epoch_num` the run is, to reach `min_steps`."""
+        self.steps = planned * self.stretch
         self.epochs = settings.epoch_num or self.steps / steps_per_epoch
         """The length that keys given in epochs refer to, so they scale with `max_steps`."""
         every = settings.eval_batch_step
         if settings.eval_batch_epoch or every is None:
-            every = (settings.eval_batch_epoch or 1) * steps_per_epoch
+            every = (settings.eval_batch_epoch or 1) * steps_per_epoch * self.stretch
         self._start, self._interval = every if isinstance(every, tuple) else (0, every)
 
     def evaluation_due(self, step: int) -> bool:

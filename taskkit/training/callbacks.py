@@ -14,6 +14,7 @@ from rich.table import Column
 
 from taskkit.components import Node, optional
 from taskkit.files import write_atomically
+from taskkit.inference.intervals import split_off
 from taskkit.logs import json_ready, log, printable
 from taskkit.model.runs import METRICS
 from taskkit.training.calendar import Calendar
@@ -30,9 +31,11 @@ def notify(callbacks: Iterable[Any], hook: str, *arguments: Any) -> None:
 
 def describe(record: Record, without: Iterable[str] = ()) -> str:
     """Format a record's numbers. Those for one class (`name/class`) are left to the metric."""
+    values, intervals = split_off(record)
     return ", ".join(
-        f"{name}: {value:.4f}" if isinstance(value, float) else f"{name}: {value}"
-        for name, value in record.items()
+        (f"{name}: {value:.4f}" if isinstance(value, float) else f"{name}: {value}")
+        + (f" ({intervals[name]})" if name in intervals else "")
+        for name, value in values.items()
         if name not in (*_POSITION, *without) and "/" not in name
     )
 

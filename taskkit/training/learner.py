@@ -6,7 +6,9 @@ from typing import Any
 from taskkit import distributed, runtime
 from taskkit.components import Batch, optional
 from taskkit.config.job import Job
+from taskkit.config.schema import Component
 from taskkit.inference import device
+from taskkit.inference.engines import Layers, Network
 from taskkit.inference.scoring import Scorer
 from taskkit.logs import log
 from taskkit.model import edits, weights
@@ -15,23 +17,38 @@ from taskkit.training.calendar import Calendar
 from taskkit.training.pretrained import Start, load_pretrained
 from taskkit.training.resume import Saved
 
+Methods = Sequence[tuple[Component, Any]]
+"""Each method's node in the config, and the method."""
+
+
+def build_methods(job: Job) -> Methods:
+    device.reseed(job.settings.seed, 0)
+    return [(node, node()) for node in job.methods()]
+
 
 class Learner:
-    """The network, with its loss, methods, optimizer, average and progress."""
+    """The network, with its loss, methods, optimizer, average and progress.
+
+    A step runs `trained`, and an evaluation `evaluated`. Each is all of `model`, unless its frozen
+    part is cached.
+    """
 
     scorer: Scorer | None = None
     """Set it to score the training batches."""
 
-    def __init__(self, job: Job, calendar: Calendar, saved: Saved | None = None) -> None:
+    def __init__(
+        self, job: Job, calendar: Calendar, methods: Methods, saved: Saved | None = None
+    ) -> None:
         settings = self.settings = job.settings
         device.reseed(settings.seed, 0)
-        model = self.model = job.build("Architecture")
+        model = self.model = self.trained = job.build("Architecture")
+        self.evaluated: Network = Layers(model)
         self.calendar, self.optimizer = calendar, job.build("Optimizer")
         if saved:
             edits.replay(model, saved.card.edits, saved.path, job)
         start = Start(saved.card.edits, False) if saved else load_pretrained(job, model)
         self.edits, self.starts_trained = start
-        self._methods = [self._start(job, build, not saved) for build in job.methods()]
+        self._methods = [self._start(job, *method, not saved) for method in methods]
         self.optimizer.attach(model)
         averaged = job.config.get("Averaging")
         self.average = job.build("Averaging", model, calendar.steps) if averaged else None
@@ -40,13 +57,12 @@ class Learner:
             self._restore(saved)
         self._loss, self._parallel = job.build("Loss"), None
 
-    def _start(self, job: Job, build: Any, new_run: bool) -> Any:
-        """Build a method, and let it edit the network and freeze parts."""
-        method = build()
+    def _start(self, job: Job, node: Component, method: Any, new_run: bool) -> Any:
+        """Let a method edit the network and freeze parts."""
         if new_run and (edit := optional(method, "edit_network")(self.model, job)) is not None:
-            self.edits.append({"kind": "method"} | edit | {"method": build.name})
+            self.edits.append({"kind": "method"} | edit | {"method": node.name})
         if frozen := optional(method, "frozen"):
-            weights.require_parts(f"{build.path}: frozen", frozen, weights.tensors(self.model))
+            weights.require_parts(f"{node.path}: frozen", frozen, weights.tensors(self.model))
             self.optimizer.freeze = [*self.optimizer.freeze, *frozen]
         return method
 
@@ -72,7 +88,7 @@ class Learner:
             settings = self.settings
             if settings.use_sync_bn and runtime.ranks() > 1:
                 device.synchronize_batch_norm(self.model)
-            network = device.compiled(self.model) if settings.to_static else self.model
+            network = device.compiled(self.model) if settings.to_static else self.trained
             self._parallel = distributed.parallel(network, settings.find_unused_parameters)
         self.optimizer.start_training()
 
@@ -88,7 +104,7 @@ class Learner:
             device.reseed(self.settings.seed, progress.step + 1, runtime.rank(), number)
             tensors = device.to_tensors(batch)
             with distributed.syncing(self._parallel, number == len(parts) - 1):
-                inputs = device.inputs_of(self.model, tensors)
+                inputs = device.inputs_of(self.trained, tensors)
                 outputs = self._precision.forward(self._parallel, inputs)
                 losses = self._loss(outputs, tensors)
                 for method in self._methods:

@@ -18,6 +18,7 @@ from taskkit.config.layers import override
 from taskkit.errors import UserError, counted
 from taskkit.files import RESUME, write_atomically
 from taskkit.inference import device
+from taskkit.inference.intervals import split_off
 from taskkit.inference.scoring import Scores
 from taskkit.logs import log, record_to
 from taskkit.model import runs
@@ -109,6 +110,11 @@ def _conclude(trainer: Trainer, folder: Path, seconds: float) -> Run:
     if not (best and trainer.evaluation):
         log.info("The weights are in %s", folder / runs.LATEST)
         return Run(folder, step, None, {})
-    indicator, path = trainer.evaluation[1].indicator, folder / runs.BEST
-    log.info("Best %s: %.4f, at step %d, in %s", indicator, best.best, best.step, path)
+    indicator, path = trainer.evaluation.scorer.indicator, folder / runs.BEST
+    which = "Best" if trainer.evaluation.chooses or best.step < step else "Final"
+    interval = "".join(f" ({words})" for words in split_off(best.scores)[1].values())
+    score = f"{which} {indicator}: {best.best:.4f}{interval}"
+    log.info("%s, at step %d, in %s", score, best.step, path)
+    if fitted := trainer.saver.calibration:
+        log.info("Fitted on the validation data, and stored there too: %s", ", ".join(fitted))
     return Run(folder, step, best.best, best.scores)

@@ -39,8 +39,8 @@ def warn_if_tiny(validation: Samples) -> None:
     """Warn of a validation split in which one sample is over a tenth of the score."""
     if 0 < len(validation) < MIN_VALIDATION and not optional(validation.whole, "generated"):
         log.warning(
-            "Validation has only %s, so its score and the choice of the best weights are largely "
-            "chance. Add data, or a val split of %d samples or more.",
+            "Validation has only %s, so its score is largely chance. Add data, or a val split of "
+            "%d samples or more.",
             *(counted(len(validation), "sample"), MIN_VALIDATION),
         )
 

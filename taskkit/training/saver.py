@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from taskkit import runtime
-from taskkit.components import Arrays
+from taskkit.components import Arrays, Node
 from taskkit.errors import UserError
 from taskkit.model import checkpoint, runs, weights
 from taskkit.model.card import Progress, RunCard
@@ -25,6 +25,7 @@ class Saver:
         self._settings, self._calendar = learner.settings, learner.calendar
         self._saved_at = time.monotonic() - MIN_SECONDS_BETWEEN_EPOCH_SAVES
         self.best_on_disk: Progress | None = None
+        self.calibration: Node = {}
         if runtime.rank() == 0 and (folder / runs.BEST).is_file():
             self.best_on_disk = checkpoint.Checkpoint(folder / runs.BEST).progress
 
@@ -53,16 +54,16 @@ class Saver:
         self._save(runs.LATEST, groups)
         self._saved_at = time.monotonic()
 
-    def save_best(self, sign: int) -> None:
+    def save_best(self, sign: int, calibration: Node) -> None:
         """Save the model as it stands, unless the file holds a better one from a later step,
         as it may after a resume."""
         progress, rival = self._learner.progress, self.best_on_disk
         if runtime.rank() or (rival and sign * ((rival.best or 0) - (progress.best or 0)) > 0):
             return
-        self._save(runs.BEST, {"model": weights.read(self._learner.model)})
-        self.best_on_disk = deepcopy(progress)
+        self._save(runs.BEST, {"model": weights.read(self._learner.model)}, calibration)
+        self.best_on_disk, self.calibration = deepcopy(progress), calibration
 
-    def _save(self, name: str, groups: dict[str, Arrays]) -> None:
+    def _save(self, name: str, groups: dict[str, Arrays], calibration: Node | None = None) -> None:
         progress = self._learner.progress
         for tensor, array in groups["model"].items():
             if np.isnan(array).any():
@@ -71,5 +72,6 @@ class Saver:
                     "checkpoints are untouched. Lower the learning rate, or set "
                     "Optimizer.clip_norm_global."
                 )
-        now = {"progress": progress, "resumable": "optimizer" in groups}
+        derived = self._card.derived | (calibration or {})
+        now = {"progress": progress, "resumable": "optimizer" in groups, "derived": derived}
         checkpoint.save(self._folder / name, self._card.model_copy(update=now), groups)

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from taskkit import distributed, runtime
 from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.workers import Workers
 from taskkit.inference import device
-from taskkit.inference.engines import Layers
 from taskkit.inference.scoring import Scorer, Scores
 from taskkit.model import weights
 from taskkit.signals import StopRequest
@@ -19,11 +18,18 @@ from taskkit.training.sample_checks import FaultLog
 from taskkit.training.saver import Saver
 
 
+class Evaluation(NamedTuple):
+    batches: EvalBatches
+    scorer: Scorer
+    chooses: bool
+    """Whether it has samples enough to pick weights from the middle of a run."""
+
+
 @dataclass
 class Trainer:
     learner: Learner
     batches: TrainBatches
-    evaluation: tuple[EvalBatches, Scorer] | None
+    evaluation: Evaluation | None
     saver: Saver
     workers: Workers
     faults: FaultLog
@@ -69,8 +75,9 @@ class Trainer:
 
     def evaluate_and_keep_best(self) -> Scores:
         assert self.evaluation
-        learner, (batches, scorer) = self.learner, self.evaluation
+        learner, (batches, scorer, chooses) = self.learner, self.evaluation
         model, average, progress = learner.model, learner.average, learner.progress
+        threshold = learner.settings.early_stop_threshold
 
         def ours(values: weights.Arrays) -> weights.Arrays:
             """Take rank 0's BatchNorm statistics, which are the ones saved: ranks differ."""
@@ -84,12 +91,13 @@ class Trainer:
         raw: Scores = {}
         if average and average.log_raw:
             with weights.swapped_in(model, ours({})):
-                raw = scorer.score(Layers(model), batches, self.workers, report=False)
+                raw = scorer.score(learner.evaluated, batches, self.workers, report=False)
         with weights.swapped_in(model, ours(average.weights() if average else {})):
-            progress.scores = scorer.score(Layers(model), batches, self.workers)
+            progress.scores = scorer.score(learner.evaluated, batches, self.workers)
             score = progress.scores[scorer.indicator]
-            if progress.record(score, scorer.sign, learner.settings.early_stop_threshold):
-                self.saver.save_best(scorer.sign)
+            counts = chooses or progress.step in (0, learner.calendar.steps)
+            if counts and progress.record(score, scorer.sign, threshold):
+                self.saver.save_best(scorer.sign, scorer.calibration or {})
         learner.start_training()
 
         record = progress.scores | {f"raw_{n}": v for n, v in raw.items() if isinstance(v, float)}

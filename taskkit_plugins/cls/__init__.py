@@ -8,10 +8,13 @@ from typing import Any, Literal
 import numpy as np
 
 from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
+from taskkit.review import Verdict
+from taskkit_plugins.cls.balance import weights_for
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
 from taskkit_plugins.cls.foreign import open_classifier
-from taskkit_plugins.cls.labels import ClsLabelEncode, SeveralClasses, classes_of
+from taskkit_plugins.cls.labels import ClsLabelEncode, SeveralClasses, classes_of, label_of
 from taskkit_plugins.cls.report import ClsReviewer
+from taskkit_plugins.cls.suspects import doubt
 from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.formats import (
@@ -28,7 +31,10 @@ from taskkit_plugins.vision.labels import (
     carry_classes,
     check_classes,
     check_tag_lists,
+    class_name,
+    classes_by_sample,
     listed_classes,
+    require_same_classes,
 )
 from taskkit_plugins.vision.paddleocr import CLASSIFIERS
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
@@ -61,13 +67,13 @@ class Classification(ImageTask):
         | kit("scenes", SyntheticShapes="ShapeClasses"),
         transform=_own("labels", "ClsLabelEncode")
         | _own("direction", "BaseDataAugmentation", "ClsResizeImg")
-        | _own("transforms", "RandAugment", "RandomResizedCrop", "ResizeImage")
-        | kit("transforms", "RandomDistort", "RandomFlip"),
+        | _own("transforms", "RandAugment")
+        | kit("transforms", "RandomDistort", "RandomFlip", "RandomResizedCrop", "ResizeImage"),
         batch_transform=_own("transforms", "Cutmix", "Mixup"),
         backbone=_own("network", "LeNet") | kit("nets", MobileNetV3="ClsMobileNetV3"),
         head=_own("network", "ClsHead"),
         loss=_own("network", "ClsLoss"),
-        postprocess=_own("metric", "ClsPostProcess"),
+        postprocess=_own("postprocess", "ClsPostProcess"),
         metric=_own("metric", "ClsMetric"),
     )
     reviewer = ClsReviewer
@@ -79,8 +85,10 @@ class Classification(ImageTask):
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
         label_column: Shared[str | None] = None,
+        balance_classes: Literal["auto"] | bool = "auto",
     ) -> None:
         super().__init__(encoding, label_format)
+        self.balance = balance_classes
         self.listed = listed_classes(label_list)
         if len(self.listed) == 1:
             raise UserError("label_list needs two classes or more; set it to null to derive them.")
@@ -99,6 +107,17 @@ class Classification(ImageTask):
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         return {"classes": self.listed or classes_of(train())}
+
+    def derive_for_training(self, train: Dataset, derived: Derived) -> dict[str, Any]:
+        if not self.balance or is_direction(self.listed) or getattr(train, "generated", False):
+            return {}
+        encoder = ClsLabelEncode(derived["classes"], [*self.listed])
+        weights = weights_for(train, encoder.names, encoder.index, self.balance is True)
+        return {"balancing_weights": weights} if weights else {}
+
+    def find_classes(self, dataset: Dataset) -> list[list[str]] | None:
+        most = 0 if is_direction(self.listed) else 100_000
+        return classes_by_sample(dataset, lambda sample: [label_of(sample)], most)
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         names = inspection.shared["classes"]
@@ -120,6 +139,28 @@ class Classification(ImageTask):
         if shares is None:
             return image, names[sample["label"]]
         return image, " + ".join(f"{shares[at]:.0%} {names[at]}" for at in np.flatnonzero(shares))
+
+    def doubt_labels(
+        self, embeddings: np.ndarray, samples: list[Sample], derived: Derived
+    ) -> list[Verdict]:
+        return doubt(embeddings, np.array([s["label"] for s in samples]), derived["classes"])
+
+    def require_teacher(self, theirs: Derived, ours: Derived) -> None:
+        require_same_classes(theirs, ours)
+
+    def relabel(
+        self, sample: Sample, teacher: Callable[[], Prediction], derived: Derived, share: float
+    ) -> Sample:
+        """The teacher's part of `target` goes to its `top` classes, by their confidence."""
+        encoder, top = ClsLabelEncode(derived["classes"], [*self.listed]), teacher()["top"]
+        target = np.zeros(len(encoder.names), np.float32)
+        for entry in top:
+            target[encoder.indices[class_name(entry["label"])]] = entry["confidence"]
+        target *= share / target.sum()
+        if share == 1:
+            return {"target": target, "label": top[0]["label"]}
+        target[encoder.index(sample)] += 1 - share
+        return {"target": target}
 
     def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         """A head for other classes is replaced, even if it has the right shape."""

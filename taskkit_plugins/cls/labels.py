@@ -69,8 +69,8 @@ class SeveralClasses:
         file, other, place = self._first.setdefault(key, (str(image), name, source))
         if other != name and filecmp.cmp(file, image, shallow=False):
             self._problems.add(
-                "an image has several classes, which contradict each other. Several tags an image "
-                "(multi-label) are not offered: keep one class, or train a model for each tag",
+                "an image has several classes, which contradict each other. Keep one class for "
+                "each image, or learn several tags with -c tags_vit.yml",
                 f"{place} ({other}) = {source} ({name})",
             )
 

@@ -1,46 +1,38 @@
-"""From probabilities to ranked classes, and from those to scores."""
+"""Scores of ranked classes."""
 
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveInt
 
-from taskkit import Arrays, Batch, Metric, Prediction, Shared, UserError
+from taskkit import Batch, Metric, Prediction, Shared, UserError
 from taskkit_plugins.vision.scoring import class_scores, confusion, confusion_lines, named_scores
 
 _PER_CLASS = ("recall", "precision", "f1")
 
 
-class ClsPostProcess:
-    """The likeliest class, and under `top` the `topk` likeliest, or all if there are fewer."""
-
-    def __init__(self, classes: Shared[list[str]], topk: PositiveInt = 5) -> None:
-        self.classes, self.topk = classes, topk
-
-    def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
-        # Logits still rank the classes whose probabilities have all rounded to 0.
-        scores = outputs.get("logits", outputs["probs"])
-        if scores.shape[1] != len(self.classes):
-            raise UserError(
-                f"The network gives {scores.shape[1]} classes, and {len(self.classes)} are named. "
-                "Use the list that belongs with these weights."
-            )
-        ranks = np.argsort(-scores, axis=1, kind="stable")[:, : self.topk].tolist()
-        predictions = []
-        for probs, ranked in zip(outputs["probs"], ranks, strict=True):
-            top = [
-                {"label": self.classes[index], "class_id": index, "confidence": float(probs[index])}
-                for index in ranked
-            ]
-            predictions.append({**top[0], "top": top})
-        return predictions
-
-
 class ClsMetric(Metric):
-    """`acc`, `top5` (for the post-processor's k), `balanced_acc`, `macro_f1` and class scores."""
+    """`acc`, `top5` (for the post-processor's k), `balanced_acc`, `macro_f1` and class scores.
 
-    def __init__(self, classes: Shared[list[str]], main_indicator: str = "acc") -> None:
+    Where the classes are balanced by weights, `balanced_acc` is the main score in place of `acc`.
+    """
+
+    fewest_samples = 100
+
+    def __init__(
+        self,
+        classes: Shared[list[str]],
+        main_indicator: str = "acc",
+        balancing_weights: Shared[list[float] | None] = None,
+    ) -> None:
         self.classes, self.main_indicator = classes, main_indicator
+        if balancing_weights and main_indicator == "acc":
+            self.main_indicator = "balanced_acc"
+
+    def count_trials(self, sums: dict[str, Any]) -> float | None:
+        counts = sums["confusion"].sum(1)
+        if self.main_indicator == "balanced_acc":  # as many as would give a mean this variance
+            return np.count_nonzero(counts) ** 2 / (1 / counts[counts > 0]).sum()
+        return counts.sum() if self.main_indicator.startswith(("acc", "top")) else None
 
     def measure(self, predictions: list[Prediction], batch: Batch) -> dict[str, Any]:
         truth = batch.get("label")

@@ -5,11 +5,11 @@ from typing import Annotated
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from taskkit import Batch, Shared, UserError
 from taskkit_plugins.vision import fast
-from taskkit_plugins.vision.nets import Backbone
+from taskkit_plugins.vision.nets import Backbone, pooled
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
@@ -62,16 +62,23 @@ class ClsHead(nn.Layer):
         self.fc = fast.Linear(channels, len(classes), weight_attr=small)
 
     def forward(self, maps: Tensor | list[Tensor]) -> dict[str, Tensor]:
-        pooled = fast.global_pool(maps[-1] if isinstance(maps, list) else maps).flatten(1)
-        logits = self.fc(self.dropout(pooled))
+        logits = self.fc(self.dropout(pooled(maps)))
         return {"logits": logits, "probs": F.softmax(logits)}
 
 
 class ClsLoss:
-    """Cross-entropy with `label`, or with `target` in a mixed batch."""
+    """Cross-entropy with `label`, or with `target` in a mixed or taught batch.
 
-    def __init__(self, label_smoothing: Fraction = 0.0) -> None:
+    `balancing_weights` has a weight for each class. It is derived if the classes are unbalanced.
+    """
+
+    def __init__(
+        self,
+        label_smoothing: Fraction = 0.0,
+        balancing_weights: Shared[list[NonNegativeFloat] | None] = None,
+    ) -> None:
         self.smoothing = label_smoothing
+        self.weights = paddle.to_tensor(balancing_weights, "float32") if balancing_weights else None
 
     def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
         logits = outputs["logits"]
@@ -79,5 +86,10 @@ class ClsLoss:
             raise UserError("ClsLoss needs class indices: add ClsLabelEncode, and keep label.")
         classes = logits.shape[1]
         target = batch["target"] if "target" in batch else F.one_hot(batch["label"], classes)
-        target = (1 - self.smoothing) * target + self.smoothing / classes
-        return {"loss": -(target * F.log_softmax(logits)).sum(1).mean()}
+        smooth = (1 - self.smoothing) * target + self.smoothing / classes
+        losses = -(smooth * F.log_softmax(logits)).sum(1)
+        if self.weights is None:
+            return {"loss": losses.mean()}
+        if len(self.weights) != classes:
+            raise UserError(f"Loss.balancing_weights needs a weight for each of {classes} classes.")
+        return {"loss": (losses * (target * self.weights).sum(1)).mean()}

@@ -21,6 +21,7 @@ from taskkit_plugins.vision.labels import (
     OBJECTS,
     ClassList,
     check_classes,
+    classes_by_sample,
     derive_classes,
     listed_classes,
     take_notes,
@@ -83,6 +84,9 @@ class ObjectDetection(ImageTask):
         if all(name in ids for name in classes):
             derived["category_ids"] = [ids[name] for name in classes]
         return derived
+
+    def find_classes(self, dataset: Dataset) -> list[list[str]] | None:
+        return classes_by_sample(dataset, names_in, 20_000)
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         classes, counts = inspection.shared["classes"], inspection.counts

@@ -9,7 +9,7 @@ import numpy as np
 from taskkit_plugins.vision.draw import GREEN, RED, Canvas, lettering
 from taskkit_plugins.vision.geometry import Affine
 
-_DOUBTFUL = 0.8
+_DOUBTFUL = 0.5
 _BLACK = (0, 0, 0)
 
 

@@ -14,6 +14,8 @@ class RecMetric(Metric):
     """`acc` is always exact. A model without case, `is_filter` and `ignore_space` each make
     `norm_acc` pick the best weights in its place."""
 
+    fewest_samples = 100
+
     def __init__(
         self,
         main_indicator: Literal["acc", "norm_acc", "norm_edit_dis", "cer"] = "acc",
@@ -38,6 +40,9 @@ class RecMetric(Metric):
             "empty": sum(not text for _, text in pairs),
             "examples": pairs[:_EXAMPLES],
         }
+
+    def count_trials(self, sums: dict[str, Any]) -> float | None:
+        return sums["samples"] if self.main_indicator.endswith("acc") else None
 
     def summarize(self, sums: dict[str, Any]) -> dict[str, float]:
         samples = max(sums["samples"], 1)

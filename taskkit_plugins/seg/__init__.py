@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 
 from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
 from taskkit_plugins.seg.derive import derive_mask_classes
-from taskkit_plugins.seg.masks import DecodeMask, as_values
+from taskkit_plugins.seg.masks import TAUGHT, DecodeMask, as_values
 from taskkit_plugins.seg.pictures import in_words, largest_first, palette_png, write_mask
 from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision import ImageTask
@@ -32,8 +32,10 @@ from taskkit_plugins.vision.labels import (
     Value,
     carry_classes,
     check_classes,
+    classes_by_sample,
     listed_classes,
     read_mask,
+    require_same_classes,
     source_of,
     take_notes,
 )
@@ -98,6 +100,9 @@ class Segmentation(ImageTask):
             )
         return derived
 
+    def find_classes(self, dataset: Dataset) -> list[list[str]] | None:
+        return classes_by_sample(dataset, lambda sample: read_mask(sample).values, 500)
+
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         super().check(samples, inspection)
         check_classes(inspection, inspection.counts, "mask")
@@ -122,6 +127,19 @@ class Segmentation(ImageTask):
         shares = np.bincount(mask.ravel(), minlength=len(classes)) / mask.size
         largest = largest_first(dict(zip(classes, shares, strict=False)))[:2]
         return Canvas(image).mask(mask).image, ", ".join(text for _, text in largest)
+
+    def require_teacher(self, theirs: Derived, ours: Derived) -> None:
+        require_same_classes(theirs, ours)
+
+    def relabel(
+        self, sample: Sample, teacher: Callable[[], Prediction], derived: Derived, share: float
+    ) -> Sample:
+        """An unlabelled image gets the teacher's mask. A labelled one keeps its own."""
+        if share < 1:
+            return {}
+        prediction = teacher()
+        ours = np.array([derived["classes"].index(name) for name in prediction["areas"]], np.uint8)
+        return {TAUGHT: palette_png(ours[prediction["mask"]])}
 
     def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         return carry_classes(weights, theirs.get("classes"), model, ours["classes"], axis=0)

@@ -1,5 +1,7 @@
 """The decoders of U-Net (Ronneberger et al., 2015) and DeepLabV3+ (Chen et al., 2018)."""
 
+from itertools import pairwise
+
 import paddle
 from paddle import Tensor, nn
 from pydantic import PositiveInt
@@ -25,7 +27,8 @@ class UNet(nn.Layer):
     """Doubles the size again and again, each time joining the encoder's map of that size.
 
     `widths` are the channels at strides 2, 4, 8 and 16, each made by `convs` convolutions.
-    Backbones give no map at stride 2, so that one comes from a convolution of the image.
+    Backbones give no map at stride 2, and a ViT none finer than its patches, so the first
+    `image_levels` come from convolutions of the image.
     """
 
     in_strides = (None, None)  # and any finer maps; each is enlarged to the size of the next
@@ -36,20 +39,28 @@ class UNet(nn.Layer):
         /,
         widths: tuple[PositiveInt, ...] = (32, 64, 128, 256),
         convs: PositiveInt = 2,
+        image_levels: PositiveInt = 1,
     ) -> None:
         super().__init__()
         last_channels(self, in_channels)
-        if len(widths) < len(in_channels):
-            raise UserError(f"widths needs {len(in_channels)} entries, one for each backbone map.")
-        widths = widths[: len(in_channels)]
+        if len(widths) < (count := image_levels + len(in_channels) - 1):
+            raise UserError(
+                f"widths needs {count} entries: one for each of image_levels, and for each "
+                "backbone map but the last."
+            )
+        widths, fine = widths[:count], widths[:image_levels]
         self.out_channels = widths[0]
         self.detail = fast.ConvBN(3, widths[0], 3, 2, act="relu")
-        below, skips = [*widths[1:], in_channels[-1]], [widths[0], *in_channels[:-1]]
+        self.coarser = nn.LayerList([fast.ConvBN(*two, 3, 2, act="relu") for two in pairwise(fine)])
+        below, skips = [*widths[1:], in_channels[-1]], [*fine, *in_channels[:-1]]
         levels = zip(below, skips, widths, strict=True)
         self.ups = nn.LayerList([_Up(*level, convs) for level in levels][::-1])
 
     def forward(self, maps: list[Tensor], image: Tensor) -> Tensor:
-        x, skips = maps[-1], [self.detail(image), *maps[:-1]]
+        skips = [self.detail(image)]
+        for layer in self.coarser:
+            skips.append(layer(skips[-1]))
+        x, skips = maps[-1], [*skips, *maps[:-1]]
         for up in self.ups:
             x = up(x, skips.pop())
         return x

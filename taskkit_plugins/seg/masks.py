@@ -1,10 +1,17 @@
 """Turning a mask's values into class indices."""
 
+import io
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 from taskkit import Context, Sample, Shared, UserError, listing
 from taskkit_plugins.vision.labels import VOID, StoredMask, Value, is_colour, read_mask, take_notes
+
+TAUGHT = "taught_mask"
+"""The field in which a teacher's class indices wait, as a PNG."""
 
 
 def as_values(given: Sequence[Value] | Value | None) -> list[Value]:
@@ -31,6 +38,9 @@ class DecodeMask:
         self.by_colour = all(map(is_colour, mask_values))
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        if TAUGHT in sample:
+            kept = {key: value for key, value in sample.items() if key != TAUGHT}
+            return kept | {"mask": np.array(Image.open(io.BytesIO(sample[TAUGHT])))}
         mask = read_mask(sample)
         take_notes(sample, ctx.problems)
         targets = self.targets(mask, sample["image"].shape[:2], sample["meta"])

@@ -19,6 +19,7 @@ class Segmenter(Network):
     """A backbone, a neck that reads its maps and the image, and a head that gives `logits`."""
 
     neck: nn.Layer
+    reads_image_twice = True
 
     def __init__(
         self,
@@ -28,8 +29,8 @@ class Segmenter(Network):
     ) -> None:
         super().__init__(Backbone, Head, Neck)
 
-    def forward(self, image: Tensor) -> dict[str, Tensor]:
-        return self.head(self.neck(self.maps(image), image), image)
+    def from_maps(self, maps: Tensor | list[Tensor], image: Tensor | None) -> dict[str, Tensor]:
+        return self.head(self.neck(maps, image), image)
 
 
 class SegHead(nn.Layer):

@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt
 from taskkit import Sample
 from taskkit_plugins.vision.geometry import resize
 
-__all__ = ["ShapeBoxes", "ShapeClasses", "ShapeMasks"]
+__all__ = ["ShapeBoxes", "ShapeClasses", "ShapeMasks", "ShapeTags"]
 
 
 def _outline(corners: int, radii: tuple[float, ...] = (1.0,)) -> np.ndarray:
@@ -137,6 +137,14 @@ class ShapeClasses(SceneDataset):
     def draw(self, rng: np.random.Generator) -> Sample:
         drawn = scene(rng, self.size, objects=(1, 1), extent=(0.45, 0.9))
         return {"image": drawn.image, "label": self.classes[drawn.classes[0]]}
+
+
+class ShapeTags(SceneDataset):
+    """Scenes of up to three shapes, tagged with their kinds. Training never sees one twice."""
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        drawn = scene(rng, self.size, objects=(0, 3), extent=(0.3, 0.5))
+        return {"image": drawn.image, "label": [self.classes[index] for index in drawn.classes]}
 
 
 class ShapeBoxes(SceneDataset):

@@ -54,7 +54,7 @@ def entries_in(package: str) -> Callable[..., dict[str, str]]:
 kit = entries_in("taskkit_plugins.vision")
 COMPONENTS = {
     "architecture": kit("nets", "Network"),
-    "backbone": kit("nets", "ResNet"),
+    "backbone": kit("nets", "ResNet", "ViT"),
     "dataset": kit("formats", "SimpleDataSet"),
     "transform": kit("transforms", "DecodeImage", "NormalizeImage", "ToCHWImage"),
 }

@@ -13,11 +13,9 @@ from taskkit_plugins.cls.transforms import (
     Cutmix,
     Mixup,
     RandAugment,
-    RandomResizedCrop,
-    ResizeImage,
 )
 from taskkit_plugins.vision.scoring import confusion, confusion_lines
-from taskkit_plugins.vision.transforms import RandomFlip
+from taskkit_plugins.vision.transforms import RandomFlip, RandomResizedCrop, ResizeImage
 
 quick = settings(derandomize=True, max_examples=25, deadline=None)
 seeds = st.integers(0, 10**6)

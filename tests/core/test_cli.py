@@ -108,8 +108,8 @@ def test_a_drawing_never_replaces_a_later_input(later):
 
     Path("pictures").mkdir()
     Path("pictures/a.png").touch()
-    assert _Pictures(Path("pictures"), ["x/a.png", later]).stem("x/a.png").name == "a-prediction"
-    assert _Pictures(Path("fresh"), ["x/a.png", later]).stem("x/a.png").name == "a"
+    for folder, name in [("pictures", "a-prediction"), ("fresh", "a")]:
+        assert _Pictures(Path(folder), ["x/a.png", later]).stem("x/a.png", "a").name == name
 
 
 def test_what_stdout_cannot_encode_is_escaped(install, command):

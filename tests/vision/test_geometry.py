@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 import taskkit_plugins
 from taskkit import Context, UserError
-from taskkit_plugins.cls.transforms import RandomResizedCrop, ResizeImage
 from taskkit_plugins.det.augment import EastRandomCropData, IaaAugment, RandomWindow
 from taskkit_plugins.det.resize import DetResizeForTest
 from taskkit_plugins.objdet.transforms import RandomExpand
@@ -23,7 +22,9 @@ from taskkit_plugins.vision.transforms import (
     Geometric,
     RandomCrop,
     RandomFlip,
+    RandomResizedCrop,
     RandomWarp,
+    ResizeImage,
     ResizeToFit,
 )
 

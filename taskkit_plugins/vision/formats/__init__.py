@@ -3,12 +3,12 @@
 from taskkit_plugins.vision.formats.choice import Formats
 from taskkit_plugins.vision.formats.class_folders import ClassFolders
 from taskkit_plugins.vision.formats.legend import Legend, legend_from
-from taskkit_plugins.vision.formats.lists import QuotedList, SimpleDataSet
+from taskkit_plugins.vision.formats.lists import QuotedList, SimpleDataSet, SpacedList
 from taskkit_plugins.vision.formats.masks import LabelMeMasks, MaskFolders, MaskList
 from taskkit_plugins.vision.formats.numbered import ClassNumbers
 from taskkit_plugins.vision.formats.table import formats_for
 from taskkit_plugins.vision.formats.voc import write_voc
 
 __all__ = ["Formats", "formats_for", "write_voc", "Legend", "legend_from"]
-__all__ += ["ClassFolders", "ClassNumbers", "QuotedList", "SimpleDataSet"]
+__all__ += ["ClassFolders", "ClassNumbers", "QuotedList", "SimpleDataSet", "SpacedList"]
 __all__ += ["LabelMeMasks", "MaskFolders", "MaskList"]

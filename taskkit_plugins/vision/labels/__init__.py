@@ -6,9 +6,11 @@ from taskkit_plugins.vision.labels.classes import (
     INTEGER,
     ClassList,
     class_name,
+    classes_by_sample,
     derive_classes,
     derive_skeleton,
     listed_classes,
+    require_same_classes,
     warn_of_lookalikes,
 )
 from taskkit_plugins.vision.labels.masks import (
@@ -29,7 +31,7 @@ from taskkit_plugins.vision.labels.transfer import (
     common_classes,
     with_rows,
 )
-from taskkit_plugins.vision.labels.views import CLASS, CLASS_MAP, OBJECTS, TEXT_REGIONS, View
+from taskkit_plugins.vision.labels.views import CLASS, CLASS_MAP, OBJECTS, TAGS, TEXT_REGIONS, View
 
 __all__ = ["Annotations", "Shape", "Skeleton", "derive_skeleton", "limit_boxes"]
 __all__ += ["CLASS", "CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
@@ -38,3 +40,4 @@ __all__ += ["Texts", "check_classes", "check_tag_lists"]
 __all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
 __all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
 __all__ += ["warn_of_lookalikes", "announce", "carry_classes", "common_classes", "with_rows"]
+__all__ += ["TAGS", "classes_by_sample", "require_same_classes"]

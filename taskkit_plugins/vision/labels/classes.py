@@ -4,7 +4,7 @@ import logging
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from taskkit import Dataset, Sample, UserError, counted, listing
@@ -44,6 +44,25 @@ def derive_classes(dataset: Dataset, names_in: Callable[[Sample], Iterable[str]]
         log.info(f"{counted(len(names), 'class')}: {listing(names)}")
     warn_of_lookalikes(names)
     return names
+
+
+def classes_by_sample(
+    dataset: Dataset, names_in: Callable[[Sample], Iterable[object]], most: int
+) -> list[list[str]] | None:
+    """Read each sample's classes, for `Task.find_classes`, unless there are over `most` samples."""
+    if len(dataset) > most or getattr(dataset, "generated", False):
+        return None
+    found = (next(readable(dataset, [index], names_in), ()) for index in range(len(dataset)))
+    return [list(map(str, names)) for names in found]
+
+
+def require_same_classes(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> None:
+    """Refuse a teacher with other `classes`, for `Task.require_teacher`."""
+    if set(theirs["classes"]) != set(ours["classes"]):
+        raise UserError(
+            f"its classes are {listing(theirs['classes'])}, and this data's are "
+            f"{listing(ours['classes'])}. Train the teacher on data with the same classes."
+        )
 
 
 def derive_skeleton(dataset: Any) -> dict[str, Any]:

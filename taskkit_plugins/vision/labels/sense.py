@@ -12,6 +12,7 @@ from taskkit_plugins.vision.labels.regions import placeholders_among
 
 _NEARLY_ALL, _FEWEST, _SAMPLED, _LONGEST_AFFIX = 0.9, 4, 2000, 40
 _UNBALANCED = 20
+SEVERAL_TAGS = "Keep one class for each image, or learn several tags with -c tags_vit.yml"
 _LIST_SYNTAX = re.compile(r"""["=|;\[\]{}\\]|'.*\n.*'|,$|\.(png|jpe?g)$""", re.IGNORECASE)
 _SENTENCE_ENDS = ".:?!。：？！।"
 _DIGIT = re.compile(r"\d")
@@ -61,8 +62,7 @@ def check_tag_lists(names: Collection[str], problems: Problems) -> None:
     for name in lists if 5 * len(lists) >= len(names) else ():
         problems.add(
             "a class's name looks like a list of tags, and each combination is learned as a class "
-            "of its own. Several tags an image (multi-label) are not offered: keep one class for "
-            "each image, or train a model for each tag",
+            f"of its own. {SEVERAL_TAGS}",
             name,
         )
 

@@ -16,6 +16,7 @@ from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corner
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.masks import BACKGROUNDS, IGNORED, StoredMask, Value
 from taskkit_plugins.vision.labels.regions import DONT_CARE
+from taskkit_plugins.vision.labels.sense import SEVERAL_TAGS
 
 Part = Literal["boxes", "polygons", "points", "tags", "text"]
 
@@ -145,17 +146,21 @@ def _fill(canvas: Image.Image, polygon: np.ndarray, number: int, source: str) ->
         canvas.paste(number, tuple(low.astype(int).tolist()), inside)
 
 
+def _tags(annotations: Annotations, image: ImageSource, source: str) -> list[str]:
+    left_out = "a shape is left out; only the image's tag is used"
+    annotations.notes += [left_out] * len(annotations.shapes)
+    return list(dict.fromkeys(annotations.tags))
+
+
 def _class(annotations: Annotations, image: ImageSource, source: str) -> str:
     """The image's one tag."""
-    if len(tags := list(dict.fromkeys(annotations.tags))) > 1:
-        cause = "an image has several classes, and a classifier learns one; keep one"
+    if len(tags := _tags(annotations, image, source)) > 1:
+        cause = f"an image has several classes, and a classifier learns one. {SEVERAL_TAGS}"
         raise BadSample(cause, f"{source} ({listing(tags)})")
-    annotations.notes += ["a shape is left out; only the image's tag is used"] * len(
-        annotations.shapes
-    )
     return "".join(tags)
 
 
+TAGS = View({"tags"}, _tags)
 CLASS = View({"tags"}, _class)
 TEXT = View({"text"}, lambda annotations, *_: annotations.text)
 OBJECTS = View({"boxes"}, _objects)

@@ -10,6 +10,7 @@ from paddle import Tensor, nn
 from pydantic import PositiveInt
 
 from taskkit import Architecture, Builder, Kind, UserError
+from taskkit_plugins.vision.nets.parts import Embedding, split
 
 _REMEDY = (
     "Choose another Architecture.Backbone, or change its keys: a ResNet gives strides 4, 8, 16 "
@@ -24,6 +25,8 @@ class Network(Architecture):
     """
 
     inputs: tuple[str, ...] = ("image",)
+    reads_image_twice = False
+    """Whether `from_maps` needs the image."""
 
     def __init__(
         self,
@@ -51,7 +54,18 @@ class Network(Architecture):
         return maps if self.neck is None else self.neck(maps)
 
     def forward(self, image: Tensor) -> dict[str, Tensor]:
-        return self.head(self.features(image))
+        return self.from_maps(self.maps(image), image)
+
+    def from_maps(self, maps: Tensor | list[Tensor], image: Tensor | None) -> dict[str, Tensor]:
+        """Run all that follows the backbone."""
+        return self.head(maps if self.neck is None else self.neck(maps))
+
+    def split_frozen(self) -> tuple[Architecture, Architecture] | None:
+        usual = type(self).forward is Network.forward and self.transform is None
+        return split(self) if usual else None
+
+    def embedding_network(self) -> Architecture:
+        return Embedding(self.backbone)
 
     @paddle.jit.not_to_static  # the tracer cannot follow this check
     def _require_fit(self) -> None:
@@ -70,6 +84,15 @@ class Backbone(nn.Layer):
     """Of each map."""
     strides: list[int]
     """How many of the image's pixels a column of each map spans."""
+    frozen_outputs = 0
+    """How many tensors `run_frozen` gives, if the backbone starts with a part that never trains."""
+
+    def run_frozen(self, x: Tensor) -> list[Tensor]:
+        raise NotImplementedError
+
+    def run_rest(self, features: list[Tensor]) -> Tensor | list[Tensor]:
+        """Give, from what `run_frozen` gave, what `forward` would have."""
+        raise NotImplementedError
 
     @property
     def out_channels(self) -> Any:

@@ -1,4 +1,4 @@
-"""Public ImageNet weights: safetensors files with the names of torchvision and timm."""
+"""Published weights for backbones: their records, and reading their safetensors files."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from taskkit import Arrays, UserError, log
 _KEY = "Architecture.Backbone.pretrained"
 _WITHOUT = f"To train from scratch, add -o {_KEY}=null"
 _RENAMED = {"running_mean": "_mean", "running_var": "_variance"}
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,8 @@ class Weights:
     revision: str
     sha256: str
     licence: str
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
 
     def fetch(self) -> Path:
         return taskkit.fetch(f"{self.address}@{self.revision}", self.sha256)
@@ -44,14 +45,24 @@ _RECORDS = (
         "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
         "Apache-2.0",
     ),
+    Weights(
+        "hf://facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        "Apache-2.0",
+    ),
+    Weights(  # `ViT` folds this file's own mean and deviation, 0.5 and 0.5, into its first layer
+        "hf://google/vit-base-patch16-224",
+        "3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+        "1cea07110a4a47edc51420b2dda6f3b8b58e7256e8f44b4ea6aa9696162ccb5d",
+        "Apache-2.0",
+    ),
 )
 PUBLISHED = {record.address: record for record in _RECORDS}
 
 
-def load_into(backbone: nn.Layer, source: str, name: str, unused: tuple[str, ...]) -> None:
-    """Set every tensor of `backbone`, which messages call `name`, or refuse. The file may also
-    hold tensors whose names start with one of `unused`."""
-    found = {key: array for key, array in read(source).items() if not key.startswith(unused)}
+def set_weights(backbone: nn.Layer, found: Arrays, source: str, name: str, remedy: str) -> None:
+    """Set every tensor of `backbone`, which messages call `name`, or refuse."""
     live = backbone.state_dict()
     ours = {key: list(tensor.shape) for key, tensor in live.items()}
     theirs = {key: list(array.shape) for key, array in found.items()}
@@ -60,11 +71,11 @@ def load_into(backbone: nn.Layer, source: str, name: str, unused: tuple[str, ...
         raise UserError(
             f"{_KEY}: {source} does not hold a {name}: {len(wrong)} tensors differ. The first is "
             f"{first}, which is {theirs.get(first, 'absent')} there and "
-            f"{ours.get(first, 'absent')} here. Set Architecture.Backbone.layers to the file's "
-            "depth, or name other weights. For a taskkit checkpoint, use Global.pretrained_model."
+            f"{ours.get(first, 'absent')} here. {remedy}, or name other weights. For a taskkit "
+            "checkpoint, use Global.pretrained_model."
         )
     for key, tensor in live.items():
-        tensor.set_value(found[key].astype(np.float32))
+        tensor.set_value(np.ascontiguousarray(found[key], np.float32))
     expects = "ImageNet weights expect RGB images with NormalizeImage's default mean and std."
     if known := PUBLISHED.get(source):
         expects = f"They expect RGB with mean {known.mean} and std {known.std} ({known.licence})."

@@ -6,7 +6,7 @@ from paddle import Tensor, nn
 
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets.network import Backbone, run_stages
-from taskkit_plugins.vision.nets.pretrained import load_into
+from taskkit_plugins.vision.nets.pretrained import read, set_weights
 
 DEPTHS = {
     18: (2, 2, 2, 2),
@@ -117,4 +117,7 @@ class ResNet(Backbone):
     def load_pretrained(self) -> None:
         if self.pretrained:
             later = (f"layer{index + 1}." for index in range(len(self.channels), 4))
-            load_into(self, self.pretrained, f"ResNet-{self.depth}", ("fc.", *later))
+            unused = "fc.", *later
+            found = {n: a for n, a in read(self.pretrained).items() if not n.startswith(unused)}
+            remedy = "Set Architecture.Backbone.layers to the file's depth"
+            set_weights(self, found, self.pretrained, f"ResNet-{self.depth}", remedy)

@@ -6,9 +6,10 @@ from .geometric import RandomCrop, RandomFlip, RandomWarp, ResizeToFit
 from .pixels import DecodeImage, NormalizeImage, ToCHWImage
 from .points import PointLabelEncode
 from .text import JitterBox, RecAug, RecResizeImg
+from .whole import RandomResizedCrop, ResizeImage
 
 __all__ = [
     "DecodeImage", "Geometric", "JitterBox", "NormalizeImage", "PositiveShare", "RandomCrop",
     "RandomDistort", "RandomFlip", "RandomWarp", "RecAug", "RecResizeImg", "ResizeToFit", "Share",
-    "ToCHWImage", "PointLabelEncode", "happens",
+    "ToCHWImage", "PointLabelEncode", "RandomResizedCrop", "ResizeImage", "happens",
 ]  # fmt: skip

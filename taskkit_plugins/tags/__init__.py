@@ -1,0 +1,125 @@
+"""Tagging images: any number of tags for each, also called multi-label classification."""
+
+from collections.abc import Callable, Iterable
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taskkit import (
+    Arrays,
+    Dataset,
+    Inspection,
+    Prediction,
+    Sample,
+    Shared,
+    UserError,
+    log,
+)
+from taskkit_plugins.tags.labels import TagLabelEncode, form_of, names_in, pieces_of, row_of
+from taskkit_plugins.tags.report import TagReviewer
+from taskkit_plugins.vision import ImageTask, add_to_list
+from taskkit_plugins.vision.draw import captioned, save_picture
+from taskkit_plugins.vision.formats import Formats, SpacedList, formats_for
+from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.labels import (
+    TAGS,
+    ClassList,
+    carry_classes,
+    check_classes,
+    classes_by_sample,
+    derive_classes,
+    listed_classes,
+    readable,
+    take_notes,
+)
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+
+_own = entries_in(__name__)
+_DRAWN_SIDE = 448
+_LIST = SpacedList.variant("SimpleDataSet", expected="a list with lines of `path<TAB>tag, tag`")
+_FORMATS = Formats("tag", {"list": _LIST} | formats_for(TAGS), ["list", "columns"])
+LabelFormat: Any = _FORMATS.names
+
+
+class Tagging(ImageTask):
+    """Gives each image any number of tags. A prediction is `{"tags", "scores"}`."""
+
+    components = table(
+        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeTags"),
+        transform=_own("labels", "TagLabelEncode")
+        | kit("transforms", "RandomDistort", "RandomFlip", "RandomResizedCrop", "ResizeImage"),
+        head=_own("network", "TagHead"),
+        loss=_own("network", "TagLoss"),
+        postprocess=_own("postprocess", "TagPostProcess"),
+        metric=_own("metric", "TagMetric"),
+    )
+    formats, reviewer = _FORMATS, TagReviewer
+
+    def __init__(
+        self,
+        label_list: ClassList = None,
+        label_format: LabelFormat | None = None,
+        encoding: Shared[str | None] = None,
+        label_column: Shared[str | None] = None,
+    ) -> None:
+        super().__init__(encoding, label_format)
+        self.listed = listed_classes(label_list)
+
+    def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
+        dataset = train()
+        labels = list(readable(dataset, range(len(dataset)), lambda sample: sample.get("label")))
+        form = form_of(labels, self.listed or list(getattr(dataset, "classes", ())))
+        if form == "words":
+            log.warning(
+                "Spaces are taken to part the tags, as no label has a comma. If a tag has several "
+                "words, name the tags in Global.label_list"
+            )
+        if self.listed or form != "row":
+            names = self.listed or derive_classes(dataset, lambda s: names_in(s.get("label"), form))
+        else:
+            names = [str(place) for place in range(len(row_of(labels[0]) or ()))]
+            log.warning("The labels are rows of 0 and 1. Name their places in Global.label_list")
+        if not names:
+            raise UserError("No training image has a tag. Write them as `path<TAB>tag, tag`.")
+        return {"classes": names, "tags_written_as": form}
+
+    def find_classes(self, dataset: Dataset) -> list[list[str]] | None:
+        def tags(sample: Sample) -> Iterable[object]:
+            row = row_of(sample.get("label"))
+            return np.flatnonzero(row) if row else " ".join(pieces_of(sample.get("label"))).split()
+
+        return classes_by_sample(dataset, tags, 100_000)
+
+    def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
+        shared = inspection.shared
+        self._encoder = TagLabelEncode(shared["classes"], shared["tags_written_as"])
+        inspection.counts.update(dict.fromkeys(shared["classes"], 0))
+        super().check(samples, inspection)
+        check_classes(inspection, inspection.counts, "image")
+
+    def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
+        take_notes(sample, inspection.problems)
+        inspection.counts.update(compress(self._encoder.names, self._encoder.row(sample)))
+
+    def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
+        return image, ", ".join(compress(inspection.shared["classes"], sample["label"]))
+
+    def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
+        return carry_classes(weights, theirs.get("classes"), model, ours["classes"], axis=-1)
+
+    def describe(self, prediction: Prediction) -> str:
+        scores = prediction["scores"]
+        return ", ".join(f"{tag} ({scores[tag]:.2f})" for tag in prediction["tags"]) or "no tags"
+
+    def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
+        image = decode(sample["image"])
+        height = max(1, _DRAWN_SIDE * len(image) // max(image.shape[:2]))
+        save_picture(captioned(image, ", ".join(prediction["tags"]) or "no tags", height), stem)
+
+    def write_label(
+        self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
+    ) -> None:
+        """In brackets, so that an image without tags still has a label."""
+        add_to_list(sample, f"[{', '.join(prediction['tags'])}]", folder, name)
