@@ -15,17 +15,19 @@ T = TypeVar("T")
 _LOG_SECONDS = 5
 
 
-def reading(items: Iterable[T], split: str, total: int) -> Iterator[T]:
-    """Count the samples of a split as they pass."""
+def reading(
+    items: Iterable[T], split: str, total: int, doing: str = "Reading", did: str = "Read"
+) -> Iterator[T]:
+    """Count the samples of a split as they pass. The longer it takes, the rarer the lines."""
     console = Console(stderr=True)
     if console.is_terminal:
-        yield from track(items, f"Reading {split}", total, console=console, transient=True)
+        yield from track(items, f"{doing} {split}", total, console=console, transient=True)
         return
     started = told = time.monotonic()
     for done, item in enumerate(items, 1):
-        if done == total or time.monotonic() - told > _LOG_SECONDS:
+        if done == total or time.monotonic() - told > max(_LOG_SECONDS, (told - started) / 2):
             told = time.monotonic()
-            log.info("Read %d of %d %s samples in %.0f s", done, total, split, told - started)
+            log.info("%s %d of %d %s samples in %.0f s", did, done, total, split, told - started)
         yield item
 
 

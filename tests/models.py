@@ -53,6 +53,7 @@ MODELS = {
         "acc",
         {"Architecture.Backbone.stages": 2, "Train.dataset.size": 32, "Eval.dataset.count": 24},
     ),
+    "cls_vit.yml": ("acc", {"Global.max_steps": 60, "Eval.dataset.count": 24}),
     "det_db.yml": ("hmean", DET),
     "det_east.yml": ("hmean", DET),
     "objdet_yolov3.yml": (
@@ -71,6 +72,8 @@ MODELS = {
     "rec_srn.yml": ("acc", REC),
     "seg_deeplab.yml": ("miou", SEG),
     "seg_unet.yml": ("miou", SEG),
+    "seg_vit.yml": ("miou", {key: SEG[key] for key in SEG if "Backbone" not in key}),
+    "tags_vit.yml": ("macro_f1", {"Global.max_steps": 150, "Eval.dataset.count": 24}),
 }
 
 

@@ -43,7 +43,8 @@ def assert_close(ours, theirs, key=""):
 def says_something(prediction):
     if "mask" in prediction:
         return len(np.unique(prediction["mask"])) > 1
-    return len(next(prediction[key] for key in ("boxes", "text", "label") if key in prediction)) > 0
+    keys = "boxes", "text", "label", "tags"
+    return len(next(prediction[key] for key in keys if key in prediction)) > 0
 
 
 def test_every_bundled_config_has_a_model_to_test_with():

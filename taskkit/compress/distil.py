@@ -46,7 +46,7 @@ class Distillation(Method):
         teacher = self._open(job)
         extra = self._new_samples(job) if self.unlabelled else []
         taught = Taught(train, extra)
-        for index in reading(range(len(taught)), "teacher's", len(taught)):
+        for index in reading(range(len(taught)), "training", len(taught), "Labelling", "Labelled"):
             with suppress(SkipSample):  # training names it
                 sample, share = taught.plain(index), self.share if index < len(train) else 1.0
                 taught.changes[index] = job.task.relabel(

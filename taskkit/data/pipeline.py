@@ -98,7 +98,8 @@ def rows_of(fields: Mapping[str, Any], rows: list[int], size: int) -> dict[str, 
     """Pick some of the `size` samples in a batch, or in a network's outputs."""
 
     def pick(value: Any) -> Any:
-        if not (isinstance(value, list) or getattr(value, "ndim", 0)) or len(value) != size:
+        has_rows = isinstance(value, list) or isinstance(value, np.ndarray) and value.ndim > 0
+        if not has_rows or len(value) != size:
             return value
         return [value[row] for row in rows] if isinstance(value, list) else value[rows]
 

@@ -74,7 +74,7 @@ def _embedder(job: Job) -> Network:
 
 def _embed(split: Split, network: Network) -> tuple[np.ndarray, list[Sample]]:
     batches, embeddings, samples = split.eval_batches(network.inputs, 1), [], []
-    for number in reading(range(len(batches)), "embedded", len(batches)):
+    for number in reading(range(len(batches)), "training", len(batches), "Embedding", "Embedded"):
         for batch in batches(number)[0]:  # the check has named those that are missing
             embeddings.append(network(batch)["embedding"][0])
             samples.append({k: values[0] for k, values in batch.items() if k not in network.inputs})

@@ -68,6 +68,9 @@ def assemble(
     if calendar.stretch > 1:
         log.info("That is %d times Global.epoch_num, to reach Global.min_steps", calendar.stretch)
     workers = runtime.workers(job.train.loader.num_workers, device.on_cpu())
+    if isinstance(batches, CachedViews):
+        batches.fill()
+        workers = 0
     return Trainer(
         learner,
         batches,
@@ -75,7 +78,7 @@ def assemble(
         Saver(folder, card.model_copy(update={"edits": learner.edits}), learner),
         faults=FaultLog(len(batches.samples), settings.max_bad_ratio, found),
         callbacks=_observers(job, calendar, saved, observers) if runtime.rank() == 0 else [],
-        workers=Workers(functions, 0 if isinstance(batches, CachedViews) else workers),
+        workers=Workers(functions, workers),
     )
 
 

@@ -1,16 +1,21 @@
 """Run a network's frozen first part once for each view of a sample, and train only the rest."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from taskkit import distributed
 from taskkit.components import Context, Sample, optional
 from taskkit.config.job import Job
+from taskkit.config.layers import without
 from taskkit.data.batches import TrainBatches
 from taskkit.data.pipeline import collate
-from taskkit.errors import counted
+from taskkit.errors import SkipSample, counted
 from taskkit.inference.cache import Cached, InTwoParts
 from taskkit.logs import log
+from taskkit.problems import Problems
+from taskkit.progress import reading
 from taskkit.training.learner import Learner
 
 MEMORY_MB = 512
@@ -27,26 +32,38 @@ class CachedViews(TrainBatches):
         self.views, self.first = views, first
         self._spent = set(first.inputs) - set(rest.inputs)
         self._numbers = self.samples.stable_numbers()
-        self._memory: dict[tuple[int, int], Sample] = {}
+        self._memory: dict[tuple[int, int], tuple[Sample, Problems]] = {}
         self._room = MEMORY_MB << 20
 
+    def fill(self) -> None:
+        """Make all the views before the first step, if the run would meet most of them anyway."""
+        indices = self.samples.indices()
+        if self.steps * max(self.plan.sizes) < 2 * self.views * len(indices):
+            return
+        ours = distributed.share(len(indices))
+        for at in reading(ours, "training", len(ours), "Caching", "Cached"):
+            for view in range(self.views):
+                with suppress(SkipSample):  # it is counted when its turn comes
+                    self._view(int(indices[at]), view, Context(np.random.default_rng(0)))
+
     def transformed(self, index: int, ctx: Context) -> Sample:
-        key = int(index), int(ctx.rng.integers(self.views))
-        if key in self._memory:
-            return self._memory[key]
-        own, ctx.epoch = ctx.rng, 0.0
-        ctx.rng = np.random.default_rng([self.plan.seed, self._numbers[index], key[1], 3])
-        try:
-            sample = super().transformed(index, ctx)
-        finally:
-            ctx.rng = own
-        features = {name: rows[0] for name, rows in self.first(collate([sample])).items()}
-        sample = {name: value for name, value in sample.items() if name not in self._spent}
-        sample |= features
-        self._room -= 1024 + sum(getattr(value, "nbytes", 0) for value in sample.values())
-        if self._room > 0:
-            self._memory[key] = sample
-        return sample
+        return self._view(int(index), int(ctx.rng.integers(self.views)), ctx)
+
+    def _view(self, index: int, view: int, ctx: Context) -> Sample:
+        if not (found := self._memory.get((index, view))):
+            rng = np.random.default_rng([self.plan.seed, self._numbers[index], view, 3])
+            own = Context(rng, epochs=self.epochs)
+            try:
+                sample = super().transformed(index, own)
+            finally:
+                ctx.source = own.source
+            features = {name: rows[0] for name, rows in self.first(collate([sample])).items()}
+            found = without(sample, self._spent) | features, own.problems
+            self._room -= 1024 + sum(getattr(value, "nbytes", 0) for value in found[0].values())
+            if self._room > 0:
+                self._memory[index, view] = found
+        ctx.problems.merge(found[1])
+        return found[0]
 
 
 def cache_frozen_part(job: Job, learner: Learner, batches: TrainBatches) -> TrainBatches:
@@ -68,8 +85,7 @@ def cache_frozen_part(job: Job, learner: Learner, batches: TrainBatches) -> Trai
     whole = InTwoParts(model, parts[0], parts[1], settings.cache_disk_mb)
     learner.trained, learner.evaluated = parts[1], whole
     log.info(
-        "The frozen layers run once for each of %s of a sample, and their outputs are kept. "
-        "Steps get much quicker once they have seen them all",
+        "The frozen layers run once on %s of each sample, and their outputs are kept",
         counted(views, "fixed view"),
     )
     return CachedViews(batches, views, whole.first, learner.trained)

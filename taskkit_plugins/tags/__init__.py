@@ -32,6 +32,7 @@ from taskkit_plugins.vision.labels import (
     derive_classes,
     listed_classes,
     readable,
+    source_of,
     take_notes,
 )
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
@@ -39,7 +40,7 @@ from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, tab
 _own = entries_in(__name__)
 _DRAWN_SIDE = 448
 _LIST = SpacedList.variant("SimpleDataSet", expected="a list with lines of `path<TAB>tag, tag`")
-_FORMATS = Formats("tag", {"list": _LIST} | formats_for(TAGS), ["list", "columns"])
+_FORMATS = Formats("tag", {"list": _LIST} | formats_for(TAGS), ["list"], ["columns"])
 LabelFormat: Any = _FORMATS.names
 
 
@@ -95,13 +96,20 @@ class Tagging(ImageTask):
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         shared = inspection.shared
         self._encoder = TagLabelEncode(shared["classes"], shared["tags_written_as"])
+        self._rows: dict[Path, bytes] = {}
         inspection.counts.update(dict.fromkeys(shared["classes"], 0))
         super().check(samples, inspection)
         check_classes(inspection, inspection.counts, "image")
 
     def check_sample(self, sample: Sample, size: tuple[int, int], inspection: Inspection) -> None:
         take_notes(sample, inspection.problems)
-        inspection.counts.update(compress(self._encoder.names, self._encoder.row(sample)))
+        row, image = self._encoder.row(sample), sample["image"]
+        inspection.counts.update(compress(self._encoder.names, row))
+        if isinstance(image, Path) and self._rows.setdefault(image, row.tobytes()) != row.tobytes():
+            raise UserError(
+                f"{source_of(sample)}: {image.name} is listed again, with other tags. Put all of "
+                "an image's tags on one line, with commas between them."
+            )
 
     def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         return image, ", ".join(compress(inspection.shared["classes"], sample["label"]))

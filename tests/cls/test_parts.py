@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from taskkit import Context
-from taskkit_plugins.cls.metric import ClsMetric, ClsPostProcess
+from taskkit_plugins.cls.metric import ClsMetric
 from taskkit_plugins.cls.network import ClsLoss
+from taskkit_plugins.cls.postprocess import ClsPostProcess
 from taskkit_plugins.cls.transforms import (
     OPERATIONS,
     Cutmix,

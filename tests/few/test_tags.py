@@ -1,0 +1,109 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.metrics import average_precision_score
+
+import taskkit
+from taskkit.cli import main
+from taskkit.config.layers import read_config
+from taskkit.config.resolve import resolve
+from taskkit_plugins.tags.labels import TagLabelEncode
+from taskkit_plugins.tags.metric import average_precision
+from taskkit_plugins.tags.postprocess import TagPostProcess
+
+TINY = {"model": "tiny", "pretrained": None}
+BOTH, CAT, DOG, NONE = {"cat", "dog"}, {"cat"}, {"dog"}, set()
+FILES = {
+    "commas": ("train.txt", "a/0.png\tcat, dog\na/1.png\tcat\na/2.png\tdog\na/3.png\t\n"),
+    "bars": ("train.txt", "a/0.png cat|dog\na/1.png cat\na/2.png dog\na/3.png []\n"),
+    "spaces": ("train.txt", "a/0.png\tcat dog\na/1.png\tcat\na/2.png\tdog\na/3.png\t\n"),
+    "a row of bits": ("train.txt", "a/0.png\t1,1\na/1.png\t1,0\na/2.png\t0,1\na/3.png\t0,0\n"),
+    "spaced bits": ("train.txt", "a/0.png 1 1\na/1.png 1 0\na/2.png 0 1\na/3.png 0 0\n"),
+    "a column each": ("t.csv", "image;cat;dog\na/0.png;1;1\na/1.png;1;0\na/2.png;0;1\na/3.png;0;0"),
+    "a cell": ("t.csv", 'image,tags\na/0.png,"cat,dog"\na/1.png,cat\na/2.png,dog\na/3.png,'),
+    "Python's lists": (
+        "t.csv",
+        "image,labels\na/0.png,\"['cat', 'dog']\"\na/1.png,['cat']\na/2.png,['dog']\na/3.png,[]",
+    ),
+    "a row each": (
+        "t.csv",
+        "image,label\na/0.png,cat\na/1.png,cat\na/0.png,dog\na/2.png,dog\na/3.png,",
+    ),
+    "JSON lines": (
+        "metadata.jsonl",
+        "\n".join(
+            json.dumps({"file_name": f"a/{at}.png", "labels": sorted(tags)})
+            for at, tags in enumerate([BOTH, CAT, DOG, NONE])
+        ),
+    ),
+}
+
+
+def read(**settings):
+    overrides = {"Eval": None} | {f"Global.{key}": value for key, value in settings.items()}
+    job = resolve(read_config("tags_vit.yml")[0], "data", overrides).with_derived()
+    encoder, samples = TagLabelEncode(**job.derived), job.train.samples
+    rows = (encoder.row(samples.get(index)) for index in samples.indices())
+    return [{name for name, has in zip(encoder.names, row, strict=True) if has} for row in rows]
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_every_way_of_writing_tags_gives_the_same(photos, form):
+    (photos("data", a=4) / FILES[form][0]).write_text(FILES[form][1])
+    assert read(**{"label_list": ["cat", "dog"]} if "bits" in form else {}) == [
+        BOTH,
+        CAT,
+        DOG,
+        NONE,
+    ]
+
+
+def test_spaces_part_tags_only_with_a_warning(photos, caplog):
+    listed = photos("data", a=2) / "train.txt"
+    listed.write_text("a/0.png\tstop sign, car\na/1.png\tstop sign\n")
+    assert read() == [{"stop sign", "car"}, {"stop sign"}] and "Spaces" not in caplog.text
+    listed.write_text("a/0.png\tcar\na/1.png\tstop sign\n")
+    assert read(label_list=["car", "stop sign"]) == [{"car"}, {"stop sign"}]
+    assert read() == [{"car"}, {"stop", "sign"}] and "Global.label_list" in caplog.text
+
+
+def test_a_list_with_a_line_for_each_tag_is_refused(photos):
+    (photos("data", a=2) / "train.txt").write_text("a/0.png\tcat\na/1.png\tcat\na/0.png\tdog\n")
+    with pytest.raises(taskkit.UserError, match="train.txt:3: 0.png is listed again"):
+        taskkit.train("tags_vit.yml", "data", {"Eval": None, "Architecture.Backbone": TINY})
+
+
+def test_average_precision_is_scikit_learns_also_with_ties():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        scores, truth = rng.integers(0, 8, 20), np.append(rng.random(19) < 0.4, True)
+        expected = average_precision_score(truth, scores)
+        assert average_precision(scores, truth) == pytest.approx(expected)
+
+
+def test_a_threshold_is_chosen_only_for_a_tag_with_enough_examples():
+    truth = np.array([[1, 0]] * 6 + [[0, 1]] * 2 + [[0, 0]] * 4)
+    process = TagPostProcess(["common", "rare"])
+    sums = process.calibration_sums({"probs": 0.1 + 0.21 * truth}, {"label": truth})
+    assert process.calibrate(sums) == {"tag_thresholds": [0.3, 0.5]}
+
+
+@pytest.mark.slow
+def test_from_a_list_to_a_report_and_labels_that_read_back(photos, small, capsys):
+    names = ["grey", "red", "blue", "red_blue", "red_green", "green_blue"]
+    photos("data", **dict.fromkeys(names, 8))
+    for split, numbers in {"train": range(4), "val": range(4, 8)}.items():
+        tags = {name: name.replace("grey", "").replace("_", ", ") for name in names}
+        lines = (f"{name}/{at}.png\t{tags[name]}\n" for name in names for at in numbers)
+        Path(f"data/{split}.txt").write_text("".join(lines))
+    run = taskkit.train("tags_vit.yml", "data", small)
+    scores = taskkit.evaluate(run, report="report.html")
+    assert (scores["map"], scores["micro_f1"]) == (1, 1) and scores["chance_map"] < 0.5
+    assert len(taskkit.load(run).derived["tag_thresholds"]) == 3
+    assert "Thresholds" in Path("report.html").read_text()
+    pictures = ["data/red_blue/7.png", "data/grey/6.png"]
+    assert main(["predict", str(run.folder), *pictures, "--labels", "new", "--draw", "drawn"]) == 0
+    assert capsys.readouterr().out.endswith("no tags\n")
+    assert taskkit.evaluate(run, data="new")["micro_f1"] == 1
