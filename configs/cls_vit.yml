@@ -18,18 +18,18 @@ Averaging: null
 
 WithData:
   Global:
-    epoch_num: 20
+    epoch_num: 30
     min_steps: 500
-    eval_batch_epoch: 10
-    print_batch_step: 100
+    eval_batch_epoch: 5
+    print_batch_step: 200
     image_size: 168 # a multiple of the patches' 14 pixels
     cached_views: 1
   Architecture:
     Backbone: {model: dinov2-small, pretrained: hf://facebook/dinov2-small, trained_blocks: 0}
-    Head: {dropout: 0.3}
+    Head: {dropout: 0.2}
   Optimizer:
-    lr: {learning_rate: 0.001}
-    lr_scale: {head: 1, backbone: 0.03}
+    lr: {learning_rate: 0.003}
+    lr_scale: {head: 1, backbone: 0.01}
   Train:
     loader: {batch_size_per_card: 64}
     dataset:

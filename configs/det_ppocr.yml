@@ -9,8 +9,8 @@ Architecture:
 WithData:
   Global:
     pretrained_model: PP-OCRv6_small_det
-    max_steps: 1600
-    eval_batch_step: 800
+    max_steps: 2700
+    eval_batch_step: 1350
   Architecture:
     Backbone: {model_size: small}
     Neck: {out_channels: 96, dilated_kernel_size: 7}
@@ -19,7 +19,7 @@ WithData:
     weight_decay: 0.0
     lr: {learning_rate: 0.0003}
     lr_scale: {head.thresh: 10} # an inference model lacks this branch, so it starts afresh
-  PostProcess: {thresh: 0.65, box_thresh: 0.65, unclip_ratio: 1.5}
+  PostProcess: {thresh: 0.55, box_thresh: 0.6, unclip_ratio: 1.8}
   Train:
     dataset:
       transforms:
@@ -32,8 +32,8 @@ WithData:
               - {type: Affine, args: {rotate: [-2, 2]}}
               - {type: Resize, args: {size: [0.85, 1.2]}}
         - RandomWindow: {size: [256, 192]}
-        - MakeBorderMap: {shrink_ratio: 0.5}
-        - MakeShrinkMap: {shrink_ratio: 0.5, min_text_size: 4}
+        - MakeBorderMap: {shrink_ratio: 0.4}
+        - MakeShrinkMap: {shrink_ratio: 0.4, min_text_size: 4}
         - NormalizeImage: {order: hwc}
         - ToCHWImage:
         - KeepKeys:

@@ -30,7 +30,7 @@ def weights_for(
         return None
     log.info(
         f"The classes are unbalanced, from {most} images ({classes[largest]}) to {least} "
-        f"({classes[smallest]}). So each class weighs the same in the loss, and balanced_acc takes "
+        f"({classes[smallest]}). So the loss counts the classes equally, and balanced_acc takes "
         "the place of acc as the main score. Global.balance_classes=false turns both off"
     )
     return [round(even / found[index], 4) if index in found else 1 for index in range(len(classes))]

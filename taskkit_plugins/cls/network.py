@@ -5,7 +5,7 @@ from typing import Annotated
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from taskkit import Batch, Shared, UserError
 from taskkit_plugins.vision import fast
@@ -69,16 +69,20 @@ class ClsHead(nn.Layer):
 class ClsLoss:
     """Cross-entropy with `label`, or with `target` in a mixed or taught batch.
 
-    `balancing_weights` has a weight for each class. It is derived if the classes are unbalanced.
+    `balancing_weights` has a weight for each class, and is derived if the classes are unbalanced.
+    Their logarithms are taken off the logits (Menon et al., 2021), so a rare class must win by a
+    wider margin. Scaling the losses instead does little once the few rare images are fitted.
     """
 
     def __init__(
         self,
         label_smoothing: Fraction = 0.0,
-        balancing_weights: Shared[list[NonNegativeFloat] | None] = None,
+        balancing_weights: Shared[list[PositiveFloat] | None] = None,
     ) -> None:
         self.smoothing = label_smoothing
-        self.weights = paddle.to_tensor(balancing_weights, "float32") if balancing_weights else None
+        self.margins = (
+            paddle.to_tensor(balancing_weights, "float32").log() if balancing_weights else None
+        )
 
     def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
         logits = outputs["logits"]
@@ -86,10 +90,13 @@ class ClsLoss:
             raise UserError("ClsLoss needs class indices: add ClsLabelEncode, and keep label.")
         classes = logits.shape[1]
         target = batch["target"] if "target" in batch else F.one_hot(batch["label"], classes)
-        smooth = (1 - self.smoothing) * target + self.smoothing / classes
-        losses = -(smooth * F.log_softmax(logits)).sum(1)
-        if self.weights is None:
-            return {"loss": losses.mean()}
-        if len(self.weights) != classes:
-            raise UserError(f"Loss.balancing_weights needs a weight for each of {classes} classes.")
-        return {"loss": (losses * (target * self.weights).sum(1)).mean()}
+        spread: Tensor | float = self.smoothing / classes
+        if self.margins is not None:
+            if len(self.margins) != classes:
+                raise UserError(
+                    f"Loss.balancing_weights needs a weight for each of {classes} classes."
+                )
+            logits = logits - self.margins
+            spread = self.smoothing * F.softmax(-self.margins)  # an even one would favour the rare
+        target = (1 - self.smoothing) * target + spread
+        return {"loss": -(target * F.log_softmax(logits)).sum(1).mean()}
