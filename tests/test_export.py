@@ -13,7 +13,7 @@ import pytest
 import taskkit
 from taskkit.exporting.rewrite import rewrite
 from taskkit_plugins.vision import decode
-from tests.models import MODELS, eval_samples
+from tests.models import MODELS, eval_samples, without_interval
 
 WITHOUT_PADDLE = """
 import sys
@@ -64,7 +64,8 @@ def test_an_export_predicts_as_its_run_does_and_onnx_needs_no_paddle(config, lea
     assert sum(map(says_something, expected)) >= 2
 
     scored = taskkit.export(run, out="onnx")
-    assert scored.scores == pytest.approx(run.scores, abs=0.002, nan_ok=True)
+    scores = without_interval(taskkit.evaluate(run))
+    assert scored.scores == pytest.approx(scores, abs=0.002, nan_ok=True)
     assert "BatchNormalization" not in {n.op_type for n in onnx.load("onnx/model.onnx").graph.node}
     unscored = taskkit.export(run, out="paddle", format="paddle", data="pictures")
     assert unscored.verified_on == "4 inputs from pictures"
@@ -78,8 +79,8 @@ def test_an_export_predicts_as_its_run_does_and_onnx_needs_no_paddle(config, lea
     done = subprocess.run([sys.executable, "-c", WITHOUT_PADDLE], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "PaddlePaddle is not installed" in done.stderr
-    *printed, scores = done.stdout.splitlines()
-    assert json.loads(scores)[run.indicator] == pytest.approx(run.scores[run.indicator], abs=0.002)
+    *printed, last = done.stdout.splitlines()
+    assert json.loads(last)[run.indicator] == pytest.approx(scores[run.indicator], abs=0.002)
     shown = [{"input": found["input"]} | exported.task.to_json(found) for found in predictions]
     assert_close(
         json.loads("".join(printed)), json.loads(json.dumps(shown, default=np.ndarray.tolist))

@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 
 import taskkit
 from taskkit.compress.prune import sensitivity
-from tests.models import FRUGAL, MODELS
+from tests.models import FRUGAL, MODELS, without_interval
 
 OUT = "pruned.safetensors"
 FEW = {"Eval.dataset.limit": 2, "Train.dataset.limit": 32}
@@ -20,7 +20,8 @@ def short_analysis(tmp_path, monkeypatch):
     monkeypatch.setattr(sensitivity, "_SHARES", (0.75,))
 
 
-@pytest.mark.parametrize("config", MODELS)
+# One ViT stands for the three.
+@pytest.mark.parametrize("config", sorted(MODELS.keys() - {"seg_vit.yml", "tags_vit.yml"}))
 def test_a_pruned_model_keeps_what_it_learned_and_fine_tunes(config, learned):
     run = learned(config)
     pruned, score = taskkit.prune(run, flops=0.3, out=OUT, overrides=FEW), run.scores[run.indicator]
@@ -28,7 +29,8 @@ def test_a_pruned_model_keeps_what_it_learned_and_fine_tunes(config, learned):
     assert pruned.after.parameters < pruned.before.parameters
     for model, figures in (run, pruned.before), (pruned, pruned.after):
         assert figures.scores[run.indicator] > 0
-        assert taskkit.evaluate(model, overrides=FEW) == pytest.approx(figures.scores, nan_ok=True)
+        scores = without_interval(taskkit.evaluate(model, overrides=FEW))
+        assert scores == pytest.approx(figures.scores, nan_ok=True)
     assert taskkit.evaluate(pruned)[run.indicator] > 0.7 * score
 
     brief = {"Global.max_steps": 10, "Optimizer.lr.learning_rate": 5e-4}

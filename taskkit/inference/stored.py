@@ -111,6 +111,8 @@ def _validated(job: Job, sections: set[str], overrides: Changes) -> Job:
     if not source_in(job.config, "Eval"):  # its transforms are checked when they are used
         touched.discard("Eval")
     keys = [key.split(".")[1] for key in of_sections(overrides, "Global") if "." in key]
+    if keys:
+        _ = job.eval or job.train  # which makes known the keys that transforms read from Global
     job.validate(sections | touched - {"Global"}, keys)
     task: Any = job.registry.task
     derived = [key for key in job.derived if key not in (FIXED, HELD_OUT, RANGE)]

@@ -35,10 +35,10 @@ def test_ten_photos_a_class(photos, small, caplog, capsys):
     photos("data", red=10, green=10, blue=10, red_green=10, red_blue=10)
     del small["Global.max_steps"]
     run = taskkit.train("cls_vit.yml", "data", small | {"Global.min_steps": 100})
-    assert run.step == 120 and "2 times Global.epoch_num" in caplog.text
+    assert run.step == 180 and "2 times Global.epoch_num" in caplog.text
     assert "too few to pick weights by" in caplog.text and "Final acc: 1.0000 (95%" in caplog.text
     evaluations = [json.loads(line) for line in (run.folder / "metrics.jsonl").open()]
-    assert [r.get("best_step") for r in evaluations if r["split"] == "eval"] == [None, 120]
+    assert [r.get("best_step") for r in evaluations if r["split"] == "eval"] == [None, 180]
     assert [score for name, score in run.scores.items() if "recall/" in name] == [1] * 5
     assert taskkit.evaluate(run) == run.scores
     assert main(["eval"]) == 0

@@ -121,7 +121,8 @@ class SpacedList(SimpleDataSet):
     def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
         """Name a space as the delimiter if it is one, so that a missing image's line splits."""
         lines = Lines(file, folder.encoding)
-        tabs = "\t" in lines[len(lines) - 1][1].strip()
+        rows = range(len(lines) - 1, -1, -(len(lines) // SAMPLED + 1))
+        tabs = any("\t" in lines[at][1].strip() for at in rows)
         return super().node_of(file, root, folder) | {"delimiter": "\t" if tabs else " "}
 
     @classmethod
