@@ -133,11 +133,9 @@ class Reader:
             raise UserError(f"angle is {angle!r}; give 0, 90, 180 or 270, or leave it out.")
         self.det.predict([], **thresholds)  # refuses a wrong one now
         items = inputs if isinstance(inputs, list | tuple) or _is_generator(inputs) else [inputs]
-        sheets = (
-            sheet
-            for item in items
-            for sheet in ([item] if isinstance(item, Sheet) else sheets_of(item, dpi))
-        )
+        # An array is read later, and a camera may have filled it again by then.
+        items = (item.copy() if isinstance(item, np.ndarray) else item for item in items)
+        sheets = (sheet for item in items for sheet in sheets_of(item, dpi))
         groups = iter(lambda: list(islice(sheets, _TOGETHER)), [])
         work = partial(self._read_group, _Options(min_confidence, columns, angle, thresholds))
         return (page for pages in _overlapped(work, groups) for page in pages)

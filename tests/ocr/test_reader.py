@@ -46,6 +46,18 @@ def test_every_kind_of_input_gives_the_same_page(reader):
     assert [page.text for page in read([PAGE, content])] == [TEXT, TEXT]
 
 
+def test_an_array_that_is_filled_again_gives_each_of_its_frames(reader):
+    (images, texts), frame = pages(3), PAGE.copy()
+
+    def camera():
+        for image in images:
+            frame[:] = image
+            yield frame
+
+    read = reader().read(camera())
+    assert [page.text for page in read] == texts and (read[0].image() == images[0]).all()
+
+
 def test_a_page_has_typed_lines_and_words_and_draws_itself(reader):
     [page] = reader().read(PAGE)
     assert [[word.text for word in line.words] for line in page.lines] == [
