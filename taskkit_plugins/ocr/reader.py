@@ -6,9 +6,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from taskkit import SkipSample, UserError, log, runtime
 from taskkit_plugins.ocr import orientation
@@ -29,13 +30,22 @@ from taskkit_plugins.vision.images import decode, with_range
 _TOGETHER = 4
 """This many pages' boxes are sorted by width into batches."""
 _BLANK = "no text was found on a page"
+_Angle = Annotated[
+    Literal[0, 90, 180, 270],
+    BeforeValidator(lambda text: int(text) if str(text).isdecimal() else text),
+]
 
 
-@dataclass(frozen=True)
-class _Options:
-    min_confidence: float
-    columns: bool
-    angle: int | None
+class PageOptions(BaseModel):
+    """What one call or request may set, beside the detector's thresholds."""
+
+    min_confidence: float = Field(0.0, ge=0, le=1, description="Leave out boxes below this")
+    columns: bool = Field(False, description="Read column by column, not across the page")
+    angle: _Angle | None = Field(None, description="Of all pages; worked out if not given")
+    dpi: int | None = Field(None, ge=10, le=1200, description="For PDF pages")
+
+
+class _Options(PageOptions):
     thresholds: Mapping[str, Any]
 
 
@@ -129,15 +139,20 @@ class Reader:
         how all the pages lie, so that it is not worked out. `dpi` is for PDFs. `thresholds` are
         keys of the detector's `PostProcess`, such as `box_thresh`.
         """
-        if angle not in (None, 0, 90, 180, 270):
-            raise UserError(f"angle is {angle!r}; give 0, 90, 180 or 270, or leave it out.")
+        given = {"min_confidence": min_confidence, "columns": columns, "angle": angle, "dpi": dpi}
+        try:
+            options = _Options.model_validate(given | {"thresholds": thresholds})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            rule = fault["msg"].removeprefix("Input ")
+            raise UserError(f"{fault['loc'][0]}: got {fault['input']!r}, but {rule}.") from None
         self.det.predict([], **thresholds)  # refuses a wrong one now
         items = inputs if isinstance(inputs, list | tuple) or _is_generator(inputs) else [inputs]
         # An array is read later, and a camera may have filled it again by then.
         items = (item.copy() if isinstance(item, np.ndarray) else item for item in items)
-        sheets = (sheet for item in items for sheet in sheets_of(item, dpi))
+        sheets = (sheet for item in items for sheet in sheets_of(item, options.dpi))
         groups = iter(lambda: list(islice(sheets, _TOGETHER)), [])
-        work = partial(self._read_group, _Options(min_confidence, columns, angle, thresholds))
+        work = partial(self._read_group, options)
         return (page for pages in _overlapped(work, groups) for page in pages)
 
     def _read_group(self, options: _Options, sheets: list[Sheet]) -> list[Page]:

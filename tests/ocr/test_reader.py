@@ -36,6 +36,12 @@ def pages(count):
     return [write(text)[0] for text in texts], texts
 
 
+def smudged():
+    page = PAGE.copy()
+    page[16:28, 26:40] = 50, 85, 0  # between green and the blank
+    return page
+
+
 def test_every_kind_of_input_gives_the_same_page(reader):
     picture, read = Image.fromarray(PAGE[..., ::-1]), reader().read
     picture.save("page.png")
@@ -79,9 +85,7 @@ def test_a_line_detector_also_gives_word_boxes(reader):
 
 
 def test_an_unclear_letter_lowers_only_its_words_confidence(reader):
-    smudged = PAGE.copy()
-    smudged[16:28, 26:40] = 50, 85, 0  # between green and the blank
-    [page] = reader(join=25).read(smudged)
+    [page] = reader(join=25).read(smudged())
     unclear, *others = (word.confidence for word in page.words)
     assert unclear < 0.9 < 0.99 < min(others)
     assert page.regions[0].confidence == pytest.approx(unclear * others[0])
@@ -141,11 +145,14 @@ def test_fine_print_on_a_large_page_is_found_in_tiles_and_across_their_seams(rea
 def test_thresholds_hold_for_one_call(reader):
     read = reader().read
     assert len(read(PAGE, max_candidates=2)[0].words) == 2
-    [page] = read(PAGE, min_confidence=1.1)
-    assert not page.lines and 6 in page.notes.values()
+    [page] = read(smudged(), min_confidence=0.9)
+    assert page.text == TEXT[4:] and [*page.notes.values()] == [1]
     assert read(PAGE)[0].text == TEXT
     with pytest.raises(UserError, match="box_thresh"):
         read(PAGE, box_tresh=0.5)
+    for key, value in ("min_confidence", 80), ("dpi", -3), ("angle", 45):
+        with pytest.raises(UserError, match=f"{key}: got {value}, but should be"):
+            read(PAGE, **{key: value})
 
 
 def test_a_bad_input_is_raised_alone_and_reported_among_others(reader, caplog):
