@@ -58,9 +58,6 @@ def _score(args: argparse.Namespace, reader: Reader) -> Score:
 def reader_of(args: argparse.Namespace) -> Reader:
     """Open the models that the flags of `add_model_flags` name."""
     configs = {role: getattr(args, f"{role}_config") for role in ROLES}
-    for role in ROLES:
-        if configs[role] and not getattr(args, role):
-            raise UserError(f"--{role}-config describes the weights in --{role}; add those.")
     options = {key: getattr(args, key) for key in ("lang", "engine", "overrides", "allow_imports")}
     return Reader(args.det, args.rec, args.cls, configs=configs, **options)
 

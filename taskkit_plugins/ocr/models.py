@@ -50,7 +50,7 @@ def split_overrides(
     overrides: Sequence[str] | Mapping[str, Any], roles: Sequence[str]
 ) -> dict[str, Any]:
     """Divide overrides between the models: `det.A.b` is for that one, and `Global.b` for all."""
-    owners = {}
+    overrides, owners = [overrides] if isinstance(overrides, str) else overrides, {}
     for key in overrides:
         first, _, rest = key.partition(".")
         if first not in ("Global", *roles):
@@ -68,6 +68,11 @@ def split_overrides(
 def open_model(role: str, model: Any, config: Any = None, **options: Any) -> Any:
     """Load `model` as `taskkit.load` does, unless that gave it, and check that it fits its role."""
     predictor = model if hasattr(model, "predict") else _load(role, model, config, options)
+    if predictor is model and (config or options.get("overrides")):
+        raise UserError(
+            f"The {role} model is loaded already, so no config or override can change it. Give "
+            "those to taskkit.load, or pass the model's name."
+        )
     kind = type(predictor.task)
     tasks = entry_points(group="taskkit.tasks")
     target = f"{kind.__module__}:{kind.__name__}"

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from taskkit import SkipSample, UserError, log, runtime
+from taskkit import SkipSample, UserError, listing, log, runtime
 from taskkit_plugins.ocr import orientation
 from taskkit_plugins.ocr.finding import Box, find_boxes
 from taskkit_plugins.ocr.models import (
@@ -68,7 +68,8 @@ class Reader:
 
     Each model is what `taskkit.load` takes or gives. The defaults are PP-OCRv6 small, or for `rec`
     the published one for `lang`. `cls` turns single boxes. `configs` describes .pdparams weights,
-    by role. `overrides` are as in `taskkit.load`, but start with a role or else with `Global`.
+    by role. `overrides` are as in `taskkit.load`, but start with a role or else with `Global`. A
+    model that is loaded already keeps its engine.
     """
 
     def __init__(
@@ -85,6 +86,12 @@ class Reader:
     ) -> None:
         if lang and rec:
             raise UserError("--lang and --rec each choose the recogniser. Keep one of them.")
+        configs, named = configs or {}, {"det": det, "rec": rec, "cls": cls}
+        for role, config in configs.items():
+            if role not in named:
+                raise UserError(f"configs: unknown role {role}; known: {listing([*named])}.")
+            if config and not named[role]:
+                raise UserError(f"--{role}-config describes the weights in --{role}; add those.")
         models = {
             "det": det or DETECTOR,
             "rec": rec or (recogniser_for(lang) if lang else RECOGNISER),
@@ -95,7 +102,7 @@ class Reader:
             role: open_model(
                 role,
                 model,
-                (configs or {}).get(role),
+                configs.get(role),
                 overrides=own[role],
                 engine=engine,
                 **options,

@@ -155,6 +155,13 @@ def test_thresholds_hold_for_one_call(reader):
             read(PAGE, **{key: value})
 
 
+def test_an_override_is_applied_or_refused(reader):
+    loaded, change = reader(), "det.PostProcess.max_candidates=2"
+    assert len(Reader("det", loaded.rec, overrides=change).read(PAGE)[0].words) == 2
+    with pytest.raises(UserError, match="det model is loaded already"):
+        Reader(loaded.det, loaded.rec, overrides=change)
+
+
 def test_a_bad_input_is_raised_alone_and_reported_among_others(reader, caplog):
     read = reader().read
     with pytest.raises(UserError, match="gone.png: no such file"):
@@ -204,6 +211,8 @@ def test_eight_threads_predict_as_one_on_paddle(learned, graph):
         ({"rec": "rec", "engine": "openvimo"}, "openvino"),
         ({"rec": "rec", "engine": "tensorrt"}, "has no TensorrtExecutionProvider"),
         ({"rec": "det"}, "task is det"),
+        ({"rec": "rec", "configs": {"detector": "a.yml"}}, "unknown role detector"),
+        ({"rec": "rec", "configs": {"cls": "a.yml"}}, "describes the weights in --cls"),
     ],
 )
 def test_refusals(reader, options, message):
