@@ -22,7 +22,7 @@ from taskkit_plugins.ocr.models import (
     split_overrides,
 )
 from taskkit_plugins.ocr.order import reading_order
-from taskkit_plugins.ocr.reading import Reading, read_boxes, read_turned
+from taskkit_plugins.ocr.reading import Reading, is_legible, read_boxes, read_turned
 from taskkit_plugins.ocr.results import Line, Page
 from taskkit_plugins.vision.documents import Sheet, sheets_of
 from taskkit_plugins.vision.images import decode, with_range
@@ -30,6 +30,10 @@ from taskkit_plugins.vision.images import decode, with_range
 _TOGETHER = 4
 """This many pages' boxes are sorted by width into batches."""
 _BLANK = "no text was found on a page"
+_ILLEGIBLE = (
+    "little of a page's text could be read; if it is in another script, choose the recogniser "
+    "with --lang or --rec"
+)
 _Angle = Annotated[
     Literal[0, 90, 180, 270],
     BeforeValidator(lambda text: int(text) if str(text).isdecimal() else text),
@@ -233,7 +237,10 @@ class Reader:
                 notes["a box is under --min-confidence; it is left out"] += 1
             else:
                 regions.append(region)
-        notes.update([] if regions else [_BLANK])
+        if not draft.readings:
+            notes[_BLANK] += 1
+        elif not is_legible(draft.readings):
+            notes[_ILLEGIBLE] += 1
         quads, texts = np.array([at.quad for at in regions]), [at.text for at in regions]
         order = reading_order(quads, texts, options.columns)
         lines = [Line([regions[at] for at in line]) for line in order]

@@ -15,6 +15,9 @@ from taskkit_plugins.vision.geometry import quarter_turns
 
 _SURE = 0.9
 """The direction classifier turns a box only with this confidence."""
+_LEGIBLE = 0.6
+"""Characters beyond doubt for each text height of length. With PP-OCRv6 small, the scripts that it
+knows give over 1.2, and others under 0.5."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,12 @@ class Reading:
             text = "".join(self.characters[at] for at in word)
             confidence = math.prod(self.certainties[at] for at in word)
             yield Word(text, confidence, corners.round(1).tolist())
+
+
+def is_legible(readings: Sequence[Reading]) -> bool:
+    """Whether the boxes gave about as many characters as they have room for."""
+    length = sum(max(reading.box.aspect, 1 / reading.box.aspect) for reading in readings)
+    return sum(reading.evidence for reading in readings) >= _LEGIBLE * length
 
 
 def read_turned(recogniser: Any, tries: Sequence[tuple[Box, int]], name: str) -> list[Reading]:

@@ -116,6 +116,14 @@ def test_a_page_that_reads_alike_both_ways_stays_as_it_lies(reader):
     assert (page.text, page.angle) == (TEXT, 0)
 
 
+def test_a_page_in_an_unknown_script_points_to_lang(reader):
+    read, foreign = reader().read, PAGE.copy()
+    foreign[40:][(PAGE[40:] < 255).any(axis=2)] = 0  # black is no letter
+    [page] = read(foreign)
+    assert page.text == "rgb brg" and any("--lang" in note for note in page.notes)
+    assert not read(PAGE)[0].notes
+
+
 def test_a_page_classifier_names_the_turn_that_puts_a_page_right(reader):
     resize = [{"ResizeImage": {"resize_short": 8}}, {"CropImage": {"size": 8}}]
     model = folders.classifier("cls", "toy_doc_ori", ["0", "90", "180", "270"], resize)
