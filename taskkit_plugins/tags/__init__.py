@@ -1,5 +1,6 @@
 """Tagging images: any number of tags for each, also called multi-label classification."""
 
+import re
 from collections.abc import Callable, Iterable
 from itertools import compress
 from pathlib import Path
@@ -15,9 +16,17 @@ from taskkit import (
     Sample,
     Shared,
     UserError,
+    listing,
     log,
 )
-from taskkit_plugins.tags.labels import TagLabelEncode, form_of, names_in, pieces_of, row_of
+from taskkit_plugins.tags.labels import (
+    TagLabelEncode,
+    form_of,
+    names_in,
+    pieces_of,
+    row_length,
+    row_of,
+)
 from taskkit_plugins.tags.report import TagReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
@@ -28,6 +37,7 @@ from taskkit_plugins.vision.labels import (
     ClassList,
     carry_classes,
     check_classes,
+    class_name,
     classes_by_sample,
     derive_classes,
     listed_classes,
@@ -39,7 +49,10 @@ from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, tab
 
 _own = entries_in(__name__)
 _DRAWN_SIDE = 448
-_LIST = SpacedList.variant("SimpleDataSet", expected="a list with lines of `path<TAB>tag, tag`")
+_MARK = re.compile(r"(?i)-?[01](\.0*)?|true|false|yes|no")
+_LIST = SpacedList.variant(
+    "SimpleDataSet", expected="a list with lines of `path<TAB>tag, tag`", blank_labels=True
+)
 _FORMATS = Formats("tag", {"list": _LIST} | formats_for(TAGS), ["list"], ["columns"])
 LabelFormat: Any = _FORMATS.names
 
@@ -71,8 +84,9 @@ class Tagging(ImageTask):
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()
         labels = list(readable(dataset, range(len(dataset)), lambda sample: sample.get("label")))
-        form = form_of(labels, self.listed or list(getattr(dataset, "classes", ())))
-        if form == "words":
+        known = {*self.listed, *map(class_name, getattr(dataset, "classes", ()))}
+        form = form_of(labels, known)
+        if form == "words" and not self.listed:
             log.warning(
                 "Spaces are taken to part the tags, as no label has a comma. If a tag has several "
                 "words, name the tags in Global.label_list"
@@ -80,16 +94,23 @@ class Tagging(ImageTask):
         if self.listed or form != "row":
             names = self.listed or derive_classes(dataset, lambda s: names_in(s.get("label"), form))
         else:
-            names = [str(place) for place in range(len(row_of(labels[0]) or ()))]
+            names = [str(place) for place in range(row_length(labels))]
             log.warning("The labels are rows of 0 and 1. Name their places in Global.label_list")
         if not names:
             raise UserError("No training image has a tag. Write them as `path<TAB>tag, tag`.")
+        if form != "row" and not known and len(names) > 1 and all(map(_MARK.fullmatch, names)):
+            raise UserError(
+                f"The only tags are {listing(names)}, which look like marks of yes and no. Give "
+                "every image a row of 0 and 1 of the same length, or write its tags' names. If "
+                "these are their names, put them in Global.label_list."
+            )
         return {"classes": names, "tags_written_as": form}
 
     def find_classes(self, dataset: Dataset) -> list[list[str]] | None:
         def tags(sample: Sample) -> Iterable[object]:
-            row = row_of(sample.get("label"))
-            return np.flatnonzero(row) if row else " ".join(pieces_of(sample.get("label"))).split()
+            if (row := row_of(label := sample.get("label"))) and set(row) <= {0, 1}:
+                return np.flatnonzero(row)
+            return " ".join(pieces_of(label)).split()
 
         return classes_by_sample(dataset, tags, 100_000)
 

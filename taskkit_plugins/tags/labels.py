@@ -1,32 +1,55 @@
 """Tags: from a label as it was written to names, and from those to a row of 0 and 1."""
 
 import re
+from collections import Counter
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
 from taskkit import BadSample, Context, Sample, Shared, UserError, listing
-from taskkit_plugins.vision.labels import class_name, take_notes
+from taskkit_plugins.vision.labels import class_name, source_of, take_notes
 
-_SEPARATOR = re.compile(r"[,;|]")
-_ROW = re.compile(r"[01]([,;| ]+[01])+")
+_SEPARATOR = re.compile(r"[,;|，；、]")
+_TEXT = re.compile(r"'[^']*'|\"[^\"]*\"")
+_PRINTED = re.compile(rf"[\[({{] ?(?:(?:{_TEXT.pattern})[, ]*)+[\])}}]")
+_DIGIT = re.compile(r"-?\d(\.0*)?")
 
 
-def pieces_of(label: Any) -> list[str]:
-    """Split a label at commas, semicolons and bars. Brackets and quotes around a list go."""
-    cells = label if isinstance(label, list | tuple | set) else [label]
-    texts = (class_name("" if cell is None else cell) for cell in cells)
-    pieces = (piece for text in texts for piece in _SEPARATOR.split(text.strip("[]")))
-    return list(dict.fromkeys(filter(None, (piece.strip(" '\"") for piece in pieces))))
+def _cells(label: Any) -> list[Any]:
+    if isinstance(label, np.ndarray):
+        label = label.tolist()
+    return list(label) if isinstance(label, list | tuple | set) else [label]
+
+
+def pieces_of(label: Any, known: Container[str] = ()) -> list[str]:
+    """Split a label at commas, semicolons and bars, or as Python or NumPy prints a list.
+
+    A `known` name stays whole.
+    """
+    pieces = []
+    for text in (class_name(cell) for cell in _cells(label) if cell is not None):
+        if text in known:
+            pieces.append(text)
+        elif _PRINTED.fullmatch(text):
+            pieces += _TEXT.findall(text)
+        else:
+            pieces += _SEPARATOR.split(text[1:-1] if _is_bracketed(text) else text)
+    bare = (p[1:-1].strip() if _TEXT.fullmatch(p) else p for p in map(str.strip, pieces))
+    return list(dict.fromkeys(filter(None, bare)))
+
+
+def _is_bracketed(text: str) -> bool:
+    return text.startswith("[") and text.endswith("]")
 
 
 def row_of(label: Any) -> list[int] | None:
-    """Read a label that is only 0s and 1s."""
-    if isinstance(label, np.ndarray):
-        label = label.tolist()
-    cells = label if isinstance(label, list | tuple) else [label]
-    text = " ".join(str(int(cell)) if cell in (0, 1) else str(cell) for cell in cells)
-    return list(map(int, re.findall("[01]", text))) if _ROW.fullmatch(text.strip("[] ")) else None
+    """Read a label of several digits that may be a row of 0 and 1, perhaps with a slip in it."""
+    text = " ".join(str(int(cell) if cell in (0, 1) else cell) for cell in _cells(label))
+    words = _SEPARATOR.sub(" ", text.strip("[]() ")).split()
+    if len(words) < 2 or not all(map(_DIGIT.fullmatch, words)):
+        return None
+    return [int(float(word)) for word in words]
 
 
 class TagLabelEncode:
@@ -42,13 +65,14 @@ class TagLabelEncode:
         if "label" not in sample:
             raise UserError("a sample needs `label`: a list of its tags, which may be empty.")
         if self.form == "row" and (bits := row_of(sample["label"])):
-            if len(bits) != len(self.names):
+            if len(bits) != len(self.names) or not set(bits) <= {0, 1}:
                 raise BadSample(
-                    f"a row of 0 and 1 has not the {len(self.names)} places of the tags; correct "
-                    "it, or Global.label_list"
+                    f"a row needs a 0 or a 1 for each of the {len(self.names)} tags; correct it, "
+                    "or Global.label_list",
+                    source_of(sample),
                 )
             return np.array(bits, np.float32)
-        names = names_in(sample["label"], self.form)
+        names = names_in(sample["label"], self.form, self._indices)
         if unknown := [name for name in names if name not in self._indices]:
             raise BadSample(
                 f"a tag is none of the model's ({listing(self.names)}); correct it, or add it to "
@@ -64,20 +88,29 @@ class TagLabelEncode:
         return {**sample, "label": self.row(sample)}
 
 
-def names_in(label: Any, form: str) -> list[str]:
-    pieces = pieces_of(label)
-    return [word for piece in pieces for word in piece.split()] if form == "words" else pieces
+def names_in(label: Any, form: str, known: Container[str] = ()) -> list[str]:
+    pieces = pieces_of(label, known)
+    if form != "words":
+        return pieces
+    return [word for piece in pieces for word in ([piece] if piece in known else piece.split())]
 
 
-def form_of(labels: list[Any], known: list[str]) -> str:
+def row_length(labels: list[Any]) -> int:
+    """Count the places, if most labels are rows of 0 and 1 of one length. Otherwise it is 0."""
+    rows = [row_of(label) or () for label in labels if pieces_of(label)]
+    lengths = Counter(len(row) for row in rows if row and set(row) <= {0, 1})
+    return next((length for length, count in lengths.items() if 2 * count > len(rows)), 0)
+
+
+def form_of(labels: list[Any], known: Container[str]) -> str:
     """Tell how the labels are written: as a `row` of 0 and 1, `words` between spaces, or `names`.
 
     Spaces part tags only if nothing else does anywhere. That could also be one tag of two words.
     """
-    rows = [row_of(label) for label in labels]
-    if all(rows) and len({len(row or ()) for row in rows}) == 1:
+    length = row_length(labels)
+    if length and not (length == 2 and "0" in known and "1" in known):
         return "row"
-    pieces = list(map(pieces_of, labels))
-    spaced = [some[0] for some in pieces if len(some) == 1 and " " in some[0]]
-    several = any(len(some) > 1 for some in pieces)
-    return "words" if spaced and not several and not set(spaced) & set(known) else "names"
+    pieces = [pieces_of(label, known) for label in labels]
+    spaced = any(" " in piece and piece not in known for some in pieces for piece in some)
+    listed = any(_is_bracketed(str(cell)) for label in labels for cell in _cells(label))
+    return "words" if spaced and not listed and max(map(len, pieces)) < 2 else "names"

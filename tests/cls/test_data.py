@@ -256,8 +256,8 @@ def test_of_several_columns_the_user_chooses(write_images):
 def test_an_image_with_several_classes_is_named(write_images):
     folder = write_images("1.png")
     (folder / "l.csv").write_text("file,cat,dog\n1.png,1,1")
-    with pytest.raises(UserError, match=r"l.csv: 1.png \(cat, dog\).*several classes"):
-        classes_of(opened(Classification().find_data(folder).splits["train"]))
+    with pytest.raises(BadSample, match=r"l.csv: 1.png \(cat, dog\).*several classes"):
+        read(folder)
 
 
 @pytest.mark.parametrize(

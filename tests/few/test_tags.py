@@ -27,6 +27,18 @@ FILES = {
         "t.csv",
         "image,labels\na/0.png,\"['cat', 'dog']\"\na/1.png,['cat']\na/2.png,['dog']\na/3.png,[]",
     ),
+    "full-width": ("train.txt", "a/0.png\tcat，dog\na/1.png\tcat\na/2.png\tdog\na/3.png\t\n"),
+    "float bits": ("train.txt", "a/0.png\t1.0,1.0\na/1.png\t1.0,0.0\na/2.png\t0,1\na/3.png\t\n"),
+    "ticks": ("t.csv", "image,cat,dog,fox\na/0.png,x,x,\na/1.png,x,,\na/2.png,,x,\na/3.png,,,"),
+    "words": ("t.csv", "image,cat,dog\na/0.png,TRUE,yes\na/1.png,1,no\na/2.png,0,1\na/3.png,0,0"),
+    "NumPy's": ("t.csv", "id,by,tags\n0,a,['cat' 'dog']\n1,b,{'cat'}\n2,c,['dog']\n3,d,[]"),
+    "JSON bits": (
+        "metadata.jsonl",
+        "\n".join(
+            json.dumps({"file_name": f"a/{at}.png", "labels": row})
+            for at, row in enumerate([[1, 1], [1, 0], [0, 1], [0, 0]])
+        ),
+    ),
     "a row each": (
         "t.csv",
         "image,label\na/0.png,cat\na/1.png,cat\na/0.png,dog\na/2.png,dog\na/3.png,",
@@ -58,6 +70,42 @@ def test_every_way_of_writing_tags_gives_the_same(photos, form):
         DOG,
         NONE,
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "top", "gap", "none"),
+    [
+        ("train.txt", "", "\t", ""),
+        ("train.txt", "", " ", "[]"),
+        ("t.csv", "image,tags\n", ",", ""),
+        ("t.csv", "", ",", ""),
+    ],
+)
+def test_most_images_may_have_no_tag(photos, name, top, gap, none):
+    lines = (f"a/{at}.png{gap}{'cat|dog' if at == 3 else none}\n" for at in range(5))
+    (photos("data", a=5) / name).write_text(top + "".join(lines))
+    assert read() == [NONE, NONE, NONE, BOTH, NONE]
+
+
+def test_a_heading_is_one_tag(photos):
+    table = 'image,stop sign,"car, red"\na/0.png,1,0\na/1.png,0,1\n'
+    (photos("data", a=2) / "t.csv").write_text(table)
+    assert read() == [{"stop sign"}, {"car, red"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("train.txt", "a/0.png\t1,1,0\na/1.png\t0,1,0\na/2.png\t1,0", "train.txt:3: a row needs"),
+        ("train.txt", "a/0.png\t1,1,0\na/1.png\t0,1,0\na/2.png\t1,2,0", "train.txt:3: a row needs"),
+        ("train.txt", "a/0.png\t1,-1\na/1.png\t-1,1\na/2.png\t1,1", "only tags are -1, 1"),
+        ("t.csv", "image,cat,dog\na/0.png,1,0\na/1.png,1,\na/2.png,0,1", "1.png has '' under dog"),
+    ],
+)
+def test_a_faulty_row_of_bits_is_named(photos, name, text, message):
+    (photos("data", a=3) / name).write_text(text)
+    with pytest.raises((taskkit.UserError, taskkit.BadSample), match=message):
+        read()
 
 
 def test_spaces_part_tags_only_with_a_warning(photos, caplog):

@@ -33,7 +33,9 @@ _OTHER = _named("|unnamed: 0|index|id|(image_)?(width|height)")
 _RUNS = _named("encoded_pixels|rle.*|region_shape_attributes")
 _CONFIDENCE, _TURN = _named("confidence"), _named("angle|rotation|theta")
 _CROWD, _DIFFICULT = _named("is_crowd|is_group_of"), _named("(is_)?difficult")
-_BIT = re.compile(r"[01](\.0*)?([eE][-+]?0+)?")
+_TAG_COLUMN = _named("tags?(_names?)?")
+_YES = _named(r"1([.,]0*)?(e[-+]?0+)?|true|yes|x")
+_NO = _named(r"0([.,]0*)?(e[-+]?0+)?|false|no")
 _EDGES = [
     _named(f"(bbox_|roi_)?({names})")
     for names in ("x_min|x_?1|left", "y_min|y_?1|top", "x_max|x_?2|right", "y_max|y_?2|bottom")
@@ -66,6 +68,14 @@ def _number(row: Row, column: re.Pattern[str], default: float) -> float:
 
 def _float(cell: object) -> float:
     return float(str(cell).lower().replace(",", ".").replace("true", "1"))
+
+
+def _cell(row: Row, column: str) -> str:
+    return "" if row.get(column) is None else str(row[column])
+
+
+def _says(answer: re.Pattern[str], row: Row, column: str) -> bool:
+    return bool(answer.fullmatch(_cell(row, column)))
 
 
 def _image_column(rows: list[Row]) -> str | None:
@@ -172,22 +182,52 @@ class LabelTable(_Table):
     @cached_property
     def _one_hot(self) -> list[str]:
         """The columns of 0 and 1, if they are the classes."""
-        if self.one_row_each or self.label_column or _first(CLASS_COLUMN, self._columns):
+        named = _first(CLASS_COLUMN, self._columns) or _first(_TAG_COLUMN, self._columns)
+        if self.one_row_each or self.label_column or named:
             return []
         rows = self._rows
-        names = [n for n in self._columns if all(_BIT.fullmatch(str(row.get(n))) for row in rows)]
-        one_each = all(sum(float(row[name]) for name in names) == 1 for row in rows)
-        return names if len(names) > 1 and (one_each or names == self._columns) else []
+        cells = {name: {_cell(row, name) for row in rows} for name in self._columns}
+        marked = [n for n in cells if any(_YES.fullmatch(c) or _NO.fullmatch(c) for c in cells[n])]
+        # An empty cell is a no, unless the table has another way to say that.
+        spelt_out = any(_NO.fullmatch(cell) for name in marked for cell in cells[name])
+        odd = {
+            name: {c for c in some if not (_YES.fullmatch(c) or _NO.fullmatch(c))}
+            - (set() if spelt_out and name in marked else {""})
+            for name, some in cells.items()
+        }
+        names = [name for name in marked if not odd[name]]
+        others = [name for name in cells if odd[name]]
+        one_each = all(sum(_says(_YES, row, name) for name in names) == 1 for row in rows)
+        if len(names) > 1 and (one_each or not others):
+            return names
+        if len(marked) > 1:
+            at = next(row for row in rows if _cell(row, others[0]) in odd[others[0]])
+            raise UserError(
+                f"{self.path}: it seems to have a column of 0 and 1 for each class, but "
+                f"{at.get(_image_column(rows) or '')} has {_cell(at, others[0])!r} under "
+                f"{others[0]}. Write 0 or 1 there, or remove that column. If one column holds the "
+                f"labels, name it, as in -o Global.label_column={others[0]!r}"
+            )
+        return []
+
+    @property
+    def classes(self) -> list[str]:
+        """The headings of those columns that some image has a 1 in."""
+        return [n for n in self._one_hot if any(_says(_YES, row, n) for row in self._rows)]
 
     @cached_property
     def _column(self) -> str:
         texts = self.one_row_each and _first(TEXT_COLUMN, self._columns)
         usual = TEXT_COLUMN if texts else CLASS_COLUMN
+        if not (self.one_row_each or _first(usual, self._columns)):
+            usual = _TAG_COLUMN
         return pick_column(self.path, self._columns, usual, self.label_column)
 
     def annotations(self, labels: list[Row], image: Path, source: str) -> Annotations:
         if self._one_hot:
-            return Annotations(tags=[n for row in labels for n in self._one_hot if float(row[n])])
+            return Annotations(
+                tags=[n for row in labels for n in self._one_hot if _says(_YES, row, n)]
+            )
         # Open Images lists the classes that an image was found not to show, too.
         shown = [row for row in labels if self.one_row_each or _number(row, _CONFIDENCE, 1)]
         if not shown:

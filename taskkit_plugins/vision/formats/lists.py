@@ -25,6 +25,7 @@ from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.samples import readable
 
 ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
+_ENTRY_OR_BLANK = re.compile(rf"\s*({IMAGE_NAME})(?:[ \t]+(?=\S)| *\t)(.*)", re.IGNORECASE)
 _NAME = re.compile(rf"\s*({IMAGE_NAME})(?![^ \t,;])", re.IGNORECASE)
 _REGIONS = re.compile(r"\"?\[\s*(\{|\]\"?\s*$)")
 _CROP_NUMBER = re.compile(r"_crop_\d+(?=\.\w+$)")  # PPOCRLabel's crops of one page
@@ -40,6 +41,8 @@ class SimpleDataSet(IndexedFormat):
     keys = "label_file_list and data_dir under Train.dataset and Eval.dataset, without --data"
     kind: ClassVar[str] = "text"
     """What follows the path in the lists that `find` takes: `regions`, `words` or other `text`."""
+    blank_labels: ClassVar[bool] = False
+    """Whether an image's label may be nothing, or `[]`."""
     list_type, separators = LabelList, ""
 
     def __init__(
@@ -90,11 +93,12 @@ class SimpleDataSet(IndexedFormat):
 
     @classmethod
     def recognises(cls, head: str) -> bool:
-        return _kind_of(head) == cls.kind
+        return _kind_of(head, cls.blank_labels) == cls.kind
 
     @classmethod
     def names(cls, file: Path, folder: Folder, some: bool = False) -> tuple[list[str], int]:
-        lines, form = Lines(file, folder.encoding), WORD_ENTRY if cls.kind == "words" else ENTRY
+        form = WORD_ENTRY if cls.kind == "words" else _ENTRY_OR_BLANK if cls.blank_labels else ENTRY
+        lines = Lines(file, folder.encoding)
         rows = range(0, len(lines), len(lines) // SAMPLED + 1 if some else 1)
         return [entry[1] for at in rows if (entry := form.match(lines[at][1]))], len(lines)
 
@@ -154,19 +158,20 @@ def _are_numbers(entries: list[re.Match[str]]) -> bool:
     return 2 * len(rows) > len(entries) and len(groupings) > 1
 
 
-def _kind_of(head: str) -> str | None:
+def _kind_of(head: str, blank_labels: bool) -> str | None:
     lines = [line for line in re.split(r"[\r\n]+", head) if line.strip()][:SAMPLED]
     words = [entry for entry in map(WORD_ENTRY.match, lines) if entry]
     if words and 2 * len(words) >= len(lines):
         # Other tables, such as ICDAR's list of each word's place on its page, have more columns.
         cells = sum(map(is_one_cell, words))
         return "words" if 2 * cells > len(words) else None
-    labels = [entry[2] for entry in map(ENTRY.match, lines) if entry]
+    entries = list(filter(None, map((_ENTRY_OR_BLANK if blank_labels else ENTRY).match, lines)))
+    labels = [entry[2] for entry in entries]
     if not labels or 2 * len(labels) < len(lines):
         return None
-    if _are_numbers(list(filter(None, map(ENTRY.match, lines)))):
+    if _are_numbers(entries):
         return None
-    regions = sum(bool(_REGIONS.match(label)) for label in labels)
+    regions = sum(bool(_REGIONS.match(text)) for text in labels if "{" in text or not blank_labels)
     if 2 * regions >= len(labels):
         return "regions"
     is_table = all("\t" in label.strip() and unquoted(label, True) == label for label in labels)

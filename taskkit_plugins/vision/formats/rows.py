@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +28,18 @@ def read_rows(path: Path, text: str) -> list[Row]:
         raise ValueError(f"line {reader.line_num}: {error}") from None
     numbered = [(number, cells) for number, cells in numbered if any(cells)]
     filled = [sum(map(bool, cells)) for _, cells in numbered[: 4 * _MAX_TITLES]]
-    if not filled or (usual := Counter(filled[1:] or filled).most_common(1)[0][0]) < 2:
+    if not filled:
         return []
+    if (usual := Counter(filled[1:] or filled).most_common(1)[0][0]) < 2:
+        labelled = sum(sum(map(bool, cells)) > 1 for _, cells in numbered[1:])
+        if not labelled or 2 * sum(len(cells) > 1 for _, cells in numbered) <= len(numbered):
+            return []
     # A title fills one cell. A heading may leave only that of an index column empty.
-    first = next(at for at, count in enumerate(filled) if count >= max(2, usual - 1))
     named = [any(map(is_image, cells)) for _, cells in numbered[: len(filled)]]
+    unlabelled = (named[at] and len(numbered[at][1]) > 1 for at in range(len(filled)))
+    full = (count >= max(2, usual - 1) for count in filled)
+    if (first := next(compress(range(len(filled)), map(max, full, unlabelled)), None)) is None:
+        return []
     if any(named[first + 1 :]) and not named[first]:  # the fullest row above the first image
         first = max(range(first, named.index(True, first)), key=filled.__getitem__)
     heading = numbered[first][1]

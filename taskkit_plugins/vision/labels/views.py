@@ -149,12 +149,12 @@ def _fill(canvas: Image.Image, polygon: np.ndarray, number: int, source: str) ->
 def _tags(annotations: Annotations, image: ImageSource, source: str) -> list[str]:
     left_out = "a shape is left out; only the image's tag is used"
     annotations.notes += [left_out] * len(annotations.shapes)
-    return list(dict.fromkeys(annotations.tags))
+    return annotations.tags
 
 
 def _class(annotations: Annotations, image: ImageSource, source: str) -> str:
     """The image's one tag."""
-    if len(tags := _tags(annotations, image, source)) > 1:
+    if len(tags := list(dict.fromkeys(_tags(annotations, image, source)))) > 1:
         cause = f"an image has several classes, and a classifier learns one. {SEVERAL_TAGS}"
         raise BadSample(cause, f"{source} ({listing(tags)})")
     return "".join(tags)
