@@ -46,6 +46,7 @@ def test_a_detector_goes_out_with_its_settings(learned, capsys):
     run = learned("det_db.yml")
     changes = [f"{STEPS}.DecodeImage.img_mode=RGB", "Eval.dataset.limit=2"]
     changes += [f"{STEPS}.DetResizeForTest={{limit_side_len: 224, limit_type: resize_long}}"]
+    changes += ["Global.input_range=[0,65535]"]  # as one 16-bit page among its data gives it
     capsys.readouterr()
     assert main(["export", str(run.folder), "--format=paddleocr", "--out=det", "-o", *changes]) == 0
     usage = capsys.readouterr().out
@@ -55,7 +56,7 @@ def test_a_detector_goes_out_with_its_settings(learned, capsys):
     assert (paddleocr["text_det_thresh"], paddleocr["text_det_limit_side_len"]) == (0.6, 224)
     assert paddleocr["text_det_limit_type"] == "resize_long" and "ocr = LongSideOCR(" in usage
     assert rapidocr["Det.mean"] == [0.406, 0.456, 0.485] and not rapidocr["Det.use_dilation"]
-    assert Path(rapidocr["Det.model_path"]).is_file()
+    assert Path(rapidocr["Det.model_path"]).is_file() and "images of 8 bits" in usage
 
     expected = taskkit.load(run, overrides=changes).predict(images := pictures(run))
     assert expected[0]["boxes"]

@@ -19,6 +19,8 @@ _GRAPH = "inference.onnx"
 _GREY = np.array([[0.114, 0.587, 0.299]])
 _MIXES = {"BGR": np.eye(3), "RGB": np.eye(3)[::-1], "GRAY": _GREY.repeat(3, axis=0)}
 _LONGEST_LINE, _USUAL_WIDTH = 3200, 320
+_SIXTEEN_BITS = [0, 65535]
+"""A model with this range sees a deep image as it sees that image saved in 8 bits."""
 
 # Left to themselves, both also turn, resize or pad the page, and RapidOCR drops doubtful text.
 _PADDLEOCR: Node = {"engine": "onnxruntime", "use_doc_orientation_classify": False}
@@ -55,14 +57,16 @@ class _Export(ExportFormat):
                 f"PaddleOCR 3 and RapidOCR prepare an image only by {', '.join(self._steps)}, and "
                 f"this model does by {', '.join(names)}. Set Eval.dataset.transforms with -o."
             )
-        if shared.get("input_range"):
+        self._notes: list[str] = []
+        if (depth := list(shared.get("input_range") or ())) == _SIXTEEN_BITS:
+            self._notes.append("Give these two images of 8 bits. Only taskkit scales those of 16.")
+        elif depth:
             raise UserError(
-                f"this model scales its pixels from {list(shared['input_range'])}, which PaddleOCR "
-                "3 and RapidOCR cannot. Train it on images of 8 bits."
+                f"this model scales its pixels from {depth}, which PaddleOCR 3 and RapidOCR "
+                "cannot. Train it on images of 8 bits."
             )
         self._mix = _MIXES[transforms[0].img_mode]
         self._resize = transforms[1]
-        self._notes: list[str] = []
         self._subclass = ""
 
     def write(self, graph: Path, folder: Path) -> None:
