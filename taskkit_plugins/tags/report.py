@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import Sample
-from taskkit.review import Case, Pair, Picture, Table, Verdict
+from taskkit.review import Case, Picture, Table, Verdict
 from taskkit_plugins.vision.scoring import ClassReviewer, picture_of
 
 
@@ -17,7 +17,7 @@ class TagReviewer(ClassReviewer):
     def judge(self, case: Case) -> Verdict:
         scores, said = case.prediction["scores"], case.prediction["tags"]
         truth = [name for name, has in zip(self.classes(), case["label"], strict=True) if has]
-        pairs: dict[Pair, int] = {
+        pairs: dict[tuple[str | None, str | None], int] = {
             (name if name in truth else None, name if name in said else None): 1
             for name in truth + said
         }
