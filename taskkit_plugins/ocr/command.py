@@ -20,6 +20,8 @@ def ocr(argv: list[str]) -> None:
     args = _parser().parse_intermixed_args(argv)
     if bool(args.inputs) == bool(args.data):
         raise UserError("Give either INPUT... to read, or --data DIR to score.")
+    if args.draw and args.labels and args.draw.resolve() == args.labels.resolve():
+        raise UserError(f"--draw and --labels both name {args.draw}. Give each its own folder.")
     if args.split and not args.data:
         raise UserError("--split chooses a part of --data DIR; add that, or leave it out.")
     if args.report and not args.data:
@@ -72,12 +74,12 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("inputs", metavar="INPUT", nargs="*", help="images, PDFs, or folders of them")
+    add("inputs", type=_name, metavar="INPUT", nargs="*", help="images, PDFs, or folders of them")
     choose = parser.add_mutually_exclusive_group().add_argument
     formats = ["text", "json", "hocr", "pdf"]
     choose("--format", choices=formats, help="default: by the suffix of --out, or else text")
     choose("--json", dest="format", action="store_const", const="json", help="--format json")
-    add("--out", type=_path, metavar="FILE", help="write to this file, not to stdout")
+    add("--out", type=_out, metavar="FILE", help="write to this file, not to stdout")
     add("--labels", type=_path, metavar="DIR", help="write a data set to correct in PPOCRLabel")
     add("--draw", type=_path, metavar="DIR", help="write pictures into this new or empty folder")
     add("--columns", action="store_true", help="read column by column, not across the page")
@@ -92,15 +94,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _name(text: str) -> str:
+    """An unset shell variable would otherwise mean the current folder, or the default model."""
+    if not text:
+        raise argparse.ArgumentTypeError("this is empty; give a name")
+    return text
+
+
 def _path(text: str) -> Path:
-    return Path(text).expanduser()
+    return Path(_name(text)).expanduser()
+
+
+def _out(text: str) -> Path | None:
+    return None if text == "-" else _path(text)
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add, defaults = parser.add_argument, {"det": f" ({DETECTOR})", "rec": f" ({RECOGNISER})"}
     for role, text in ROLES.items():
-        add(f"--{role}", metavar="MODEL", help=text + defaults.get(role, ""))
-    add("--lang", metavar="CODE", help="take the published recogniser for this, such as ru or thai")
+        add(f"--{role}", type=_name, metavar="MODEL", help=text + defaults.get(role, ""))
+    add("--lang", type=_name, metavar="CODE", help="take its published recogniser: ru, thai...")
     for role in ROLES:
         add(f"--{role}-config", metavar="CONFIG", help=f"for .pdparams weights in --{role}")
     add("--engine", metavar="NAME", help="onnxruntime, openvino, tensorrt or coreml, for ONNX")

@@ -56,7 +56,7 @@ def split_overrides(
         if first not in ("Global", *roles):
             raise UserError(
                 f"-o {key}: start the key with its model ({listing(roles)}), as in "
-                "det.PostProcess.thresh=0.5. Put inputs before -o."
+                "det.PostProcess.thresh=0.5. Put inputs before -o, and an output after --out."
             )
         owners[key] = dict.fromkeys(roles, key) if first == "Global" else {first: rest}
     own = {role: {key: of[role] for key, of in owners.items() if role in of} for role in roles}

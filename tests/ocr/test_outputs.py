@@ -34,6 +34,7 @@ def test_the_suffix_chooses_the_format(ocr):
     for name, kind in ("a.txt", "text"), ("deep/a.JSON", "json"), ("a.hocr", "hocr"):
         assert not ocr("page.png", "--out", name).out
         assert Path(name).read_text() == ocr("page.png", "--format", kind).out
+    assert ocr("page.png", "--out", "-").out == f"{TEXT}\n"
     ocr("page.png", "--json", "--out", "plain")
     assert json.loads(Path("plain").read_text())[0]["text"] == TEXT
 
@@ -77,6 +78,8 @@ def test_a_pdf_holds_every_page_that_there_is(ocr):
         ("page.png --format pdf", "add --out"),
         ("gone.png --out in/old.txt", "is not written"),
         ("page.png --labels in", "new or empty"),
+        ("page.png --labels both --draw ./both", "its own folder"),
+        ("page.png -o a.txt", "after --out"),
         ("page.png --report a.html", "errors on --data"),
         ("--data in --format hocr", "as text or json"),
         ("--data in --report in/old.txt", "ends in .html"),
@@ -89,6 +92,13 @@ def test_refusals_change_nothing(ocr, arguments, message):
     Path("link.pdf").symlink_to("in/a.pdf")
     before = files()
     assert message in ocr(*arguments.split(), code=2).err and files() == before
+
+
+@pytest.mark.parametrize("arguments", [[""], ["page.png", "--rec", ""], ["page.png", "--draw", ""]])
+def test_an_empty_name_is_refused(arguments, capsys):
+    with pytest.raises(SystemExit):
+        main(["ocr", *arguments])
+    assert "this is empty" in capsys.readouterr().err
 
 
 def test_an_interruption_leaves_no_half_output(ocr, models, monkeypatch, capsys):
