@@ -96,11 +96,6 @@ def eval_samples(run, count):
     return [job.eval.samples.get(index) for index in range(count)]
 
 
-def without_interval(scores):
-    """Scores as `export` and `prune` give them, which compare two networks on the same samples."""
-    return {name: value for name, value in scores.items() if not name.endswith(("_low", "_high"))}
-
-
 def _lettered(folder):
     """Overrides that put the toy script in place of generated text, which takes minutes."""
     crops, overrides = lettering.samples()[1], {}

@@ -13,7 +13,7 @@ import pytest
 import taskkit
 from taskkit.exporting.rewrite import rewrite
 from taskkit_plugins.vision import decode
-from tests.models import MODELS, eval_samples, without_interval
+from tests.models import MODELS, eval_samples
 
 WITHOUT_PADDLE = """
 import sys
@@ -64,7 +64,7 @@ def test_an_export_predicts_as_its_run_does_and_onnx_needs_no_paddle(config, lea
     assert sum(map(says_something, expected)) >= 2
 
     scored = taskkit.export(run, out="onnx")
-    scores = without_interval(taskkit.evaluate(run))
+    scores = taskkit.evaluate(run)  # with what the run calibrated at its end
     assert scored.scores == pytest.approx(scores, abs=0.002, nan_ok=True)
     assert "BatchNormalization" not in {n.op_type for n in onnx.load("onnx/model.onnx").graph.node}
     unscored = taskkit.export(run, out="paddle", format="paddle", data="pictures")

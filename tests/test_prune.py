@@ -7,7 +7,7 @@ from safetensors.numpy import load_file
 
 import taskkit
 from taskkit.compress.prune import sensitivity
-from tests.models import FRUGAL, MODELS, without_interval
+from tests.models import FRUGAL, MODELS
 
 OUT = "pruned.safetensors"
 FEW = {"Eval.dataset.limit": 2, "Train.dataset.limit": 32}
@@ -29,8 +29,7 @@ def test_a_pruned_model_keeps_what_it_learned_and_fine_tunes(config, learned):
     assert pruned.after.parameters < pruned.before.parameters
     for model, figures in (run, pruned.before), (pruned, pruned.after):
         assert figures.scores[run.indicator] > 0
-        scores = without_interval(taskkit.evaluate(model, overrides=FEW))
-        assert scores == pytest.approx(figures.scores, nan_ok=True)
+        assert taskkit.evaluate(model, overrides=FEW) == pytest.approx(figures.scores, nan_ok=True)
     assert taskkit.evaluate(pruned)[run.indicator] > 0.7 * score
 
     brief = {"Global.max_steps": 10, "Optimizer.lr.learning_rate": 5e-4}

@@ -28,8 +28,6 @@ from taskkit.problems import Problems, enforce
 
 Scores = dict[str, float]
 Sums = dict[str, Any]
-_UNDEFINED = ArithmeticError, LookupError, ValueError, UserError
-"""What a metric may raise for too few samples, as a correlation does."""
 
 
 @dataclass
@@ -83,8 +81,8 @@ class Scorer:
     ) -> Scores:
         """Return the metrics, `samples`, and `skipped` if some could not be scored.
 
-        `report` adds the main score's interval, and logs the metric's own lines. Each rank scores
-        its share, and all get the same result.
+        The main score comes with its interval. `report` logs the metric's own lines. Each rank
+        scores its share, and all get the same result.
         """
         loaded = workers.map("eval", distributed.share(len(batches)))
         console = Console(stderr=True)
@@ -92,7 +90,7 @@ class Scorer:
             total = len(distributed.share(len(batches)))
             loaded = iter(track(loaded, "Scoring", total, console=console, transient=True))
         whole, problems, listed = Tally(), Problems(), len(batches.samples)
-        ours = self._sum(network, loaded, batches.indices if report else None)
+        ours = self._sum(network, loaded, batches.indices)
         for tally, found in distributed.gather(ours):
             whole.add(tally)
             problems.merge(found)
@@ -111,7 +109,7 @@ class Scorer:
         if self.calibration is not None and whole.calibration:
             self.calibration = optional(self.postprocess, "calibrate")(whole.calibration)
         scores = self.summarize(sums)
-        interval = self._interval(scores[self.indicator], whole) if report else None
+        interval = self._interval(scores[self.indicator], whole)
         return scores | intervals.named(self.indicator, interval) | {"samples": scored} | skipped
 
     def _interval(self, score: float, tally: Tally) -> intervals.Interval | None:
@@ -121,7 +119,8 @@ class Scorer:
             return intervals.of_share(score, float(trials))
         parts = []
         for _, sums in sorted(tally.parts.items()):
-            with suppress(*_UNDEFINED), warnings.catch_warnings():
+            # A metric may fail in any way on so few samples, as a correlation does.
+            with suppress(Exception), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 parts.append(self.summarize(sums)[self.indicator])
         return intervals.of_parts(score, parts, tally.samples, self.sign > 0)
@@ -140,7 +139,7 @@ class Scorer:
         self,
         network: Network,
         loaded: Iterable[tuple[list[Batch], Problems]],
-        order: np.ndarray | None,
+        order: np.ndarray,
     ) -> tuple[Tally, Problems]:
         whole, problems = Tally(), Problems()
         pending: deque[Future[Tally]] = deque()
@@ -156,18 +155,18 @@ class Scorer:
             whole.add(result.result())
         return whole, problems
 
-    def _tally(self, outputs: dict[str, Any], batch: Batch, order: np.ndarray | None) -> Tally:
-        """Measure a batch. With the `order` of all the samples, they take turns in the parts."""
+    def _tally(self, outputs: dict[str, Any], batch: Batch, order: np.ndarray) -> Tally:
+        """Measure a batch. By their place in `order`, the samples take turns in the parts."""
         predictions, size = self.postprocess(outputs, batch), len(batch["meta"])
         tally = Tally(size, self.metric.measure(predictions, batch))
         if self.calibration is not None:
             tally.calibration = optional(self.postprocess, "calibration_sums")(outputs, batch)
-        if order is not None and optional(self.metric, "count_trials")(tally.sums) is None:
+        if optional(self.metric, "count_trials")(tally.sums) is None:
             parts = order.searchsorted([meta[INDEX] for meta in batch["meta"]]) % intervals.PARTS
             for part in set(parts.tolist()):
                 rows = np.flatnonzero(parts == part).tolist()
                 some = [predictions[row] for row in rows], rows_of(batch, rows, size)
-                with suppress(*_UNDEFINED):
+                with suppress(Exception):  # see `_interval`
                     tally.parts[part] = self.metric.measure(*some)
         self.observe(predictions, outputs, batch)
         return tally

@@ -8,6 +8,7 @@ from taskkit import distributed, runtime
 from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.workers import Workers
 from taskkit.inference import device
+from taskkit.inference.intervals import split_off
 from taskkit.inference.scoring import Scorer, Scores
 from taskkit.model import weights
 from taskkit.signals import StopRequest
@@ -91,7 +92,7 @@ class Trainer:
         raw: Scores = {}
         if average and average.log_raw:
             with weights.swapped_in(model, ours({})):
-                raw = scorer.score(learner.evaluated, batches, self.workers, report=False)
+                raw, _ = split_off(scorer.score(learner.evaluated, batches, self.workers, False))
         with weights.swapped_in(model, ours(average.weights() if average else {})):
             progress.scores = scorer.score(learner.evaluated, batches, self.workers)
             score = progress.scores[scorer.indicator]

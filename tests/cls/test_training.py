@@ -64,7 +64,7 @@ def test_ids_keep_their_meaning_in_other_data(lenet, write_images):
         lines = [f"{file} {ids[file.split('/')[0]]}\n" for file in files(classes)]
         Path(root, "labels.txt").write_text("".join(lines))
     run = taskkit.train(lenet(25), "data")
-    assert taskkit.load(run).derived == {"classes": ["1", "5", "90"]}
+    assert taskkit.load(run).derived["classes"] == ["1", "5", "90"]
     scores = taskkit.evaluate(run, data="other")
     assert (scores["acc"], scores["recall/90"], scores["samples"]) == (1, 1, 16)
 

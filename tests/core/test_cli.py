@@ -18,7 +18,7 @@ def test_json_is_alone_on_stdout(capsys):
     assert main(["train", "-c", "toy.yml", "-o", "Global.use_visualdl=true"]) == 0
     assert main(["eval", "--json"]) == 0
     printed = capsys.readouterr()
-    assert json.loads(printed.out).keys() == {"mae", "samples"}
+    assert json.loads(printed.out).keys() == {"mae", "mae_low", "mae_high", "samples"}
     assert "The most recent run is output/toy" in printed.err
 
 

@@ -84,7 +84,8 @@ def test_a_rejected_evaluation_sample_is_counted_not_replaced(train, capsys):
     points = [sample for i, sample in enumerate(toy.Points(11, seed=1)) if i != 2]
     predictions = taskkit.load(run).predict(points)
     errors = [abs(p["value"] - s["y"]) for p, s in zip(predictions, points, strict=True)]
-    assert run.scores == {"mae": pytest.approx(np.mean(errors), 1e-5), "samples": 10, "skipped": 1}
+    assert run.scores["mae"] == pytest.approx(np.mean(errors), 1e-5)
+    assert (run.scores["samples"], run.scores["skipped"]) == (10, 1)
 
 
 def test_bad_samples_are_named_and_counted_once(train, capsys):

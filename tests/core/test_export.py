@@ -14,6 +14,7 @@ from taskkit import UserError
 from taskkit.cli import main
 from taskkit.exporting import convert
 from taskkit.inference import engines
+from taskkit.inference.graphs import on_onnxruntime
 
 
 def points(count, width=4):
@@ -201,14 +202,15 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_export_is_refused(train):
 def test_the_usual_size_gets_a_session_of_its_own_and_others_still_run(train, monkeypatch):
     run = train("Architecture.name=toy_graphs:Mean")
     export(run, format="onnx")
-    predictor, opened, session = taskkit.load("out"), [], engines._session
+    predictor = taskkit.load("out", engine="onnxruntime")
+    opened, session = [], on_onnxruntime._session
     shutil.rmtree("out")
 
     def watched(graph, providers, sizes):
         opened.append([length for _, length in sizes])
         return session(graph, providers, sizes)
 
-    monkeypatch.setattr(engines, "_session", watched)
+    monkeypatch.setattr(on_onnxruntime, "_session", watched)
     reference = taskkit.load(run, allow_imports=True)
     for width in [4, 4, 4, 6, 4, *[6] * 7, 4]:
         found, expected = (model.predict(points(2, width)) for model in (predictor, reference))

@@ -25,7 +25,8 @@ def best_step(run):
 def test_it_learns_and_eval_repeats_the_score(train, optimizer):
     run = train(f"Optimizer.name={optimizer}", "Global.max_steps=80", "Train.dataset.count=80")
     assert run.best < 0.4  # predicting the mean gives 1.8
-    assert taskkit.evaluate() == {"mae": run.best, "samples": 11}
+    assert taskkit.evaluate() == run.scores
+    assert run.scores["mae_low"] < run.scores["mae"] == run.best < run.scores["mae_high"]
 
 
 @pytest.mark.slow

@@ -106,9 +106,10 @@ class Scripted:
         self.scores, self.higher_is_better = iter(scores), higher_is_better
 
     def measure(self, predictions, batch):
-        return {}
+        return {"count": len(predictions)}
 
     def summarize(self, sums):
+        assert sums["count"] > 2, "a part of the samples has no score, and so there is no interval"
         return {"score": next(self.scores)}
 
 
