@@ -32,4 +32,5 @@ class Echo(Service):
                 raise ZeroDivisionError("a bug in a service")
             text = self.prefix + line * settings.get("times", 1)
             result = {"error": "a bad line"} if line == "bad" else {"text": text}
+            result |= {"notes": {"a <b>note</b>": 2}} if line == "xy" else {}
             yield Answer({"input": name, **result}, text, lambda: Image.new("RGB", (40, 30)))

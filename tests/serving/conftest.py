@@ -22,7 +22,10 @@ class Server:
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: toy-service\nVersion: 1.0\n")
         (info / "entry_points.txt").write_text(ENTRY_POINTS)
         (folder / "tmp").mkdir()
-        paths = os.pathsep.join(map(str, [folder, Path(__file__).parents[1] / "plugins"]))
+        inherited = filter(None, [os.environ.get("PYTHONPATH")])
+        paths = os.pathsep.join(
+            [str(folder), str(Path(__file__).parents[1] / "plugins"), *inherited]
+        )
         environment |= {"PYTHONPATH": paths, "TMPDIR": str(folder / "tmp")}
         command = [sys.executable, "-m", "taskkit", "serve", *map(str, arguments), "--port", "0"]
         with self.log.open("w") as log:

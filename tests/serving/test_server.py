@@ -242,4 +242,5 @@ def test_the_page_shows_a_dropped_file_and_markup_stays_text(guarded):
         page.fill("[name=times]", "2")
         page.set_input_files("#files", {"name": "a", "mimeType": "text/plain", "buffer": b"xy"})
         page.get_by_text("xyxy", exact=True).wait_for()
+        assert page.locator(".notes").inner_text() == "2 x a <b>note</b>"
     assert faults == [] and all(url.startswith((guarded.url, "data:")) for url in asked)

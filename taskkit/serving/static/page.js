@@ -26,6 +26,10 @@ function card({ preview, ...entry }) {
   $("h2", section).textContent = (entry.input ?? "") + (entry.page ? ` page ${entry.page}` : "");
   $(".text", section).textContent = entry.error ?? preview.text;
   $(".text", section).classList.toggle("wrong", "error" in entry);
+  const notes = entry.notes?.constructor === Object ? Object.entries(entry.notes) : [];
+  for (const [cause, count] of notes) {
+    $(".notes", section).append(make("li", { textContent: `${count} x ${cause}` }));
+  }
   $(".json", section).textContent = JSON.stringify(entry, null, 1);
   if (preview?.jpeg) $("img", section).src = `data:image/jpeg;base64,${preview.jpeg}`;
   else $("img", section).remove();
