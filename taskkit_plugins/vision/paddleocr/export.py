@@ -59,7 +59,7 @@ class _Export(ExportFormat):
             )
         self._notes: list[str] = []
         if (depth := list(shared.get("input_range") or ())) == _SIXTEEN_BITS:
-            self._notes.append("Give these two images of 8 bits. Only taskkit scales those of 16.")
+            self._notes.append("Both toolkits need images of 8 bits. Convert any of 16 first.")
         elif depth:
             raise UserError(
                 f"this model scales its pixels from {depth}, which PaddleOCR 3 and RapidOCR "
