@@ -1,6 +1,7 @@
 """The command, with three real models of a toy script."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,6 +12,7 @@ from PIL import Image
 
 import taskkit
 from taskkit.cli import main
+from taskkit_plugins.ocr.reading import Reading
 from tests.lettering import samples, write
 from tests.models import FRUGAL
 
@@ -140,8 +142,12 @@ def test_the_classifier_turns_the_words_and_their_order(ocr, models):
     assert {word["angle"] for word in over["words"]} == {180}
 
 
-def test_options_reach_the_models_and_losses_are_counted(ocr):
-    out, err = ocr("page.png", "--min-confidence", 1)
+def test_options_reach_the_models_and_losses_are_counted(ocr, monkeypatch):
+    def doubtful(reading, region=Reading.region):
+        return replace(region(reading), confidence=0.5)
+
+    monkeypatch.setattr(Reading, "region", doubtful)  # these models are sure of every word
+    out, err = ocr("page.png", "--min-confidence", 0.6)
     assert not out and "6 x a box is under --min-confidence" in err
     assert len(ocr("page.png", "-o", "det.PostProcess.max_candidates=2").out.split()) == 2
 
