@@ -5,7 +5,9 @@ import statistics
 from collections.abc import Mapping, Sequence
 
 PARTS = 10
-_Z = 1.96
+SMALL = 500
+"""With fewer samples, a part is too small to score alone: the precision of one image is 1."""
+_Z, _ROUNDING = 1.96, 1e-12
 _T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262)  # Student's, from 2 parts
 _ENDS = ("_low", "_high")
 Interval = tuple[float, float]
@@ -19,18 +21,22 @@ def of_share(share: float, trials: float, z: float = _Z) -> Interval:
     return max(0.0, (middle - reach) / (1 + extra)), min(1.0, (middle + reach) / (1 + extra))
 
 
-def of_parts(score: float, parts: Sequence[float], samples: int, rising: bool) -> Interval | None:
+def of_parts(
+    score: float, parts: Sequence[float], samples: int, rising: bool, left_out: bool = False
+) -> Interval | None:
     """Estimate it from the scores of up to `PARTS` equal parts of the samples.
 
+    With `left_out`, each is the score of all the samples but that part's: the jackknife.
     Where higher is better and all lie from 0 to 1, the score counts as a share, and stays there.
     """
     parts = [part for part in parts if math.isfinite(part)]
     if len(parts) < 2:
         return None
     variance, t = statistics.variance(parts) / len(parts), _T[len(parts) - 2]
+    variance *= (len(parts) - 1) ** 2 if left_out else 1
     if not (rising and all(0 <= value <= 1 for value in (score, *parts))):
         return score - t * math.sqrt(variance), score + t * math.sqrt(variance)
-    if variance and 0 < score < 1:
+    if variance > _ROUNDING and 0 < score < 1:
         return of_share(score, score * (1 - score) / variance, t)
     return of_share(score, samples)
 

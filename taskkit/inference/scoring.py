@@ -117,13 +117,16 @@ class Scorer:
             return None
         if trials := optional(self.metric, "count_trials")(tally.sums):
             return intervals.of_share(score, float(trials))
-        parts = []
-        for _, sums in sorted(tally.parts.items()):
+        parts, left_out = [], tally.samples < intervals.SMALL  # which takes nine times as long
+        for number in sorted(tally.parts):
+            sums: Sums = {}
+            for chosen in sorted(tally.parts.keys() - {number} if left_out else {number}):
+                add(sums, tally.parts[chosen])
             # A metric may fail in any way on so few samples, as a correlation does.
             with suppress(Exception), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 parts.append(self.summarize(sums)[self.indicator])
-        return intervals.of_parts(score, parts, tally.samples, self.sign > 0)
+        return intervals.of_parts(score, parts, tally.samples, self.sign > 0, left_out)
 
     def score_split(self, network: Network, split: Split, report: bool = True) -> Scores:
         """Like `score`, with workers of its own."""

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.inference.intervals import split_off
+
 Points = list[tuple[float, float]]
 Lines = Mapping[str, Points]
 
@@ -63,7 +65,7 @@ def curves(records: Sequence[Mapping[str, Any]], indicator: str, step: int) -> l
     """A run's losses, scores and learning rate, with the step of the scored weights marked."""
     series: dict[str, dict[str, Points]] = {"train": {}, "eval": {}}
     for record in records:
-        for name, value in record.items():
+        for name, value in split_off(record)[0].items():
             if isinstance(value, int | float) and name not in _NO_SCORES and "/" not in name:
                 series[record["split"]].setdefault(name, []).append((record["step"], value))
     train = series["train"]

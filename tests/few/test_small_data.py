@@ -34,7 +34,8 @@ def test_ten_photos_a_class(photos, small, caplog, capsys):
     caplog.set_level("INFO", "taskkit")
     photos("data", red=10, green=10, blue=10, red_green=10, red_blue=10)
     del small["Global.max_steps"]
-    run = taskkit.train("cls_vit.yml", "data", small | {"Global.min_steps": 100})
+    length = {"Global.min_steps": 100, "Global.epoch_num": 30, "Global.eval_batch_epoch": 15}
+    run = taskkit.train("cls_vit.yml", "data", small | length)
     assert run.step == 180 and "2 times Global.epoch_num" in caplog.text
     assert "too few to pick weights by" in caplog.text and "Final acc: 1.0000 (95%" in caplog.text
     evaluations = [json.loads(line) for line in (run.folder / "metrics.jsonl").open()]
@@ -55,6 +56,13 @@ def test_an_interval_from_parts_holds_the_truth_19_times_in_20(rising, mean):
     draws = np.random.default_rng(0).normal(mean, 0.05, (1000, 10))
     found = [intervals.of_parts(parts.mean(), parts.tolist(), 50, rising) for parts in draws]
     assert 0.93 < np.mean([low <= mean <= high for low, high in found]) < 0.97
+
+
+def test_leaving_a_part_out_gives_a_mean_the_same_interval():
+    parts = np.random.default_rng(0).normal(0.8, 0.05, 10)
+    others = ((parts.sum() - parts) / 9).tolist()
+    expected = intervals.of_parts(parts.mean(), parts.tolist(), 50, True)
+    assert intervals.of_parts(parts.mean(), others, 50, True, True) == pytest.approx(expected)
 
 
 def test_a_score_that_is_no_share_gets_an_interval_whatever_the_batches(learned):

@@ -9,6 +9,7 @@ import taskkit
 from taskkit.cli import main
 from taskkit.config.layers import read_config
 from taskkit.config.resolve import resolve
+from taskkit.inference.scoring import Scorer, Tally
 from taskkit_plugins.tags.labels import TagLabelEncode
 from taskkit_plugins.tags.metric import average_precision
 from taskkit_plugins.tags.postprocess import TagPostProcess
@@ -129,6 +130,17 @@ def test_average_precision_is_scikit_learns_also_with_ties():
         scores, truth = rng.integers(0, 8, 20), np.append(rng.random(19) < 0.4, True)
         expected = average_precision_score(truth, scores)
         assert average_precision(scores, truth) == pytest.approx(expected)
+
+
+def test_few_images_give_a_wide_interval_though_each_alone_scores_1():
+    scorer = Scorer(resolve(read_config("tags_vit.yml")[0], None, {}).with_derived())
+    tags, tally = len(scorer.metric.classes), Tally()
+    for at, has in enumerate([0, 0, 0, 1, 0, 1, 1, 0, 1, 1]):
+        outputs, batch = {"probs": np.full((1, tags), at / 10)}, {"label": np.full((1, tags), has)}
+        sums = scorer.measure(outputs, batch)
+        tally.add(Tally(1, sums, {at: sums}))
+    low, high = scorer._interval(score := scorer.summarize(tally.sums)["map"], tally)
+    assert score == pytest.approx(0.853, abs=1e-3) and low < 0.5 and high > 0.95
 
 
 def test_a_threshold_is_chosen_only_for_a_tag_with_enough_examples():

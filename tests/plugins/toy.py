@@ -104,12 +104,14 @@ class Scripted:
 
     def __init__(self, scores: list[float], higher_is_better: bool = True):
         self.scores, self.higher_is_better = iter(scores), higher_is_better
+        self.samples = 0
 
     def measure(self, predictions, batch):
         return {"count": len(predictions)}
 
     def summarize(self, sums):
-        assert sums["count"] > 2, "a part of the samples has no score, and so there is no interval"
+        self.samples = max(self.samples, sums["count"])
+        assert sums["count"] == self.samples, "only the whole has a score, so there is no interval"
         return {"score": next(self.scores)}
 
 
