@@ -268,7 +268,7 @@ class Job:
             by_class = saved is None or saved[HELD_OUT].endswith(BY_CLASS)
             ruled = self._held_out(samples, by_class).held_out
             if saved or ruled != samples.held_out:
-                equal = " has equal shares of the classes, and" * ruled.endswith(BY_CLASS)
+                equal = " takes a tenth of each class, and" * ruled.endswith(BY_CLASS)
                 log.info("The held-out split%s keeps copies of one sample on one side", equal)
                 rules[HELD_OUT] = ruled
         job = replace(self, derived={**self.derived, **rules})
