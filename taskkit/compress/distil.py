@@ -5,6 +5,7 @@ import pickle
 from collections import UserList
 from collections.abc import Iterator
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,11 +48,13 @@ class Distillation(Method):
         extra = self._new_samples(job) if self.unlabelled else []
         taught = Taught(train, extra)
         for index in reading(range(len(taught)), "training", len(taught), "Labelling", "Labelled"):
-            with suppress(SkipSample):  # training names it
+            try:
                 sample, share = taught.plain(index), self.share if index < len(train) else 1.0
                 taught.changes[index] = job.task.relabel(
                     sample, partial(_predict, teacher, sample), job.derived, share
                 )
+            except SkipSample as error:  # training counts it
+                taught.faults[index] = error.with_traceback(None)
         if not any(taught.changes.values()):
             raise UserError(
                 "--teacher: here it would change no label. Add --unlabelled with a folder of more "
@@ -120,6 +123,7 @@ class Taught:
     def __init__(self, labelled: Dataset, unlabelled: list[Sample]) -> None:
         self._labelled, self._unlabelled = labelled, unlabelled
         self.changes: dict[int, Sample] = {}
+        self.faults: dict[int, SkipSample] = {}
 
     def __len__(self) -> int:
         return len(self._labelled) + len(self._unlabelled)
@@ -129,9 +133,9 @@ class Taught:
         return self._labelled[index] if after < 0 else self._unlabelled[after]
 
     def __getitem__(self, index: int) -> Sample:
-        sample = self.plain(index)
-        if (changes := self.changes.get(index)) is None:
-            raise BadSample("the teacher gave no prediction for it", sample["meta"]["source"])
+        if fault := self.faults.get(index):
+            raise copy(fault)
+        sample, changes = self.plain(index), self.changes[index]
         return sample | changes | {"meta": sample["meta"] | {KEPT: list(changes)}}
 
     def digest(self) -> str:
@@ -169,7 +173,7 @@ def _absolute(name: PathLike) -> str:
 def _predict(teacher: Predictor, sample: Sample) -> Prediction:
     [prediction] = teacher.predict([UserList([sample])])
     if "error" in prediction:
-        raise SkipSample(prediction["error"])
+        raise BadSample(prediction["error"], sample["meta"]["source"])
     return prediction
 
 

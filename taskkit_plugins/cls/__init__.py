@@ -151,11 +151,16 @@ class Classification(ImageTask):
     def relabel(
         self, sample: Sample, teacher: Callable[[], Prediction], derived: Derived, share: float
     ) -> Sample:
-        """The teacher's part of `target` goes to its `top` classes, by their confidence."""
+        """The teacher's part of `target` goes to its `top` classes, by their confidence.
+
+        The loss will favour rare classes by their weights. That is taken out of the teacher's part
+        beforehand, so that the student copies it and does not favour them a second time.
+        """
         encoder, top = ClsLabelEncode(derived["classes"], [*self.listed]), teacher()["top"]
         target = np.zeros(len(encoder.names), np.float32)
         for entry in top:
             target[encoder.indices[class_name(entry["label"])]] = entry["confidence"]
+        target /= np.float32(derived.get("balancing_weights") or 1)
         target *= share / target.sum()
         if share == 1:
             return {"target": target, "label": top[0]["label"]}
