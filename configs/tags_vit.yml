@@ -44,3 +44,12 @@ WithData:
     eval_batch_epoch: 10
   Architecture:
     Head: {dropout: 0.3}
+  Train:
+    dataset:
+      transforms: # the cache keeps one view of each image, so let that be all of it
+        - DecodeImage: {img_mode: RGB}
+        - TagLabelEncode:
+        - ResizeImage:
+        - NormalizeImage: {order: hwc}
+        - ToCHWImage:
+        - KeepKeys: {keep_keys: [image, label]}

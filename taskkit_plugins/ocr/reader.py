@@ -159,8 +159,6 @@ class Reader:
             raise UserError(f"{fault['loc'][0]}: got {fault['input']!r}, but {rule}.") from None
         self.det.predict([], **thresholds)  # refuses a wrong one now
         items = inputs if isinstance(inputs, list | tuple) or _is_generator(inputs) else [inputs]
-        # An array is read later, and a camera may have filled it again by then.
-        items = (item.copy() if isinstance(item, np.ndarray) else item for item in items)
         sheets = (sheet for item in items for sheet in sheets_of(item, options.dpi))
         groups = iter(lambda: list(islice(sheets, _TOGETHER)), [])
         work = partial(self._read_group, options)

@@ -95,8 +95,9 @@ class LabelDecode:
             raise UserError(
                 f"{type(self).__name__} does not read this head's classes: it gives "
                 f"{scores.shape[2]}, for a dictionary of {len(self.characters)}. Use the weights' "
-                "own dictionary, and set PostProcess.name to SRNLabelDecode for SRNHead, and to "
-                "CTCLabelDecode for CTCHead or MultiHead."
+                "own dictionary (in a PaddleOCR folder, copy inference.yml again), and set "
+                "PostProcess.name to SRNLabelDecode for SRNHead, and to CTCLabelDecode for CTCHead "
+                "or MultiHead."
             )
         return scores
 

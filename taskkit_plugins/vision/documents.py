@@ -17,7 +17,7 @@ from taskkit_plugins.vision.discover.folder import files_under
 from taskkit_plugins.vision.discover.paths import is_image
 from taskkit_plugins.vision.images import files, opened, read_deep
 from taskkit_plugins.vision.images.files import require_fit, stream
-from taskkit_plugins.vision.images.sources import Deferred
+from taskkit_plugins.vision.images.sources import Deferred, Pixels
 
 if TYPE_CHECKING:
     from taskkit_plugins.vision.pdfs import Pdf
@@ -80,7 +80,8 @@ def sheets_of(item: Any, dpi: int | None = None, *, frames: bool = True) -> Iter
     if isinstance(item, Sheet):
         yield item
     elif isinstance(item, np.ndarray):
-        yield _lone("<array>", item)
+        # It is read later, and a camera may have filled it again by then.
+        yield _lone("<array>", item if isinstance(item, Pixels) else item.copy())
     elif isinstance(item, Image.Image):
         yield _of_pillow(item)
     elif isinstance(item, bytes | bytearray | memoryview):
