@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import PositiveInt
@@ -41,16 +41,19 @@ class ObjectDetection(ImageTask):
     """
 
     components = table(
-        backbone=kit("nets", "DarkNet", MobileNetV3="DetMobileNetV3"),
-        neck=_own("yolo.network", "YOLOv3FPN"),
-        head=_own("yolo.network", "YOLOv3Head"),
-        loss=_own("yolo.loss", "YOLOv3Loss"),
+        backbone=kit("nets", "CompactNet", "DarkNet", "PPLCNetV3", "PPLCNetV4")
+        | kit("nets", MobileNetV3="DetMobileNetV3", PPHGNetV2_B4="PPHGNetV2B4")
+        | kit("nets", ResNet_vd="ResNetVd"),
+        neck=_own("yolo.network", "YOLOv3FPN") | _own("anchor_free.neck", "PAN"),
+        head=_own("yolo.network", "YOLOv3Head") | _own("anchor_free.head", "AnchorFreeHead"),
+        loss=_own("yolo.loss", "YOLOv3Loss") | _own("anchor_free.loss", "AnchorFreeLoss"),
         postprocess=_own("postprocess", "NMS"),
         metric=_own("metric", "COCOMetric"),
         dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeBoxes"),
         transform=_own("labels", "BoxLabelEncode")
         | kit("transforms", "RandomDistort")
-        | _own("transforms", "Mixup", "RandomCrop", "RandomExpand", "RandomFlip", "ResizeToFit"),
+        | _own("transforms", "Mixup", "Mosaic", "RandomCrop", "RandomExpand", "RandomFlip")
+        | _own("transforms", "ResizeToFit"),
         batch_transform=_own("transforms", "BatchRandomResize"),
     )
     formats, reviewer = _FORMATS, BoxReviewer
@@ -60,12 +63,13 @@ class ObjectDetection(ImageTask):
         self,
         image_size: PositiveInt = IMAGE_SIZE,
         label_list: ClassList = None,
-        anchors: Anchors | None = None,
+        anchors: Anchors | tuple[()] | None = None,
         label_format: LabelFormat | None = None,
         encoding: Shared[str | None] = None,
         label_column: Shared[str | None] = None,
         learn_crowds: Shared[bool] = False,
         learn_difficult: Shared[bool] = False,
+        tile: Shared[Literal["auto"] | None] = None,
     ) -> None:
         """`label_list` and `anchors` come from the training data unless they are given."""
         super().__init__(encoding, label_format)
@@ -76,10 +80,10 @@ class ObjectDetection(ImageTask):
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()
         classes = self.listed or derive_classes(dataset, names_in)
-        anchors = self.anchors or fit_anchors(
-            box_shares(dataset, classes, self.learned) * self.image_size
-        )
-        derived: dict[str, Any] = {"classes": classes, "anchors": anchors}
+        shares = box_shares(dataset, classes, self.learned)
+        derived: dict[str, Any] = {"classes": classes}
+        if self.anchors != ():
+            derived["anchors"] = self.anchors or fit_anchors(shares * self.image_size)
         ids = getattr(dataset, "category_ids", {})
         if all(name in ids for name in classes):
             derived["category_ids"] = [ids[name] for name in classes]

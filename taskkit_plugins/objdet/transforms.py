@@ -1,6 +1,7 @@
 """Augmenting and resizing an image together with its boxes."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Annotated
 
 import cv2
@@ -14,6 +15,7 @@ from taskkit_plugins.vision.transforms import Geometric, Share, happens
 
 IMAGE_SIZE = transforms.ResizeToFit.image_size
 _NEEDS = {"boxes": "BoxLabelEncode"}
+_ROWS = "boxes", "class_ids", "ignored", "instance_ids"
 
 
 class RandomCrop(transforms.RandomCrop):
@@ -43,6 +45,51 @@ class RandomExpand(Geometric):
         small = affine.scale(1 / ctx.rng.uniform(1, self.ratio))
         top, left = ctx.rng.integers(np.subtract(affine.size, small.size) + 1).tolist()
         return small.crop(-left, -top, affine.size)
+
+
+@dataclass
+class Mosaic:
+    """Fills each corner round a random point with a window of another image, at that image's scale.
+    It stops for the last `off_ratio` of the run.
+
+    An object with less than `min_visible` of its box left is ignored.
+    """
+
+    off_ratio: Share = 0.2
+    min_visible: Share = 0.4
+    prob: Share = 0.5
+    skip_in_prediction = True
+
+    def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        if "boxes" not in sample:
+            raise UserError("List DecodeImage and the label encoder before Mosaic.")
+        if not happens(self, sample, ctx) or ctx.epoch >= ctx.epochs * (1 - self.off_ratio):
+            return sample
+        size = np.array(sample["image"].shape[:2])
+        y, x = np.ceil(size * ctx.rng.uniform(0.25, 0.75, 2)).astype(int).clip(None, size - 1)
+        if not (y and x):
+            return sample
+        corners = product(((0, y), (y, size[0] - y)), ((0, x), (x, size[1] - x)))
+        parts, last_id = [], 0
+        for (top, height), (left, width) in corners:
+            part = self._window(ctx.other() if parts else sample, (int(height), int(width)), ctx)
+            part["boxes"] = part["boxes"] + np.array([left, top] * 2, np.float32)
+            if "instances" in part:
+                ids = part["instances"]
+                part["instances"] = np.where(ids, ids + last_id, 0).astype(ids.dtype)
+                part["instance_ids"] = part["instance_ids"] + last_id
+                last_id = max(last_id, int(part["instances"].max()), *part["instance_ids"].tolist())
+            parts.append(part)
+        joined = {key: np.concatenate([p[key] for p in parts]) for key in _ROWS if key in sample}
+        for key in sample.keys() & {"image", "instances"}:
+            rows = (np.hstack([part[key] for part in row]) for row in (parts[:2], parts[2:]))
+            joined[key] = np.vstack(list(rows))
+        return {**sample, **joined}
+
+    def _window(self, sample: Sample, size: tuple[int, int], ctx: Context) -> Sample:
+        whole = Affine(sample["image"].shape[:2])
+        top, left = ctx.rng.integers(np.subtract(whole.size, size).clip(0) + 1).tolist()
+        return warp(sample, whole.crop(left, top, size), Geometric.fill, self.min_visible)
 
 
 @dataclass

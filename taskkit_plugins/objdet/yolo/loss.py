@@ -10,12 +10,11 @@ import paddle.nn.functional as F
 from paddle import Tensor
 from pydantic import NonNegativeFloat
 
-from taskkit import Batch, UserError
+from taskkit import Batch
+from taskkit_plugins.objdet.losses import iou_and_giou, labels_in
 from taskkit_plugins.objdet.yolo.anchors import STRIDES, shape_iou
 from taskkit_plugins.vision.geometry import iou
 from taskkit_plugins.vision.transforms import Share
-
-_LABELS = ("boxes", "class_ids", "ignored")
 
 
 @dataclass
@@ -41,7 +40,7 @@ class YOLOv3Loss:
         if len(rows):
             index = paddle.to_tensor(rows)
             found = paddle.gather(outputs["boxes"].flatten(0, 1), index)
-            overlap, generalised = _iou_and_giou(found, paddle.to_tensor(boxes))
+            overlap, generalised = iou_and_giou(found, paddle.to_tensor(boxes))
             wanted[rows] = overlap.numpy()
             classes = paddle.gather(logits, index)[:, 1:]
             one_hot = F.one_hot(paddle.to_tensor(class_ids), classes.shape[1])
@@ -59,16 +58,9 @@ class YOLOv3Loss:
     def _targets(self, outputs: dict[str, Any], batch: Batch) -> list[np.ndarray]:
         """The assigned candidates of the whole batch, their boxes and classes, and for every
         candidate whether its objectness counts."""
-        if any(key not in batch for key in _LABELS):
-            raise UserError(
-                "YOLOv3Loss needs boxes, class_ids and ignored: list BoxLabelEncode in "
-                "Train.dataset.transforms, and all three in its KeepKeys."
-            )
-        # Labels arrive stacked when every image happens to have as many.
-        labels = [v.numpy() if isinstance(v := batch[key], Tensor) else v for key in _LABELS]
         candidates = Candidates(outputs["anchors"].numpy(), outputs["grids"])
         images = []
-        samples = zip(outputs["boxes"].numpy(), *labels, strict=True)
+        samples = zip(outputs["boxes"].numpy(), *labels_in(batch, self), strict=True)
         for number, (found, boxes, class_ids, ignored) in enumerate(samples):
             index, owner = candidates.assign(boxes[~ignored], self.anchor_iou)
             counted = self._background(found, boxes, ignored).astype(np.float32)
@@ -85,18 +77,6 @@ class YOLOv3Loss:
         for left, top, right, bottom in boxes[ignored]:
             background &= (x < left) | (x > right) | (y < top) | (y > bottom)
         return background
-
-
-def _iou_and_giou(found: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
-    def area(low: Tensor, high: Tensor) -> Tensor:
-        width, height = F.relu(high - low).unbind(1)
-        return width * height
-
-    (low, high), (true_low, true_high) = found.chunk(2, axis=1), truth.chunk(2, axis=1)
-    shared = area(paddle.maximum(low, true_low), paddle.minimum(high, true_high))
-    union = area(low, high) + area(true_low, true_high) - shared + 1e-6
-    hull = area(paddle.minimum(low, true_low), paddle.maximum(high, true_high)) + 1e-6
-    return shared / union, shared / union - 1 + union / hull
 
 
 class Candidates:

@@ -2,7 +2,7 @@
 
 from .affine import Affine, quarter_turns, resize
 from .boxes import areas, clip, iou
-from .fields import to_source, warp
+from .fields import move_labels, to_source, warp
 from .polygons import (
     corners,
     crop_polygon,
@@ -17,5 +17,5 @@ from .windows import in_windows
 __all__ = [
     "Affine", "areas", "clip", "corners", "crop_polygon", "in_windows", "iou", "mean_inside",
     "order_quads", "quad_of", "quarter_turns", "resize", "signed_areas", "stack_polygons",
-    "to_source", "warp",
+    "move_labels", "to_source", "warp",
 ]  # fmt: skip

@@ -10,11 +10,13 @@ from taskkit_plugins.vision.geometry.affine import Affine, Fill
 from taskkit_plugins.vision.geometry.boxes import areas, clip
 
 FIELDS = {"boxes": "boxes", "polys": "polygons", "points": "points", "mask": "mask"}
+FIELDS |= {"instances": "ids", "instance_ids": "values"}
 FIELDS |= dict.fromkeys(("class_ids", "ignored", "texts", "ignore_tags"), "values")
-"""Key -> kind. A sample's own `fields` add to these. All kinds but `mask` have a row per object."""
+"""Key -> kind. A sample's own `fields` add to these. Maps aside, each has a row per object."""
 _DECIDES = "boxes", "polygons", "points"  # the first that a sample has says which objects are seen
 VOID = 255
 """The class index of pixels that neither the loss nor the metric counts."""
+_MAPS = {"mask": VOID, "ids": 0}  # the kinds that have a value per pixel, and what pads each
 
 
 def warp(sample: Sample, affine: Affine, fill: Fill = 0, min_visible: float = 0.0) -> Sample:
@@ -23,18 +25,24 @@ def warp(sample: Sample, affine: Affine, fill: Fill = 0, min_visible: float = 0.
     An object that leaves the picture is dropped from all fields. Boxes are clipped, and one with
     less than `min_visible` left becomes `ignored`. Polygons stay whole.
     """
+    moved = move_labels(sample, affine, min_visible)
+    return moved | {"image": affine.image(sample["image"], fill)}
+
+
+def move_labels(sample: Sample, affine: Affine, min_visible: float = 0.0) -> Sample:
+    """Like `warp`, for a sample whose image has been moved already."""
     declared = FIELDS | sample["fields"] if "fields" in sample else FIELDS
     kinds = {key: declared[key] for key in sample if key in declared}
-    moved = {**sample, "image": affine.image(sample["image"], fill)}
+    moved = {**sample}
     low, high, seen = affine.window[:2], affine.window[2:], {}
     for key, kind in kinds.items():
-        if kind == "mask":
+        if kind in _MAPS:
             if sample[key].shape[:2] != affine.source:
                 raise UserError(
                     f"{key} is not of its image's size. A geometric transform belongs before "
                     "NormalizeImage and ToCHWImage, and a random one belongs in Train."
                 )
-            moved[key] = affine.image(sample[key], VOID, "nearest")
+            moved[key] = affine.image(sample[key], _MAPS[kind], "nearest")
         elif kind == "boxes":
             whole = affine.boxes(sample[key])
             moved[key] = np.minimum(np.maximum(whole, low * 2), high * 2, dtype=whole.dtype)
@@ -58,7 +66,7 @@ def warp(sample: Sample, affine: Affine, fill: Fill = 0, min_visible: float = 0.
         elif kind not in ("values", None):
             raise UserError(f"fields: {key} is {kind!r}; use one of {sorted({*FIELDS.values()})}.")
     if seen and not (kept := seen[min(seen, key=_DECIDES.index)]).all():
-        for key in (key for key, kind in kinds.items() if kind not in ("mask", None)):
+        for key in (key for key, kind in kinds.items() if kind not in (*_MAPS, None)):
             if len(rows := moved[key]) != len(kept):
                 raise UserError(
                     f"{key} has {len(rows)} rows for {len(kept)} objects. Give it one for each, "

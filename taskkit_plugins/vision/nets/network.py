@@ -1,6 +1,6 @@
 """The architecture of most image tasks, and what a backbone states so that its parts fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -77,6 +77,24 @@ class Network(Architecture):
             self.backbone.load_pretrained()
 
 
+class Channels(list[int]):
+    """The channels of several maps from fine to coarse, with the `strides` of those maps."""
+
+    def __init__(self, channels: Iterable[int] = (), strides: Sequence[float] = ()) -> None:
+        super().__init__(channels)
+        self.strides = list(strides)
+
+    @classmethod
+    def of(cls, in_channels: Any) -> "Channels":
+        """Take what a layer is built with, or refuse it if it does not state its strides."""
+        if not isinstance(in_channels, cls):
+            raise UserError(
+                "this layer needs several maps of known strides. Put a PAN between the backbone "
+                "and the head; give a ViT two `maps`, as in [9, 12], and PP-OCR's backbones `det`."
+            )
+        return in_channels
+
+
 class Backbone(nn.Layer):
     """Turns an image into a list of maps from fine to coarse, or into one map alone."""
 
@@ -97,7 +115,9 @@ class Backbone(nn.Layer):
     @property
     def out_channels(self) -> Any:
         """What the next layer is built with."""
-        return self.channels if len(self.channels) > 1 else self.channels[0]
+        if len(self.channels) == 1:
+            return self.channels[0]
+        return Channels(self.channels, self.strides) if hasattr(self, "strides") else self.channels
 
 
 def run_stages(x: Tensor, stages: Iterable[Iterable[nn.Layer]]) -> list[Tensor]:
