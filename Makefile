@@ -30,7 +30,7 @@ lint: $(VENV)/examples
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[cpu,dev,export,openvino,pdf,serve]"
+	$(BIN)/python -m pip install --quiet --editable ".[cpu,dev,export,openvino,pdf,serve,tiff,video]"
 	touch $@
 
 # Built and installed as a user would, so that a file missing from a wheel fails the tests.

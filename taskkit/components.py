@@ -63,6 +63,8 @@ class Context:
     problems: Problems = field(default_factory=Problems)
     variant: int = 0
     """Which of the batch sizes of `Train.sampler` this batch has."""
+    prepare: Callable[[Sample], Sample] = dict
+    """Applies the transforms after this one to any sample, as prediction does. It can be kept."""
 
     def note(self, cause: str, count: int = 1) -> None:
         """Report something in this sample that was repaired, lost or passed over."""

@@ -143,14 +143,14 @@ class Task:
         """
         return {}
 
-    def derive_input_range(self, train: Dataset) -> Sequence[float] | None:
-        """The `[low, high]` from which inputs like these must be scaled, if they must be.
+    def derive_input_range(self, train: Dataset) -> Sequence[Any] | None:
+        """The `[low, high]` from which inputs like these must be scaled, or one for each channel.
 
         It stays with the weights as `input_range`. `Global.input_range` takes its place.
         """
         return None
 
-    def input_scaler(self, input_range: Sequence[float]) -> Callable[[Sample], Sample]:
+    def input_scaler(self, input_range: Sequence[Any]) -> Callable[[Sample], Sample]:
         """Make the function that every sample passes first, if its model has an `input_range`."""
         raise UserError("Global.input_range: this task scales no inputs. Remove the key.")
 

@@ -137,6 +137,16 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
         text = "for an ONNX graph: onnxruntime, openvino, tensorrt or coreml"
         subparser.add_argument("--engine", metavar="NAME", help=text)
 
+    for subparser in (train, checker, evaluate, predict, server):
+        subparser.add_argument(
+            "--tile",
+            dest="overrides",
+            metavar="SIZE",
+            type="Global.tile={}".format,
+            action="append",
+            help="take large inputs in windows of this many pixels a side (Global.tile)",
+        )
+
     for subparser in (train, evaluate):
         subparser.add_argument(
             "--nproc", type=int, default=1, metavar="N", help="run N ranks on this machine"

@@ -194,11 +194,19 @@ class Job:
         return samples.adjusted(copies, classes, scaler)
 
     @property
-    def input_range(self) -> Sequence[float] | None:
-        chosen = self.settings.input_range or self.derived.get(RANGE)
-        if chosen and chosen[0] >= chosen[1]:
-            raise UserError(f"Global.{RANGE}: got {list(chosen)}; give [low, high], in this order.")
-        return chosen
+    def input_range(self) -> Sequence[Any] | None:
+        """A `[low, high]`, or one for each channel. Given for a model of several, one serves all."""
+        given, stored = self.settings.input_range, self.derived.get(RANGE)
+        if not given:
+            return stored
+        pairs: list[Any] = [given] if isinstance(given, tuple) else given
+        if any(low >= high for low, high in pairs):
+            raise UserError(f"Global.{RANGE}: got {list(given)}; give [low, high], in this order.")
+        if isinstance(given, tuple):
+            return [list(given)] * len(stored) if stored and isinstance(stored[0], list) else given
+        if stored and isinstance(stored[0], list) and len(stored) != len(given):
+            raise UserError(f"Global.{RANGE}: the model takes {len(stored)} channels, each with one.")
+        return [list(pair) for pair in pairs]
 
     @property
     def scaler(self) -> Callable[[Sample], Sample] | None:

@@ -32,6 +32,8 @@ INERT = {
     "Eval.loader": ["use_shared_memory"],
 }
 
+_Range = tuple[FiniteFloat, FiniteFloat]
+
 
 @dataclass
 class Settings:
@@ -81,7 +83,7 @@ class Settings:
     use_dynamic_loss_scaling: bool = True
 
     encoding: str | None = None
-    input_range: tuple[FiniteFloat, FiniteFloat] | None = None
+    input_range: _Range | Annotated[list[_Range], Field(min_length=1)] | None = None
     max_bad_ratio: Annotated[float, Field(ge=0, le=1)] = 0.05
 
 

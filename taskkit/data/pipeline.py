@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ class Pipeline:
         ctx.source = sample["meta"]["source"]
         for position, step in enumerate(self._steps[start:stop], start):
             ctx.other = lambda at=position: self._other(ctx, draw, at)  # type: ignore[misc]
+            ctx.prepare = partial(self._prepare, position + 1)
             try:
                 sample = step(sample, ctx)
                 sample.setdefault("meta", {"source": ctx.source})
@@ -63,6 +65,11 @@ class Pipeline:
             except Exception as error:
                 raise RuntimeError(f"{ctx.source}: {type(step).__name__} failed") from error
         return sample
+
+    def _prepare(self, start: int, sample: Sample) -> Sample:
+        steps = [step for step in self._steps[start:] if not optional(step, "skip_in_prediction")]
+        ctx = Context(np.random.default_rng(0), "predict")
+        return Pipeline("predict", steps, []).run(sample, ctx)
 
     def _other(self, ctx: Context, draw: Callable[[], Sample] | None, stop: int) -> Sample:
         if draw is None:

@@ -99,7 +99,7 @@ class Predictor:
             for batch in by_shape(self._pipeline.finish(ready, ctx), self._network.inputs):
                 try:
                     outputs = optional(postprocess, "infer")(self._network, batch)
-                except Unfit as error:
+                except (Unfit, SkipSample) as error:
                     for meta in batch["meta"]:
                         results[meta["slot"]]["error"] = error.cause
                         log.warning("%s: %s", meta["source"], error.cause)

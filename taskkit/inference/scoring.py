@@ -20,7 +20,7 @@ from taskkit.config.job import Job, Split
 from taskkit.data.batches import INDEX, EvalBatches
 from taskkit.data.pipeline import rows_of
 from taskkit.data.workers import Workers
-from taskkit.errors import UserError
+from taskkit.errors import SkipSample, UserError
 from taskkit.inference import intervals
 from taskkit.inference.engines import Network
 from taskkit.logs import log
@@ -150,7 +150,10 @@ class Scorer:
             for batches, found in loaded:
                 problems.merge(found)
                 for batch in batches:
-                    outputs = optional(self.postprocess, "infer")(network, batch)
+                    try:
+                        outputs = optional(self.postprocess, "infer")(network, batch)
+                    except SkipSample as error:  # from a part of an input that is read only now
+                        raise UserError(str(error)) from None
                     pending.append(beside_the_network.submit(self._tally, outputs, batch, order))
                     if len(pending) > 2:
                         whole.add(pending.popleft().result())

@@ -78,6 +78,7 @@ class Classification(ImageTask):
     )
     reviewer = ClsReviewer
     published, open_folder = CLASSIFIERS, staticmethod(open_classifier)
+    reads_bands = True
 
     def __init__(
         self,
@@ -109,11 +110,12 @@ class Classification(ImageTask):
         return {"classes": self.listed or classes_of(train())}
 
     def derive_for_training(self, train: Dataset, derived: Derived) -> dict[str, Any]:
+        own = super().derive_for_training(train, derived)
         if not self.balance or is_direction(self.listed) or getattr(train, "generated", False):
-            return {}
+            return own
         encoder = ClsLabelEncode(derived["classes"], [*self.listed])
         weights = weights_for(train, encoder.names, encoder.index, self.balance is True)
-        return {"balancing_weights": weights} if weights else {}
+        return own | ({"balancing_weights": weights} if weights else {})
 
     def find_classes(self, dataset: Dataset) -> list[list[str]] | None:
         most = 0 if is_direction(self.listed) else 100_000
@@ -169,6 +171,7 @@ class Classification(ImageTask):
 
     def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
         """A head for other classes is replaced, even if it has the right shape."""
+        weights = super().adapt_weights(weights, theirs, model, ours)
         old, new = theirs.get("classes"), ours["classes"]
         if old is None:
             log.info("These weights name no classes; a head that fits must be in this order.")

@@ -60,6 +60,8 @@ class RandAugment:
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         if not happens(self, sample, ctx):
             return sample
+        if "bands" in sample.get("meta", ()):
+            raise UserError("RandAugment is for 8-bit pictures, not bands; use RandomDistort.")
         image = Image.fromarray(sample["image"])
         for name in ctx.rng.choice(list(OPERATIONS), self.num_layers):
             image = OPERATIONS[name](image, float(ctx.rng.choice([-1, 1])) * self.magnitude / 10)

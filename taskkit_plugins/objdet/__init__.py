@@ -58,6 +58,7 @@ class ObjectDetection(ImageTask):
     )
     formats, reviewer = _FORMATS, BoxReviewer
     scores_training_batches = False
+    reads_bands = True
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from taskkit_plugins.seg.masks import TAUGHT, DecodeMask, as_values
 from taskkit_plugins.seg.pictures import in_words, largest_first, palette_png, write_mask
 from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision import ImageTask
-from taskkit_plugins.vision.draw import Canvas, save_picture
+from taskkit_plugins.vision.draw import PALETTE, Canvas, save_picture
 from taskkit_plugins.vision.formats import (
     Formats,
     LabelMeMasks,
@@ -24,7 +24,7 @@ from taskkit_plugins.vision.formats import (
     formats_for,
     legend_from,
 )
-from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.images import overview, write_like
 from taskkit_plugins.vision.labels import (
     CLASS_MAP,
     VOID,
@@ -60,10 +60,11 @@ class Segmentation(ImageTask):
         metric=_own("metric", "SegMetric"),
         dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeMasks"),
         transform=_own("masks", "DecodeMask")
-        | kit("transforms", "RandomDistort")
+        | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
         | _own("transforms", "RandomWarp", "Rescale"),
     )
     reviewer = SegReviewer
+    reads_bands = True
 
     def __init__(
         self,
@@ -138,10 +139,12 @@ class Segmentation(ImageTask):
         if share < 1:
             return {}
         prediction = teacher()
-        ours = np.array([derived["classes"].index(name) for name in prediction["areas"]], np.uint8)
+        ours = np.full(VOID + 1, VOID, np.uint8)
+        ours[: len(prediction["areas"])] = [*map(derived["classes"].index, prediction["areas"])]
         return {TAUGHT: palette_png(ours[prediction["mask"]])}
 
     def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
+        weights = super().adapt_weights(weights, theirs, model, ours)
         return carry_classes(weights, theirs.get("classes"), model, ours["classes"], axis=0)
 
     def describe(self, prediction: Prediction) -> str:
@@ -152,10 +155,12 @@ class Segmentation(ImageTask):
         return {"size": prediction["mask"].shape, "areas": prediction["areas"], "mask_png": png}
 
     def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
-        """The overlay goes to `stem.png`, and the mask to `stem.mask.png`."""
+        """The overlay goes to `stem.png`, and the mask to `stem.mask.png`. That of a GeoTIFF also
+        goes to `stem.mask.tif`, with its georeference."""
         mask, key = prediction["mask"], dict(largest_first(prediction["areas"])[:20])
-        save_picture(Canvas(decode(sample["image"])).mask(mask, key).image, stem)
+        save_picture(Canvas(overview(sample["image"])).mask(mask, key).image, stem)
         stem.with_name(f"{stem.name}.mask.png").write_bytes(palette_png(mask))
+        write_like(sample["image"], stem.with_name(f"{stem.name}.mask.tif"), mask, VOID, PALETTE)
 
     def write_label(
         self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived

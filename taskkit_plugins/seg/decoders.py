@@ -6,7 +6,7 @@ import paddle
 from paddle import Tensor, nn
 from pydantic import PositiveInt
 
-from taskkit import UserError
+from taskkit import Shared, UserError
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets import last_channels
 
@@ -40,6 +40,7 @@ class UNet(nn.Layer):
         widths: tuple[PositiveInt, ...] = (32, 64, 128, 256),
         convs: PositiveInt = 2,
         image_levels: PositiveInt = 1,
+        bands: Shared[PositiveInt | None] = None,
     ) -> None:
         super().__init__()
         last_channels(self, in_channels)
@@ -50,7 +51,7 @@ class UNet(nn.Layer):
             )
         widths, fine = widths[:count], widths[:image_levels]
         self.out_channels = widths[0]
-        self.detail = fast.ConvBN(3, widths[0], 3, 2, act="relu")
+        self.detail = fast.ConvBN(bands or 3, widths[0], 3, 2, act="relu")
         self.coarser = nn.LayerList([fast.ConvBN(*two, 3, 2, act="relu") for two in pairwise(fine)])
         below, skips = [*widths[1:], in_channels[-1]], [*fine, *in_channels[:-1]]
         levels = zip(below, skips, widths, strict=True)

@@ -8,7 +8,9 @@ import numpy as np
 from PIL import Image
 
 from taskkit import Context, Sample, Shared, UserError, listing
+from taskkit_plugins.vision.geometry import TILES
 from taskkit_plugins.vision.labels import VOID, StoredMask, Value, is_colour, read_mask, take_notes
+from taskkit_plugins.vision.transforms import size_of
 
 TAUGHT = "taught_mask"
 """The field in which a teacher's class indices wait, as a PNG."""
@@ -39,13 +41,18 @@ class DecodeMask:
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         if TAUGHT in sample:
-            kept = {key: value for key, value in sample.items() if key != TAUGHT}
-            return kept | {"mask": np.array(Image.open(io.BytesIO(sample[TAUGHT])))}
-        mask = read_mask(sample)
-        take_notes(sample, ctx.problems)
-        targets = self.targets(mask, sample["image"].shape[:2], sample["meta"])
-        kept = {key: value for key, value in sample.items() if key != "label"}
-        return kept | {"mask": mask.translate(targets)}
+            indices = np.array(Image.open(io.BytesIO(sample[TAUGHT])))
+        else:
+            mask = read_mask(sample)
+            take_notes(sample, ctx.problems)
+            indices = mask.translate(self.targets(mask, size_of(sample), sample["meta"]))
+        meta = dict(sample["meta"])
+        if "window" in meta and TILES not in meta:
+            indices = meta["window"].image(indices, VOID, "nearest")
+        if (no_data := meta.pop("no_data", None)) is not None and TILES not in meta:
+            indices = np.where(no_data, VOID, indices).astype(np.uint8)
+        kept = {key: value for key, value in sample.items() if key not in ("label", TAUGHT)}
+        return kept | {"mask": indices, "meta": meta}
 
     def targets(self, mask: StoredMask, size: tuple[int, int], meta: dict[str, Any]) -> list[int]:
         """The class of each of the mask's values. Refuses what does not fit the image or model."""

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 
 from taskkit import Batch, Builder, Kind, Shared, UserError, listing
 from taskkit_plugins.vision import fast
@@ -26,8 +26,9 @@ class Segmenter(Network):
         Backbone: Annotated[Builder, Kind("backbone")],
         Neck: Annotated[Builder, Kind("neck")],
         Head: Annotated[Builder, Kind("head")],
+        bands: Shared[PositiveInt | None] = None,
     ) -> None:
-        super().__init__(Backbone, Head, Neck)
+        super().__init__(Backbone, Head, Neck, bands=bands)
 
     def from_maps(self, maps: Tensor | list[Tensor], image: Tensor | None) -> dict[str, Tensor]:
         return self.head(self.neck(maps, image), image)

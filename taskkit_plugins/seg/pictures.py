@@ -10,7 +10,7 @@ from PIL import Image
 from taskkit import Sample, listing
 from taskkit_plugins.vision import add_to_list
 from taskkit_plugins.vision.draw import PALETTE
-from taskkit_plugins.vision.labels import is_colour
+from taskkit_plugins.vision.labels import VOID, is_colour
 from taskkit_plugins.vision.task import Derived
 
 
@@ -37,6 +37,7 @@ def write_mask(sample: Sample, mask: np.ndarray, folder: Path, name: str, derive
     # A labels file's reader takes punctuation at a line's ends for a separator or a comment.
     names = [n if n == n.strip(",;:#") else f'"{n}"' for n in derived["classes"]]
     values = derived["mask_values"]
+    mask = np.where(mask == VOID, 0, mask)  # a pixel without data is void again when it is read
     if all(map(is_colour, values)):
         colours = np.array([list(bytes.fromhex(value[1:])) for value in values], np.uint8)
         image = Image.fromarray(colours[mask])

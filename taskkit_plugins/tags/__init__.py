@@ -70,6 +70,7 @@ class Tagging(ImageTask):
         metric=_own("metric", "TagMetric"),
     )
     formats, reviewer = _FORMATS, TagReviewer
+    reads_bands = True
 
     def __init__(
         self,
@@ -136,6 +137,7 @@ class Tagging(ImageTask):
         return image, ", ".join(compress(inspection.shared["classes"], sample["label"]))
 
     def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
+        weights = super().adapt_weights(weights, theirs, model, ours)
         return carry_classes(weights, theirs.get("classes"), model, ours["classes"], axis=-1)
 
     def describe(self, prediction: Prediction) -> str:

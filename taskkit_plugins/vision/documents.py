@@ -17,6 +17,7 @@ from taskkit_plugins.vision.discover.folder import files_under
 from taskkit_plugins.vision.discover.paths import is_image
 from taskkit_plugins.vision.images import files, opened, read_deep
 from taskkit_plugins.vision.images.files import require_fit, stream
+from taskkit_plugins.vision.images.rasters import raster_of
 from taskkit_plugins.vision.images.sources import Deferred, Pixels
 
 if TYPE_CHECKING:
@@ -154,6 +155,9 @@ def _pdf(name: str, source: Path | bytes, dpi: int | None) -> list[Sheet]:
 
 
 def _frames(name: str, source: Path | bytes) -> list[Sheet]:
+    with raster_of(source) as raster:
+        if raster and (raster.geo_tags or raster.count > 1 and not raster.is_picture):
+            return [_lone(name, source)]
     with opened(source) as image:
         try:
             count = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1

@@ -29,14 +29,15 @@ from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.documents import sheets_of
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.formats import Formats
-from taskkit_plugins.vision.images import copies, decode, image_of, probe, read_deep, with_range
-from taskkit_plugins.vision.images.decoder import is_deep, unsaid
-from taskkit_plugins.vision.images.depth import range_for
+from taskkit_plugins.vision.images import copies, decode, image_of, probe, with_range
+from taskkit_plugins.vision.images.decoder import unsaid
+from taskkit_plugins.vision.images.ranges import band_ranges, picture_range
+from taskkit_plugins.vision.images.sources import is_per_band
 from taskkit_plugins.vision.labels import source_of
 from taskkit_plugins.vision.paddleocr.names import COMPONENTS as PADDLEOCR_NAMES
 from taskkit_plugins.vision.uploads import sheets_in
 
-__all__ = ["Captioned", "Derived", "entries_in", "kit", "table"]
+__all__ = ["Captioned", "Derived", "entries_in", "kit", "some_images", "table"]
 
 log = logging.getLogger("taskkit")
 
@@ -83,6 +84,8 @@ class ImageTask(Task):
     configs = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
     formats: ClassVar[Formats | None] = None
     """The label formats that `--data` looks for."""
+    reads_bands: ClassVar[bool] = False
+    """Whether its network and transforms take any number of bands, as floats."""
 
     def __init__(
         self, encoding: Shared[str | None] = None, label_format: str | None = None
@@ -106,23 +109,28 @@ class ImageTask(Task):
             return super().find_data(folder)
         return self.formats.find(folder, self.encoding, self.label_format)
 
-    def derive_input_range(self, train: Dataset) -> Sequence[float] | None:
-        """From the deep images, which have more than 8 bits, among evenly spaced samples."""
+    def derive_input_range(self, train: Dataset) -> Sequence[Any] | None:
+        """From evenly spaced samples, if they have more than 8 bits, or other bands than a photo."""
+        if getattr(train, "generated", False):
+            return None
+        by_band = band_ranges(some_images(train)) if self.reads_bands else None
+        return by_band or picture_range(some_images(train))
 
-        def deep() -> Iterator[np.ndarray]:
-            for index in range(0, len(train), len(train) // _RANGE_SAMPLES + 1):
-                with suppress(SkipSample, UserError):  # the check names it
-                    source: Any = _image_at(train, index)
-                    if is_deep(source) and (image := read_deep(source)).dtype != np.uint8:
-                        yield np.atleast_3d(np.asarray(image))[..., :3]
-
-        found = None if getattr(train, "generated", False) else range_for(deep())
-        if found:
-            log.info("Deep images are scaled from %g..%g, which stays with the weights.", *found)
-        return found
-
-    def input_scaler(self, input_range: Sequence[float]) -> Callable[[Sample], Sample]:
+    def input_scaler(self, input_range: Sequence[Any]) -> Callable[[Sample], Sample]:
+        if is_per_band(input_range) and not self.reads_bands:
+            raise UserError("Global.input_range: this task reads pictures; give one [low, high].")
         return partial(_scaled, input_range)
+
+    def derive_for_training(self, train: Dataset, derived: Derived) -> dict[str, Any]:
+        ranges = derived.get("input_range") or ()
+        return {"bands": len(ranges)} if is_per_band(ranges) and len(ranges) not in (1, 3) else {}
+
+    def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
+        if theirs.get("bands") == ours.get("bands"):
+            return weights
+        from taskkit_plugins.vision.nets.pretrained import fit_bands  # which needs Paddle
+
+        return fit_bands(weights, model, ours.get("bands", 3))
 
     def find_copies(self, dataset: Dataset) -> Iterable[Sequence[str]]:
         """Files whose names mark them as copies, and those with the same bytes."""
@@ -203,12 +211,19 @@ def only(transforms: list[Node], *names: str) -> list[Node]:
     return [node for node in transforms if any(name in node for name in names)]
 
 
+def some_images(dataset: Dataset, most: int = _RANGE_SAMPLES) -> Iterator[Any]:
+    """The undecoded images of evenly spaced samples."""
+    for index in range(0, len(dataset), len(dataset) // most + 1):
+        with suppress(SkipSample, UserError):  # the check names it
+            yield _image_at(dataset, index)
+
+
 def _image_at(dataset: Dataset, index: int) -> object:
     sample = dataset[index]
     return sample.get("image") if isinstance(sample, dict) else None
 
 
-def _scaled(input_range: Sequence[float], sample: Sample) -> Sample:
+def _scaled(input_range: Sequence[Any], sample: Sample) -> Sample:
     if "image" not in sample:
         return sample
     return sample | {"image": with_range(sample["image"], input_range)}

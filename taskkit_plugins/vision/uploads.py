@@ -7,6 +7,7 @@ from dataclasses import replace
 from taskkit import BadSample, TooLarge, Upload, UserError
 from taskkit_plugins.vision.documents import Sheet, sheets_of
 from taskkit_plugins.vision.images import opened
+from taskkit_plugins.vision.images.rasters import raster_of
 
 __all__ = ["sheets_in"]
 
@@ -28,6 +29,9 @@ def _pixels(data: bytes, sheet: Sheet, dpi: int | None) -> float:
     try:
         if sheet.pdf:
             return sheet.pdf.pixels(index, dpi)
+        with raster_of(data) as raster:
+            if raster and not index:  # many bands weigh as much as a larger picture
+                return math.prod(raster.size) * max(1, raster.count / 4)
         with opened(data) as image:
             if index:
                 image.seek(index)

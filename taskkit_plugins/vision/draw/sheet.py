@@ -8,7 +8,8 @@ import numpy as np
 from taskkit_plugins.vision.draw.captions import caption, grid
 from taskkit_plugins.vision.geometry import Affine
 from taskkit_plugins.vision.geometry.affine import Method
-from taskkit_plugins.vision.transforms import DecodeImage, NormalizeImage
+from taskkit_plugins.vision.images.bands import as_picture
+from taskkit_plugins.vision.transforms import DecodeImage, NormalizeImage, ToCHWImage
 
 _WIDTH, _GAP, _PAPER = 1600, 12, 235
 _TILE_AREA = 250**2
@@ -17,13 +18,14 @@ _TILE_AREA = 250**2
 def visible(image: np.ndarray, transforms: Sequence[Any]) -> np.ndarray:
     """A network's input as a BGR picture. An unknown normalisation is undone by stretching."""
     image = np.atleast_3d(image)
-    if len(image) in (1, 3):
+    if len(image) in (1, 3) or any(isinstance(step, ToCHWImage) for step in transforms):
         image = image.transpose(1, 2, 0)
     if steps := [step for step in transforms if isinstance(step, NormalizeImage)]:
-        image = (image - steps[-1].offset) / steps[-1].gain
+        gain, offset = steps[-1].for_bands(image.shape[2])
+        image = (image - offset) / gain
     elif image.dtype != np.uint8:
         image = (image - image.min()) * 255 / max(np.ptp(image), 1e-6)
-    image = np.broadcast_to(image.clip(0, 255).round().astype(np.uint8), (*image.shape[:2], 3))
+    image = as_picture(image)
     is_rgb = any(isinstance(step, DecodeImage) and step.img_mode == "RGB" for step in transforms)
     return np.ascontiguousarray(image[..., ::-1] if is_rgb else image)
 

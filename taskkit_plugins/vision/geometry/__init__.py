@@ -2,7 +2,7 @@
 
 from .affine import Affine, quarter_turns, resize
 from .boxes import areas, clip, iou
-from .fields import move_labels, to_source, warp
+from .fields import TILES, move_labels, to_source, warp
 from .polygons import (
     corners,
     crop_polygon,
@@ -12,10 +12,10 @@ from .polygons import (
     signed_areas,
     stack_polygons,
 )
-from .windows import in_windows
+from .windows import Window, in_windows, windows
 
 __all__ = [
     "Affine", "areas", "clip", "corners", "crop_polygon", "in_windows", "iou", "mean_inside",
     "order_quads", "quad_of", "quarter_turns", "resize", "signed_areas", "stack_polygons",
-    "move_labels", "to_source", "warp",
+    "move_labels", "to_source", "warp", "TILES", "Window", "windows",
 ]  # fmt: skip

@@ -121,6 +121,9 @@ class Affine:
 
         Whole-pixel crops, padding, flips and quarter turns interpolate nothing.
         """
+        if image.ndim == 3 and image.shape[2] > 4:  # more than OpenCV takes at once
+            parts = (image[..., at : at + 4].copy() for at in range(0, image.shape[2], 4))
+            return np.dstack([self.image(part, fill, method) for part in parts])
         (height, width), method = self.size, method or self._method
         left, top, right, bottom = frame = _outwards(self.window)
         colour = fill if isinstance(fill, tuple) else (0 if fill == "edge" else fill,) * 4

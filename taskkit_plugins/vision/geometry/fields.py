@@ -16,6 +16,8 @@ FIELDS |= dict.fromkeys(("class_ids", "ignored", "texts", "ignore_tags"), "value
 _DECIDES = "boxes", "polygons", "points"  # the first that a sample has says which objects are seen
 VOID = 255
 """The class index of pixels that neither the loss nor the metric counts."""
+TILES = "tiles"
+"""The key in `meta` of an image that goes through the network in windows."""
 _MAPS = {"mask": VOID, "ids": 0}  # the kinds that have a value per pixel, and what pads each
 
 
@@ -95,6 +97,8 @@ def to_source(places: np.ndarray, batch: Batch, index: int) -> np.ndarray:
     image `index`, as it was read, and clip them to it."""
     if places.shape[-1] == 3:
         return np.concatenate([to_source(places[..., :2], batch, index), places[..., 2:]], axis=-1)
+    if TILES in batch["meta"][index]:
+        raise UserError("This PostProcess does not join tiles. Add -o Global.tile=null.")
     affine, shapes = batch["meta"][index].get("affine"), batch.get("shape")
     # A transform from outside the kit can only say what it did in `shape`.
     if shapes is not None and not (affine and np.array_equal(shapes[index], shape_of(affine))):

@@ -1,13 +1,38 @@
-"""Run a network on a large image in windows, and blend its maps."""
+"""Cut a large image into overlapping windows, and blend a network's maps of them."""
 
 from collections.abc import Callable, Sequence
-from itertools import product
+from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 
 from taskkit import Arrays, Batch
 
 GRID = 32  # windows start on the coarsest map's cells, as in one pass
+
+
+class Window(NamedTuple):
+    """Both are left, top, right and bottom."""
+
+    box: tuple[int, int, int, int]
+    core: tuple[int, int, int, int]
+    """The part up to the middle of each overlap. The cores cover the image once."""
+
+
+def windows(size: Sequence[int], side: int, overlap: float) -> list[Window]:
+    """Cover a height and width, row by row, with squares that overlap by at least that share."""
+    step = max(GRID, int(side * (1 - overlap)) // GRID * GRID)
+
+    def along(length: int) -> list[tuple[int, ...]]:
+        extent = min(length, side)
+        starts = [*range(0, length - extent, step), length - extent]
+        seams = [0, *((one + extent + other) // 2 for one, other in pairwise(starts)), length]
+        return [(at, at + extent, *two) for at, two in zip(starts, pairwise(seams), strict=True)]
+
+    return [
+        Window((x[0], y[0], x[1], y[1]), (x[2], y[2], x[3], y[3]))
+        for y, x in product(along(int(size[0])), along(int(size[1])))
+    ]
 
 
 def in_windows(
@@ -18,12 +43,10 @@ def in_windows(
     image = batch["image"]
     size = np.array(image.shape[2:])
     extent = np.minimum(size, side)
-    step = int(side * (1 - overlap)) // GRID * GRID
-    starts = ([*range(0, last, step), last] for last in size - extent)
     totals: Arrays = {}
     weights: Arrays = {}
-    for top, left in product(*starts):
-        part = np.ascontiguousarray(image[..., top : top + extent[0], left : left + extent[1]])
+    for (left, top, right, bottom), _ in windows(image.shape[2:], side, overlap):
+        part = np.ascontiguousarray(image[..., top:bottom, left:right])
         outputs = network(batch | {"image": part})
         for name in outputs.keys() & set(maps):
             cells = np.array(outputs[name].shape[2:])

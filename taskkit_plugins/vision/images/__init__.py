@@ -2,9 +2,11 @@
 
 from .decoder import decode, edit, probe, read_deep
 from .files import MAX_PIXELS, opened
+from .overviews import overview
+from .rasters import write_like
 from .sources import ImageSource, image_of, with_range
 
 __all__ = [
     "MAX_PIXELS", "ImageSource", "decode", "edit", "image_of", "opened", "probe", "read_deep",
-    "with_range",
+    "with_range", "overview", "write_like",
 ]  # fmt: skip

@@ -13,12 +13,16 @@ from PIL import Image, ImageOps, ImageSequence
 from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLESPERPIXEL
 
 from taskkit import BadSample
+from taskkit_plugins.vision.images import bands
 from taskkit_plugins.vision.images.depth import to_8_bits
-from taskkit_plugins.vision.images.files import FAULTS, name_of, opened, stream
+from taskkit_plugins.vision.images.files import FAULTS, fits, name_of, opened, stream
+from taskkit_plugins.vision.images.rasters import Box, Raster, raster_of
 from taskkit_plugins.vision.images.sources import (
     Deferred,
     ImageSource,
     Pixels,
+    Range,
+    is_per_band,
     losses_of,
     marked,
     range_of,
@@ -43,7 +47,10 @@ def decode(
     `note` gets a phrase for each loss. Without it, a kind of loss not yet met is logged.
     """
     losses = [*losses_of(source)]
-    image = _read(source, ignore_orientation, losses)
+    if is_per_band(range_of(source)):
+        image = bands.as_picture(read_bands(source, losses, ignore_orientation)[0])[..., ::-1].copy()
+    else:
+        image = _read(source, ignore_orientation, losses)
     if image.dtype != np.uint8:
         alpha = image.shape[2:] == (4,)
         values = image[..., :3] if alpha else image
@@ -54,6 +61,66 @@ def decode(
     image = _to_bgr(image, losses)
     _tell(losses, note, source)
     return image
+
+
+def read_bands(
+    source: ImageSource, losses: list[str], ignore_orientation: bool = False
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Give all the bands of an image that has a range for each, and which pixels have no data.
+
+    The bands are in a file's order, as floats from 0 to 255. One becomes three equal ones. A model
+    of one or three bands takes an 8-bit picture as it is.
+    """
+    ranges = range_of(source) or ()
+    with raster_of(source) as raster:
+        if raster and not (raster.is_picture and len(ranges) in (1, 3)):
+            alpha = raster.has_alpha and raster.count != len(ranges)
+            values = bands.bands_of(raster, raster.read(), alpha)
+        elif isinstance(source, np.ndarray) and source.ndim in (2, 3) and source.size:
+            values = np.atleast_3d(np.asarray(source))
+            is_bgra = values.shape[2] == 4 != len(ranges) and values.dtype == np.uint8
+            values = bands.swapped(_to_bgr(values, losses) if is_bgra else values)
+        else:
+            values = np.atleast_3d(_read(source, ignore_orientation, losses))
+            values = _to_bgr(values, losses) if values.dtype == np.uint8 else values[..., :3]
+            values = bands.swapped(values)
+    if values.dtype == np.uint8 and len(ranges) in (1, 3) and values.shape[2] in (1, 3):
+        ranges = [(0, 255)] * values.shape[2]
+    levels, no_data = bands.scaled(values, ranges, losses)
+    return levels.repeat(3, axis=2) if len(ranges) == 1 else levels, no_data
+
+
+def no_data_in(source: ImageSource) -> np.ndarray | None:
+    """Which pixels of an 8-bit GeoTIFF have no data. None if all have, or for any other image."""
+    with raster_of(source) as raster:
+        alpha = bool(raster and raster.has_alpha and raster.geo_tags)
+        if raster and (alpha or raster.no_data is not None) and raster.has_codec:
+            return bands.without_data(raster, raster.read(), alpha)
+    return None
+
+
+def read_window(source: ImageSource, box: Box) -> np.ndarray | None:
+    """Read only a box of a large TIFF, as an image to decode. None for any other image."""
+    with raster_of(source) as raster:
+        if not (raster and raster.is_large) or not raster.has_codec and fits(*raster.size):
+            return None
+        return _window(raster, box, range_of(source))
+
+
+def _window(raster: Raster, box: Box, ranges: Range | None) -> np.ndarray:
+    values, losses = raster.read(box), []
+    if ranges and is_per_band(ranges):
+        values = bands.bands_of(raster, values, raster.has_alpha and raster.count != len(ranges))
+    elif raster.is_picture and raster.has_alpha:
+        values = values[..., [2, 1, 0, 3] if raster.count == 4 else [0, 0, 0, 1]]
+    elif raster.count not in (1, 3):
+        values, losses = values[..., : 3 if raster.count > 3 else 1], [_fewer_bands(raster.count)]
+    return marked(np.ascontiguousarray(bands.swapped(values)), losses, ranges)
+
+
+def _fewer_bands(count: int, used: int = 0) -> str:
+    used = used or (3 if count > 3 else 1)
+    return f"an image has {count} bands, and only {used} can be used; put the most telling ones first"
 
 
 def read_deep(source: ImageSource) -> np.ndarray:
@@ -82,6 +149,15 @@ def probe(source: ImageSource, note: Note | None = None) -> tuple[int, int]:
     A JPEG or PNG that ends properly is not decoded, so damage in its middle shows only later, and
     so do its losses. `note` gets those of any other image.
     """
+    by_band = is_per_band(range_of(source))
+    with raster_of(source) as raster:
+        if raster and (raster.is_large or by_band or not (note or raster.is_picture)):
+            raster.require_whole()
+            if by_band and note:  # one pixel shows whether the bands are the model's
+                decode(_window(raster, (0, 0, 1, 1), range_of(source)), note=unsaid)
+            return raster.size
+    if isinstance(source, np.ndarray) and source.ndim == 3 and source.shape[2] > 4 and not note:
+        return len(source), source.shape[1]
     if not isinstance(source, np.ndarray | Deferred):
         with opened(source) as image:
             if image.format in _ENDINGS and _ends_with(image, _ENDINGS[image.format]):
@@ -134,12 +210,9 @@ def _read(source: ImageSource, ignore_orientation: bool, losses: list[str]) -> n
         return source.read()
     with opened(source) as image:
         deep_colours, tags = _has_deep_colours(image), getattr(image, "tag_v2", {})
-        bands, used = tags.get(SAMPLESPERPIXEL, 0), len(set(image.getbands()) - {"X"})
-        if bands > used:
-            losses.append(
-                f"an image has {bands} bands, and only {used} can be used; put the most telling "
-                "ones first"
-            )
+        count, used = tags.get(SAMPLESPERPIXEL, 0), len(set(image.getbands()) - {"X"})
+        if count > used:
+            losses.append(_fewer_bands(count, used))
         image.load()
         if not ignore_orientation and _may_be_turned(image):
             ImageOps.exif_transpose(image, in_place=True)

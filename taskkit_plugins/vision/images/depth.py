@@ -7,7 +7,7 @@ import numpy as np
 
 from taskkit_plugins.vision.images.sources import Range
 
-_NO_DATA = 1e30
+NO_DATA = 1e30
 """Values beyond this, as in GeoTIFFs, stand for none."""
 _OUTLYING_PERCENT, _MOST_WIDENING, _MOST_VALUES = 0.1, 4, 1 << 18
 _SET_RANGE = "set Global.input_range to the [low, high] of the values"
@@ -48,7 +48,7 @@ def range_for(images: Iterable[np.ndarray]) -> list[float] | None:
     found, whole = [], True
     for image in images:
         whole &= image.dtype.kind != "f"
-        if (values := image[np.abs(image) < _NO_DATA]).size:
+        if (values := image[np.abs(image, dtype=np.float64) < NO_DATA]).size:
             some = values[:: values.size // _MOST_VALUES + 1].astype(np.float64)
             usual = np.percentile(some, [_OUTLYING_PERCENT, 100 - _OUTLYING_PERCENT])
             found.append([values.min(), *usual, values.max()])

@@ -48,7 +48,7 @@ logging.getLogger(Tiff.__name__).setLevel(logging.CRITICAL)  # it logs what it a
 def too_large(name: str) -> UserError:
     return UserError(
         f"{name or 'An image'}: over the limit of {MAX_PIXELS // 10**6} million pixels. "
-        "Scale it down or cut it into tiles."
+        "Scale it down or cut it into tiles; or save it as a tiled TIFF, and add --tile SIZE."
     )
 
 

@@ -5,7 +5,7 @@ a report or a plugin's own drawing, scales it alike, and other code still sees t
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +21,12 @@ class Deferred:
     read: Callable[[], np.ndarray]
     nbytes: int = 0
     """The memory that it holds meanwhile."""
+    input_range: Sequence[Any] | None = None
 
 
 ImageSource = Path | str | bytes | np.ndarray | Deferred
-Range = Sequence[float]
+Range = Sequence[Any]
+"""A `[low, high]`, or a list with one for each band."""
 
 
 class _File(type(Path())):  # type: ignore[misc]
@@ -63,10 +65,17 @@ def range_of(source: ImageSource) -> Range | None:
     return getattr(source, "input_range", None)
 
 
+def is_per_band(input_range: Range | None) -> bool:
+    return bool(input_range and isinstance(input_range[0], Sequence))
+
+
 def with_range(source: Any, input_range: Range | None) -> Any:
     """The same image, which `decode` scales from `[low, high]` if it has more than 8 bits."""
-    if input_range and isinstance(source, np.ndarray) and source.dtype != np.uint8:
-        return marked(source, losses_of(source), input_range)
+    if input_range and isinstance(source, np.ndarray):
+        needed = source.dtype != np.uint8 or is_per_band(input_range)
+        return marked(source, losses_of(source), input_range) if needed else source
+    if input_range and isinstance(source, Deferred):
+        return replace(source, input_range=input_range)
     carriers: dict[type, Any] = {Path: _File, str: _Name, bytes: _Encoded}
     for kind, carrier in carriers.items():
         if input_range and isinstance(source, kind):

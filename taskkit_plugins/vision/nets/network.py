@@ -9,7 +9,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import PositiveInt
 
-from taskkit import Architecture, Builder, Kind, UserError
+from taskkit import Architecture, Builder, Kind, Shared, UserError
 from taskkit_plugins.vision.nets.parts import Embedding, split
 
 _REMEDY = (
@@ -35,8 +35,10 @@ class Network(Architecture):
         Neck: Annotated[Builder | None, Kind("neck")] = None,
         Transform: Annotated[Builder | None, Kind("rectifier")] = None,
         in_channels: PositiveInt = 3,
+        bands: Shared[PositiveInt | None] = None,
     ) -> None:
         super().__init__()
+        in_channels = bands or in_channels
         self.transform = Transform(in_channels) if Transform else None
         self.backbone = Backbone(in_channels)
         self.neck = Neck(self.backbone.out_channels) if Neck else None

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
 import taskkit
-from taskkit import Arrays, UserError, log
+from taskkit import Arrays, UserError, counted, log
 
 _KEY = "Architecture.Backbone.pretrained"
 _WITHOUT = f"To train from scratch, add -o {_KEY}=null"
@@ -61,9 +61,28 @@ _RECORDS = (
 PUBLISHED = {record.address: record for record in _RECORDS}
 
 
+def fit_bands(weights: Arrays, model: nn.Layer, bands: int) -> Arrays:
+    """Adapt the convolutions that read RGB to a model that reads `bands`.
+
+    The first three bands keep the colours' kernels, and others start from their mean. All are
+    scaled so that a grey image gives what it did.
+    """
+    fitted = {}
+    for name, tensor in model.state_dict().items():
+        kernel, (out, *rest) = weights.get(name), tensor.shape or [0]
+        if kernel is not None and len(rest) == 3 and rest[0] == bands != 3:
+            if kernel.shape == (out, 3, *rest[1:]):
+                more = (0, 0), (0, max(0, bands - 3)), (0, 0), (0, 0)
+                fitted[name] = np.pad(kernel, more, "mean")[:, :bands] * (3 / bands)
+    if fitted:
+        log.info("The first layer is adapted from RGB to %s", counted(bands, "band"))
+    return weights | fitted
+
+
 def set_weights(backbone: nn.Layer, found: Arrays, source: str, name: str, remedy: str) -> None:
     """Set every tensor of `backbone`, which messages call `name`, or refuse."""
     live = backbone.state_dict()
+    found = fit_bands(found, backbone, backbone.in_channels)
     ours = {key: list(tensor.shape) for key, tensor in live.items()}
     theirs = {key: list(array.shape) for key, array in found.items()}
     if wrong := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:

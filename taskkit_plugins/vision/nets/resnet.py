@@ -74,7 +74,8 @@ class ResNet(Backbone):
 
     `pretrained` is `hf://owner/model`, a URL or a safetensors file. Only a new run reads it.
     The stem and the first `frozen_stages` stages then keep those weights, which saves their
-    backward pass. Without `pretrained` nothing is frozen, as it would stay random.
+    backward pass. Without `pretrained` nothing is frozen, as it would stay random; nor with other
+    bands than RGB, which the stem has to learn.
     """
 
     def __init__(
@@ -88,7 +89,7 @@ class ResNet(Backbone):
         stages: Literal[2, 3, 4] = 4,
     ) -> None:
         super().__init__()
-        self.depth, self.pretrained = layers, pretrained
+        self.depth, self.pretrained, self.in_channels = layers, pretrained, in_channels
         block, first = (_bottleneck, 256) if layers == 50 else (_basic, 64)
         self.conv1 = _conv(in_channels, 64, 7, 2)
         self.bn1 = fast.BatchNorm2D(64, "relu")
@@ -103,7 +104,7 @@ class ResNet(Backbone):
             blocks += [block(out, out, 1, (dilation, dilation)) for _ in range(depth - 1)]
             self.add_sublayer(f"layer{index + 1}", nn.Sequential(*blocks))
             channels = out
-        if pretrained and frozen_stages:
+        if pretrained and frozen_stages and in_channels == 3:
             for part in (self.conv1, self.bn1, *self._stages()[:frozen_stages]):
                 _freeze(part)
 

@@ -70,6 +70,7 @@ class ViT(Backbone):
     ) -> None:
         super().__init__()
         size = self._size = _MODELS[model]
+        self.in_channels = in_channels
         self._model, self.pretrained, self._maps = model, pretrained, sorted(set(maps or ()))
         if max([trained_blocks, *self._maps]) > size.depth:
             raise UserError(f"{model} has {size.depth} blocks. Lower maps or trained_blocks.")

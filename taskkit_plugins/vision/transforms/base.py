@@ -18,7 +18,8 @@ def happens(step: Any, sample: Sample, ctx: Context) -> bool:
     """True with the chance `step.prob`. Refuses an augmentation that is listed out of place."""
     if ctx.mode == "eval":
         raise UserError(f"{type(step).__name__} augments, so it belongs in Train only.")
-    if getattr(sample["image"], "dtype", None) != np.uint8:
+    kind = np.float32 if "bands" in sample.get("meta", ()) else np.uint8
+    if getattr(sample["image"], "dtype", None) != kind:
         raise UserError(f"{type(step).__name__} belongs after DecodeImage and before normalising.")
     return ctx.rng.random() < step.prob
 

@@ -1,4 +1,4 @@
-"""Random changes of colour. They work on uint8 arrays, before normalising."""
+"""Random changes of colour. They work on decoded images, before normalising."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -31,6 +31,9 @@ class RandomDistort:
             return sample
         limits = np.array([self.brightness, self.contrast, self.saturation, np.radians(self.hue)])
         brightness, contrast, saturation, angle = limits * ctx.rng.uniform(-1, 1, 4)
+        if (image := sample["image"]).shape[2:] != (3,):  # bands are no colours
+            moved = (1 + brightness) * (image + contrast * (image - image.mean()))
+            return {**sample, "image": moved.astype(image.dtype)}
         # All four are linear in the colour, so they make one pass. Hue turns about the grey axis.
         turn = np.cos(angle) * (np.eye(3) - _GREY) + np.sin(angle) * _ROUND_GREY
         gain = (1 + contrast) * (_GREY + (1 + saturation) * turn)

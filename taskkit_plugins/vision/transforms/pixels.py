@@ -1,21 +1,42 @@
 """The transforms that every image task starts and ends with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import cv2
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
 from taskkit import Context, Sample, Transform, UserError
-from taskkit_plugins.vision.images import decode, image_of
+from taskkit_plugins.vision.images import ImageSource, decode, image_of
+from taskkit_plugins.vision.images.decoder import no_data_in, read_bands
+from taskkit_plugins.vision.images.sources import is_per_band, losses_of, range_of
+
+_FROM_BGR = {"RGB": [cv2.COLOR_BGR2RGB], "GRAY": [cv2.COLOR_BGR2GRAY, cv2.COLOR_GRAY2BGR]}
+_FROM_RGB = {"BGR": [cv2.COLOR_RGB2BGR], "GRAY": [cv2.COLOR_RGB2GRAY, cv2.COLOR_GRAY2BGR]}
+
+
+class Decoded(NamedTuple):
+    image: np.ndarray
+    no_data: np.ndarray | None
+    losses: Sequence[str]
+
+    def into(self, sample: Sample, ctx: Context) -> Sample:
+        """Put the image in a sample. Its `meta` gets `no_data` if any, and `bands` for floats."""
+        for loss in self.losses:
+            ctx.note(loss)
+        meta = {} if self.no_data is None else {"no_data": self.no_data}
+        meta = meta | {"bands": True} if self.image.dtype != np.uint8 else meta
+        added = {"meta": sample.get("meta", {}) | meta} if meta else {}
+        return {**sample, "image": self.image, **added}
 
 
 @dataclass
 class DecodeImage(Transform):
-    """Turns `image` into a uint8 array of three channels.
+    """Turns `image` into a uint8 array of three channels or, for a model with a range for each
+    band, into floats from 0 to 255.
 
     Each loading process keeps up to `cache_mb` of decoded files, which pays when small crops are
     cut from a few large pages.
@@ -28,35 +49,39 @@ class DecodeImage(Transform):
     decodes = True
 
     def __post_init__(self) -> None:
-        self._cache: dict[Path, tuple[np.ndarray, list[str]]] = {}
+        self._cache: dict[Path, Decoded] = {}
         self._cached_bytes = 0
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cache": {}, "_cached_bytes": 0}
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        source = image_of(sample)
+        return self.whole(image_of(sample), ctx).into(sample, ctx)
+
+    def whole(self, source: ImageSource, ctx: Context) -> Decoded:
+        """Like `decoded`, by way of the cache."""
         path = source if isinstance(source, Path) and ctx.mode == "train" else None
         if path and path in self._cache:
-            image, losses = self._cache[path]
-        else:
-            losses = []
-            image = self._decode(source, losses)
-            if path and self._cached_bytes + image.nbytes <= self.cache_mb << 20:
-                image.flags.writeable = False
-                self._cache[path] = image, losses
-                self._cached_bytes += image.nbytes
-        for loss in losses:
-            ctx.note(loss)
-        return {**sample, "image": image}
+            return self._cache[path]
+        decoded = self.decoded(source)
+        if path and self._cached_bytes + decoded.image.nbytes <= self.cache_mb << 20:
+            decoded.image.flags.writeable = False
+            self._cache[path] = decoded
+            self._cached_bytes += decoded.image.nbytes
+        return decoded
 
-    def _decode(self, source: Any, losses: list[str]) -> np.ndarray:
-        image = decode(source, self.ignore_orientation, losses.append)
-        if self.img_mode == "RGB":
-            image = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
-        elif self.img_mode == "GRAY":
-            image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
-        return image.transpose(2, 0, 1) if self.channel_first else image
+    def decoded(self, source: ImageSource) -> Decoded:
+        losses: list[str] = []
+        if is_per_band(range_of(source)):
+            losses += losses_of(source)
+            image, no_data = read_bands(source, losses, self.ignore_orientation)
+            change = _FROM_RGB.get(self.img_mode, ()) if image.shape[2] == 3 else ()
+        else:
+            image = decode(source, self.ignore_orientation, losses.append)
+            no_data, change = no_data_in(source), _FROM_BGR.get(self.img_mode, ())
+        for code in change:
+            image = cv2.cvtColor(image, code)
+        return Decoded(image.transpose(2, 0, 1) if self.channel_first else image, no_data, losses)
 
 
 class ToCHWImage:
@@ -90,7 +115,10 @@ class NormalizeImage(Transform):
     def planes(self, sample: Sample, ctx: Context) -> Sample:
         """The same with the channels first, which is the quick way to compute it."""
         image = sample["image"].transpose(2, 0, 1) if self.channel_axis else sample["image"]
-        if len(image) != len(self.gain):
+        gain, offset = self.gain, self.offset
+        if "bands" in sample.get("meta", ()) and len(gain) == 3:
+            gain, offset = self.for_bands(len(image))
+        if len(image) != len(gain):
             raise UserError(
                 f"NormalizeImage has {len(self.gain)} means for an image of shape "
                 f"{list(sample['image'].shape)}. Check its order (hwc or chw) and mean."
@@ -102,10 +130,13 @@ class NormalizeImage(Transform):
             ):
                 cv2.LUT(levels, table, plane)
         else:
-            planes[:] = (
-                image.astype(np.float32) * self.gain[:, None, None] + self.offset[:, None, None]
-            )
+            planes[:] = image.astype(np.float32) * gain[:, None, None] + offset[:, None, None]
         return {**sample, "image": planes}
+
+    def for_bands(self, count: int) -> list[np.ndarray]:
+        """The gain and the offset for so many bands. Those beyond the listed get their mean."""
+        more = max(0, count - len(self.gain))
+        return [np.pad(own, (0, more), "mean")[:count] for own in (self.gain, self.offset)]
 
     def fuse(self, following: object) -> Callable[[Sample, Context], Sample] | None:
         return self.planes if type(following) is ToCHWImage and self.channel_axis == 2 else None
