@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
 
-from taskkit.cli import commands, listing, new_plugin, serve
+from taskkit.cli import commands, listing, new_plugin, predict, serve
 from taskkit.config.registry import installed, sole
 from taskkit.errors import UserError
 from taskkit.logs import log_to_stderr, printable
@@ -89,11 +89,15 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     evaluate.add_argument("--report", metavar="FILE.html", help="write a page of the mistakes")
     evaluate.add_argument("--details", metavar="FILE.jsonl", help="write a line for each sample")
 
-    predict = command("predict", commands.predict, "run a model on files or folders")
-    _add_model(predict, "a run folder, checkpoint or export; leave it out with -c")
-    predict.add_argument("inputs", metavar="INPUT", nargs="+", help="files or folders")
-    predict.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
-    predict.add_argument("--labels", metavar="DIR", help="write them as a new training set here")
+    predictor = command("predict", predict.run, "run a model on files, folders or videos")
+    _add_model(predictor, "a run folder, checkpoint or export; leave it out with -c")
+    predictor.add_argument("inputs", metavar="INPUT", nargs="+", help="files or folders")
+    predictor.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
+    predictor.add_argument("--labels", metavar="DIR", help="write them as a new training set here")
+
+    predictor.add_argument(
+        "--every", type=int, default=1, metavar="N", help="take every Nth frame of a video"
+    )
 
     server = command("serve", serve.model, "answer uploads with a model, over HTTP")
     services = ", ".join(installed("services")) or "none is installed"
@@ -130,14 +134,14 @@ def _parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParse
     plugin.add_argument("name", metavar="NAME", help="of the task, and of the folder to create")
     plugin.add_argument("--image", action="store_true", help="start from a task on images")
 
-    for subparser in (checker, evaluate, predict, lister):
+    for subparser in (checker, evaluate, predictor, lister):
         subparser.add_argument("--json", action="store_true", help="print one JSON document")
 
-    for subparser in (evaluate, predict, server):
+    for subparser in (evaluate, predictor, server):
         text = "for an ONNX graph: onnxruntime, openvino, tensorrt or coreml"
         subparser.add_argument("--engine", metavar="NAME", help=text)
 
-    for subparser in (train, checker, evaluate, predict, server):
+    for subparser in (train, checker, evaluate, predictor, server):
         subparser.add_argument(
             "--tile",
             dest="overrides",

@@ -205,7 +205,9 @@ class Job:
         if isinstance(given, tuple):
             return [list(given)] * len(stored) if stored and isinstance(stored[0], list) else given
         if stored and isinstance(stored[0], list) and len(stored) != len(given):
-            raise UserError(f"Global.{RANGE}: the model takes {len(stored)} channels, each with one.")
+            raise UserError(
+                f"Global.{RANGE}: the model takes {len(stored)} channels, each with one."
+            )
         return [list(pair) for pair in pairs]
 
     @property

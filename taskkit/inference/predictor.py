@@ -19,7 +19,7 @@ from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample, UserError
 from taskkit.files import staging, unused_name, writing
 from taskkit.inference.engines import Network, Unfit
-from taskkit.inference.result import Origins, Result
+from taskkit.inference.result import Origins, Result, place_of
 from taskkit.inference.stored import Stored
 from taskkit.inference.thresholds import thresholds_of
 from taskkit.logs import log
@@ -54,20 +54,28 @@ class Predictor:
         """The annotation and value of each `PostProcess` key that is a float."""
         return thresholds_of(self._job.component("PostProcess"))
 
-    def predict(self, inputs: Any, **settings: Any) -> list[Result]:
+    def predict(self, inputs: Any, *, every: int = 1, **settings: Any) -> list[Result]:
         """A dict per input, in order: its name under `input`, and the prediction. It can `draw()`.
 
         Takes one input or a list; a folder stands for its files. An input that cannot be read
         gets `error` in place of a prediction, so that it does not lose the rest. `settings` are
         keys of `PostProcess`, such as thresholds, for this call alone.
-        """
-        return [result for _, result in self.stream(inputs, **settings)]
 
-    def stream(self, inputs: Any, **settings: Any) -> Iterator[tuple[Sample, Result]]:
+        A video gives a dict for `every` Nth frame, which also has its `frame` and `time`.
+        """
+        return [result for _, result in self.stream(inputs, every=every, **settings)]
+
+    def stream(
+        self, inputs: Any, *, every: int = 1, **settings: Any
+    ) -> Iterator[tuple[Sample, Result]]:
         """Like `predict`, one at a time, each result with its untransformed sample."""
+        if every < 1:
+            raise UserError(f"--every {every}: give 1 for all frames, 2 for half, and so on.")
         samples, postprocess = self._samples(_items(inputs)), self._postprocess_with(settings)
+        samples = (sample for sample in samples if not place_of(sample).get("frame", 0) % every)
+        told: set[Any] = set()
         while chunk := list(islice(samples, self._batch_size)):
-            for sample, result in zip(chunk, self._predict(chunk, postprocess), strict=True):
+            for sample, result in zip(chunk, self._predict(chunk, postprocess, told), strict=True):
                 yield sample, Result(result, self._origins.of(sample))
 
     def _postprocess_with(self, settings: Node) -> Any:
@@ -85,8 +93,8 @@ class Predictor:
                 meta = {"source": f"input {number}", **sample.get("meta", {})}
                 yield self._scaler(sample | {"meta": meta})
 
-    def _predict(self, chunk: list[Sample], postprocess: Any) -> list[Prediction]:
-        results: list[Prediction] = [{"input": sample["meta"]["source"]} for sample in chunk]
+    def _predict(self, chunk: list[Sample], postprocess: Any, told: set[Any]) -> list[Prediction]:
+        results: list[Prediction] = list(map(place_of, chunk))
         ctx, ready = Context(np.random.default_rng(0), "predict"), []
         for slot, sample in enumerate(chunk):
             try:
@@ -107,8 +115,11 @@ class Predictor:
                 predictions = postprocess(outputs, batch)
                 for meta, prediction in zip(batch["meta"], predictions, strict=True):
                     results[meta["slot"]].update(prediction)
-        for line in ctx.problems.lines():
-            log.warning("%s", line)
+        for cause in ctx.problems.causes:
+            video = chunk[0]["meta"].get("video")
+            if (video, cause) not in told:
+                log.warning("%s", ctx.problems.line(cause))
+            told.update([(video, cause)] * bool(video))  # what holds for a frame holds for all
         return results
 
 

@@ -22,6 +22,13 @@ if TYPE_CHECKING:
 _ROOM, _LEAST = 256 << 20, 64 << 10
 
 
+def place_of(sample: Sample) -> dict[str, Any]:
+    meta = sample["meta"]
+    if "video" in meta and "frame" in meta:
+        return {"input": meta["video"], "frame": meta["frame"], "time": meta["time"]}
+    return {"input": meta["source"]}
+
+
 @dataclass
 class Origin:
     """What a result is drawn from."""
@@ -36,6 +43,17 @@ class Result(dict[str, Any]):
     def __init__(self, prediction: Any = (), origin: Origin | None = None) -> None:
         super().__init__(prediction)
         self._origin = origin
+        self._place = [*place_of(origin.sample)] if origin and origin.sample else ["input"]
+
+    @property
+    def place(self) -> dict[str, Any]:
+        """The keys that say where it is from: `input` and, in a video, `frame` and `time`."""
+        return {key: self[key] for key in self._place}
+
+    @property
+    def prediction(self) -> Prediction:
+        """The other keys."""
+        return {key: value for key, value in self.items() if key not in self._place}
 
     def draw(self) -> "Image.Image":
         """Give the picture that `taskkit predict --draw` writes."""
@@ -48,9 +66,8 @@ class Result(dict[str, Any]):
                 f"{self['input']}: results keep only the last {_ROOM >> 20} MB of the inputs that "
                 "were given in memory. Draw it sooner, or predict from a path."
             )
-        prediction: Prediction = {key: value for key, value in self.items() if key != "input"}
         with TemporaryDirectory() as folder:
-            self._origin.task.draw(sample, prediction, Path(folder) / "prediction")
+            self._origin.task.draw(sample, self.prediction, Path(folder) / "prediction")
             for path in sorted(Path(folder).iterdir(), key=lambda path: (len(path.name), path)):
                 with suppress(OSError), Image.open(path) as file:  # it may write other files too
                     return file.convert("RGB")

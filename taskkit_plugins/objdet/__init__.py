@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
@@ -11,15 +11,17 @@ from pydantic import PositiveInt
 from taskkit import Arrays, Dataset, Inspection, Node, Prediction, Sample, Shared
 from taskkit_plugins.objdet.labels import FLAGS, BoxLabelEncode, box_shares, names_in, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
+from taskkit_plugins.objdet.scale import long_side_of, tile_for
 from taskkit_plugins.objdet.transforms import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, carry_head, fit_anchors
 from taskkit_plugins.vision import ImageTask, only
 from taskkit_plugins.vision.draw import Canvas, save_picture
 from taskkit_plugins.vision.formats import Formats, formats_for, write_voc
-from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.images import overview, probe
 from taskkit_plugins.vision.labels import (
     OBJECTS,
     ClassList,
+    carry_classes,
     check_classes,
     classes_by_sample,
     derive_classes,
@@ -27,6 +29,7 @@ from taskkit_plugins.vision.labels import (
     take_notes,
 )
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.transforms import Tile
 
 _own = entries_in(__name__)
 _MIN_SIDE, _DRAWN_SIDE = 4, 480
@@ -51,7 +54,7 @@ class ObjectDetection(ImageTask):
         metric=_own("metric", "COCOMetric"),
         dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeBoxes"),
         transform=_own("labels", "BoxLabelEncode")
-        | kit("transforms", "RandomDistort")
+        | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
         | _own("transforms", "Mixup", "Mosaic", "RandomCrop", "RandomExpand", "RandomFlip")
         | _own("transforms", "ResizeToFit"),
         batch_transform=_own("transforms", "BatchRandomResize"),
@@ -70,12 +73,15 @@ class ObjectDetection(ImageTask):
         label_column: Shared[str | None] = None,
         learn_crowds: Shared[bool] = False,
         learn_difficult: Shared[bool] = False,
-        tile: Shared[Literal["auto"] | None] = None,
+        tile: Shared[Tile] = None,
     ) -> None:
-        """`label_list` and `anchors` come from the training data unless they are given."""
+        """`label_list` and `anchors` come from the training data unless they are given.
+
+        `anchors: []` is for a head that has none.
+        """
         super().__init__(encoding, label_format)
         self.listed = listed_classes(label_list)
-        self.image_size, self.anchors = image_size, anchors
+        self.image_size, self.anchors, self.tile = image_size, anchors, tile
         self.learned = learn_crowds, learn_difficult
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
@@ -83,12 +89,24 @@ class ObjectDetection(ImageTask):
         classes = self.listed or derive_classes(dataset, names_in)
         shares = box_shares(dataset, classes, self.learned)
         derived: dict[str, Any] = {"classes": classes}
+        tile = self.tile
+        if tile and (long_side := long_side_of(dataset)):
+            if tile == "auto" and (tile := tile_for(long_side, shares, self.image_size)):
+                derived["training_tile"] = tile
+            shares = shares * (long_side / tile if tile else 1)
         if self.anchors != ():
             derived["anchors"] = self.anchors or fit_anchors(shares * self.image_size)
         ids = getattr(dataset, "category_ids", {})
         if all(name in ids for name in classes):
             derived["category_ids"] = [ids[name] for name in classes]
         return derived
+
+    def derive_for_training(self, train: Dataset, derived: Derived) -> dict[str, Any]:
+        side = self._tile(derived) or long_side_of(train)
+        return super().derive_for_training(train, derived) | ({"long_side": side} if side else {})
+
+    def _tile(self, derived: Derived) -> int | None:
+        return derived.get("training_tile") if self.tile == "auto" else self.tile
 
     def find_classes(self, dataset: Dataset) -> list[list[str]] | None:
         return classes_by_sample(dataset, names_in, 20_000)
@@ -122,13 +140,17 @@ class ObjectDetection(ImageTask):
         objects = objects.learning(*next(encoders, self).learned)
         inspection.counts.update(
             f"{name} (crowds)" if crowd else f"{name} (difficult)" if difficult else name
-            for name, crowd, difficult in zip(*objects[1:], strict=True)
+            for name, crowd, difficult in zip(*objects[1:4], strict=True)
         )
-        boxes = objects.boxes[~objects.ignored] * self.image_size / max(size)
+        boxes = (
+            objects.boxes[~objects.ignored]
+            * self.image_size
+            / (self._tile(inspection.shared) or max(size))
+        )
         if tiny := int(((boxes[:, 2:] - boxes[:, :2]).min(axis=1) < _MIN_SIDE).sum()):
             note(
                 f"a box is under {_MIN_SIDE} px wide or high at Global.image_size "
-                f"({self.image_size}) and will hardly be found; raise that size",
+                f"({self.image_size}) and will hardly be found; raise that size, or add --tile SIZE",
                 tiny,
             )
 
@@ -141,7 +163,12 @@ class ObjectDetection(ImageTask):
         return picture, f"{(~ignored).sum()} to learn, {ignored.sum()} ignored"
 
     def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
-        return carry_head(weights, theirs.get("classes"), model, ours["classes"])
+        weights = super().adapt_weights(weights, theirs, model, ours)
+        old, new = theirs.get("classes"), ours["classes"]
+        if "head.anchors" in weights:
+            return carry_head(weights, old, model, new)
+        outputs = getattr(getattr(model, "head", None), "class_layers", list)()
+        return carry_classes(weights, old, model, new, 0, tuple(outputs)) if outputs else weights
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
         return only(training, "DecodeImage", "ResizeToFit", "NormalizeImage", "ToCHWImage")
@@ -151,11 +178,12 @@ class ObjectDetection(ImageTask):
         return ", ".join(f"{count} {name}" for name, count in counts) or "no objects"
 
     def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
+        canvas = Canvas(overview(sample["image"]), _DRAWN_SIDE, probe(sample["image"]))
+        save_picture(self.draw_objects(canvas, prediction).image, stem)
+
+    def draw_objects(self, canvas: Canvas, prediction: Prediction) -> Canvas:
         captions = list(map("{} {:.2f}".format, prediction["labels"], prediction["scores"]))
-        canvas = Canvas(decode(sample["image"]), _DRAWN_SIDE)
-        save_picture(
-            canvas.boxes(prediction["boxes"], prediction["class_ids"], captions).image, stem
-        )
+        return canvas.boxes(prediction["boxes"], prediction["class_ids"], captions)
 
     def write_label(
         self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived

@@ -2,21 +2,30 @@
 
 A raw label is `{"boxes": rows of left, top, right, bottom in pixels, "names": a class each}`.
 It may add the flags `crowd` and `difficult` per box, and the `size` (height, width) that its
-file states.
+file states. With `masks`, a `Patch` or an array of the image's size each, it needs no boxes.
 """
 
-from collections.abc import Callable, Collection, Mapping
-from itertools import islice
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
 
 from taskkit import BadSample, Context, Dataset, Problems, Sample, Shared, SkipSample, UserError
-from taskkit_plugins.vision.geometry import areas, clip
+from taskkit_plugins.vision.geometry import areas, clip, move_labels
 from taskkit_plugins.vision.images import image_of, probe
-from taskkit_plugins.vision.labels import class_name, limit_boxes, readable, source_of, take_notes
+from taskkit_plugins.vision.labels import (
+    Patch,
+    class_name,
+    limit_boxes,
+    readable,
+    source_of,
+    take_notes,
+)
+from taskkit_plugins.vision.transforms import size_of
 
 _SLACK = 1.0  # pixels past an edge that come from rounding, or from counting from 1
+_MIN_VISIBLE = 0.4
 _MEASURED = 1000
 _MEASURED_GENERATED = 200
 FLAGS = (
@@ -31,6 +40,11 @@ class Objects(NamedTuple):
     names: list[str]
     crowd: np.ndarray
     difficult: np.ndarray
+    masks: Sequence[Patch] = ()
+
+    def take(self, kept: np.ndarray) -> "Objects":
+        names, masks = list(compress(self.names, kept)), list(compress(self.masks, kept))
+        return Objects(self.boxes[kept], names, self.crowd[kept], self.difficult[kept], masks)
 
     @property
     def ignored(self) -> np.ndarray:
@@ -50,7 +64,8 @@ def read_objects(
     note: Callable[[str, int], None],
 ) -> Objects:
     """The objects in an image of `size` (height, width). Every repair is noted."""
-    boxes, names, crowd, difficult = _as_written(sample)
+    objects = _as_written(sample)
+    boxes = objects.boxes
 
     def count(cause: str, flags: np.ndarray) -> np.ndarray:
         if flags.any():
@@ -72,15 +87,16 @@ def read_objects(
     over = kept & (np.abs(boxes - inside).max(axis=1) > _SLACK)
     count("a box reaches outside its image and is clipped", over)
     boxes[over] = inside[over]
-    names = [name for name, keep in zip(names, kept, strict=True) if keep]
-    for name in sorted(set(names).difference(classes)):
-        note(f"an object is of the class {name!r}, which the model lacks", names.count(name))
-    return Objects(boxes[kept], names, crowd[kept], difficult[kept])
+    objects = objects._replace(boxes=boxes).take(kept)
+    for name in sorted(set(objects.names).difference(classes)):
+        cause = f"an object is of the class {name!r}, which the model lacks"
+        note(cause, objects.names.count(name))
+    return objects
 
 
 def _as_written(sample: Sample) -> Objects:
     label = sample.get("label")
-    if not (isinstance(label, Mapping) and "boxes" in label and "names" in label):
+    if not (isinstance(label, Mapping) and {"boxes", "masks"} & {*label} and "names" in label):
         raise UserError(
             'Object detection needs the label {"boxes": [[left, top, right, bottom], ...], '
             '"names": [...]}. Use VOCDataSet, COCODataSet or YOLODataSet, or return that.'
@@ -88,18 +104,22 @@ def _as_written(sample: Sample) -> Objects:
     names = [class_name(name) for name in label["names"]]
     limit_boxes(len(names), source_of(sample) or "An image")
     try:
-        boxes = np.array(label["boxes"], np.float64).reshape(len(names), 4)
+        masks = [m if isinstance(m, Patch) else Patch.around(m) for m in label.get("masks", ())]
+        boxes = label["boxes"] if "boxes" in label else [mask.box for mask in masks]
+        boxes = np.array(boxes, np.float64).reshape(len(names), 4)
         crowd, difficult = (
             np.array(label.get(key, [False] * len(names)), bool).reshape(len(names))
             for key in ("crowd", "difficult")
         )
     except (TypeError, ValueError, OverflowError):
-        raise BadSample("the label does not give four numbers for each object") from None
+        raise BadSample(
+            "the label does not give four numbers, or a mask, for each object"
+        ) from None
     if not (np.abs(boxes) < 1e9).all():
         raise BadSample("a box has a coordinate that is no number of pixels; correct it")
     if "" in names:
         raise BadSample("an object's class has an empty name; give it one")
-    return Objects(boxes, names, crowd, difficult)
+    return Objects(boxes, names, crowd, difficult, masks)
 
 
 class BoxLabelEncode:
@@ -118,19 +138,21 @@ class BoxLabelEncode:
         self.ids = {name: index for index, name in enumerate(classes)}
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        image = image_of(sample)
-        size = image.shape[:2] if isinstance(image, np.ndarray) else probe(image)
-        objects = read_objects(sample, size, self.ids, take_notes(sample, ctx.problems))
+        objects = read_objects(sample, size_of(sample), self.ids, take_notes(sample, ctx.problems))
         objects = objects.learning(*self.learned)
-        ids = np.array([self.ids.get(name, -1) for name in objects.names], np.int64)
-        known = ids >= 0
-        return {
-            **sample,
-            "boxes": objects.boxes[known].astype(np.float32),
-            "class_ids": ids[known],
-            "ignored": objects.ignored[known],
-            "meta": sample["meta"] | ({"objects": objects} if ctx.mode == "eval" else {}),
+        meta = sample["meta"] | ({"objects": objects} if ctx.mode == "eval" else {})
+        known = objects.take(np.array([name in self.ids for name in objects.names], bool))
+        return self.encode(sample | {"meta": meta}, known, ctx)
+
+    def encode(self, sample: Sample, objects: Objects, ctx: Context) -> Sample:
+        """Add the fields for objects that are all of known classes."""
+        sample = sample | {
+            "boxes": objects.boxes.astype(np.float32),
+            "class_ids": np.array([self.ids[name] for name in objects.names], np.int64),
+            "ignored": objects.ignored,
         }
+        window = sample["meta"].get("window")
+        return move_labels(sample, window, _MIN_VISIBLE) if window else sample
 
 
 def names_in(sample: Sample) -> list[str]:
@@ -145,7 +167,7 @@ def box_shares(dataset: Dataset, classes: list[str], learned: tuple[bool, bool])
     def measure(sample: Sample) -> np.ndarray:
         size = probe(image_of(sample))
         objects = read_objects(sample, size, classes, take_notes(sample, notes)).learning(*learned)
-        for flags, (_, what, key) in zip(objects[2:], FLAGS, strict=True):
+        for flags, (_, what, key) in zip(objects[2:4], FLAGS, strict=True):
             if flags.any():
                 cause = f"an object is marked as {what}; set {key} to learn it"
                 notes.add(cause, source_of(sample), int(flags.sum()))

@@ -1,14 +1,16 @@
 """From a network's candidate boxes to detections."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from taskkit import Arrays, Batch, Prediction, Shared
-from taskkit_plugins.vision.geometry import areas, iou, to_source
+from taskkit_plugins.objdet.found import Found, join
+from taskkit_plugins.vision.geometry import TILES, iou, to_source
+from taskkit_plugins.vision.labels import Patch
 from taskkit_plugins.vision.transforms import Share
 
 
@@ -18,7 +20,8 @@ class NMS:
 
     A prediction keeps scores above `score_threshold`. Average precision ranks the unsure ones
     too, so a labelled image keeps those above `eval_threshold`. The best `nms_top_k` candidates
-    compete for `keep_top_k` places.
+    compete for `keep_top_k` places, in each tile if there are any. Tiles overlap by the share
+    `tile_overlap`.
     """
 
     classes: Shared[list[str]]
@@ -28,34 +31,58 @@ class NMS:
     nms_threshold: Share = 0.5
     nms_top_k: PositiveInt = 5000
     keep_top_k: PositiveInt = 300
+    tile_overlap: Annotated[float, Field(ge=0.05, le=0.5)] = 0.25
 
-    def __call__(self, outputs: Arrays, batch: Batch) -> list[Prediction]:
-        return [
-            self._detect(
-                to_source(boxes, batch, index), outputs["scores"][index], batch["meta"][index]
-            )
-            for index, boxes in enumerate(outputs["boxes"])
-        ]
+    def infer(self, network: Callable[[Batch], Arrays], batch: Batch) -> dict[str, Any]:
+        if TILES not in batch["meta"][0]:
+            return network(batch)
+        return {"joined": [self._in_tiles(network, meta) for meta in batch["meta"]]}
 
-    def _detect(
-        self, boxes: np.ndarray, scores: np.ndarray, meta: Mapping[str, Any]
-    ) -> dict[str, Any]:
-        threshold = self.eval_threshold if "objects" in meta else self.score_threshold
-        rows, classes = np.nonzero((scores > threshold) & (areas(boxes) > 0)[:, None])
+    def __call__(self, outputs: dict[str, Any], batch: Batch) -> list[Prediction]:
+        found = outputs.get("joined") or (
+            self._detect(outputs, batch, index, self._threshold(meta))
+            for index, meta in enumerate(batch["meta"])
+        )
+        return list(map(self._prediction, found, batch["meta"]))
+
+    def _threshold(self, meta: dict[str, Any]) -> float:
+        return self.eval_threshold if "objects" in meta else self.score_threshold
+
+    def _in_tiles(self, network: Callable[[Batch], Arrays], meta: dict[str, Any]) -> Found:
+        tiles = (
+            (window, self._detect(network(batch), batch, 0, self._threshold(meta)))
+            for window, batch in meta[TILES].batches(self.tile_overlap, meta["source"])
+        )
+        return join(tiles, meta[TILES].size)
+
+    def _detect(self, outputs: Arrays, batch: Batch, index: int, threshold: float) -> Found:
+        boxes, scores = to_source(outputs["boxes"][index], batch, index), outputs["scores"][index]
+        sound = (boxes[:, 2:] > boxes[:, :2]).all(axis=1, keepdims=True)
+        rows, classes = np.nonzero((scores > threshold) & sound)
         order = np.argsort(-scores[rows, classes], kind="stable")[: self.nms_top_k]
         order = order[
             _suppress(boxes[rows[order]], classes[order], self.nms_threshold, self.keep_top_k)
         ]
         rows, classes = rows[order], classes[order]
-        found = {
-            "boxes": boxes[rows].round(2),
-            "scores": scores[rows, classes],
-            "labels": [self.classes[index] for index in classes],
-            "class_ids": classes,
+        masks = self._masks(outputs, batch, index, rows, boxes[rows])
+        return Found(boxes[rows], scores[rows, classes], classes, masks)
+
+    def _masks(
+        self, outputs: Arrays, batch: Batch, index: int, rows: np.ndarray, boxes: np.ndarray
+    ) -> list[Patch]:
+        """Those of an image's candidates `rows`, whose `boxes` are in the image's own pixels."""
+        return []
+
+    def _prediction(self, found: Found, meta: dict[str, Any]) -> Prediction:
+        prediction = {
+            "boxes": found.boxes.round(2),
+            "scores": found.scores,
+            "labels": [self.classes[index] for index in found.class_ids],
+            "class_ids": found.class_ids,
         }
         if self.category_ids:
-            found["category_ids"] = [self.category_ids[index] for index in classes]
-        return found
+            prediction["category_ids"] = [self.category_ids[index] for index in found.class_ids]
+        return prediction
 
 
 def _suppress(boxes: np.ndarray, classes: np.ndarray, threshold: float, limit: int) -> list[int]:

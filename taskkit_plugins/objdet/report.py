@@ -1,17 +1,21 @@
 """Object detection in a report: what `predict` would show, matched at an IoU of 0.5."""
 
 from collections import Counter
+from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pycocotools.mask
 
 from taskkit import Sample
 from taskkit.review import Case, Mark, Picture, Sweep, Verdict
 from taskkit_plugins.objdet.labels import Objects
 from taskkit_plugins.vision.geometry import areas, iou
+from taskkit_plugins.vision.labels import Patch
 from taskkit_plugins.vision.scoring import THRESHOLDS, ClassReviewer, detection_facts, picture_of
 
 _IOU = 0.5
+_DETAILS = "kind", "box", "name", "score"
 
 
 class Outcome(NamedTuple):
@@ -19,6 +23,7 @@ class Outcome(NamedTuple):
     box: np.ndarray
     name: str
     score: float | None = None
+    mask: Patch | None = None
 
 
 def outcomes(truth: Objects, found: dict[str, Any], threshold: float) -> list[Outcome]:
@@ -31,21 +36,25 @@ def outcomes(truth: Objects, found: dict[str, Any], threshold: float) -> list[Ou
     # With a crowd, the overlap is a share of the detection alone.
     within = overlaps * (areas(boxes)[:, None] + areas(truth.boxes)) / (1 + overlaps)
     overlaps = np.where(truth.crowd, within / np.maximum(areas(boxes), 1e-9)[:, None], overlaps)
+    masks = found.get("masks") or [None] * len(boxes)
+    if truth.masks and found.get("masks"):
+        codes = ([mask.to_rle(found["size"]) for mask in some] for some in (masks, truth.masks))
+        overlaps = pycocotools.mask.iou(*codes, truth.crowd.astype(np.uint8))
     names, ignored = np.array(truth.names, object), truth.ignored
     free, results = np.ones(len(names), bool), []
-    detections = zip(boxes, found["labels"], found["scores"], overlaps, strict=True)
-    for box, name, score, row in detections:
+    detections = zip(boxes, found["labels"], found["scores"], masks, overlaps, strict=True)
+    for box, name, score, mask, row in detections:
         if not score > threshold:
             continue
         kind: Literal["right", "false", "ignored"] = "false"
         if (near := (row >= _IOU) & (names == name) & (free | truth.crowd)).any():
             best = np.argmax(near * (row + ~ignored))
             free[best], kind = False, "ignored" if ignored[best] else "right"
-        results.append(Outcome(kind, box, name, float(score)))
-    return results + [
-        Outcome("ignored" if ignored[at] else "missed" if free[at] else "label", box, names[at])
-        for at, box in enumerate(truth.boxes)
-    ]
+        results.append(Outcome(kind, box, name, float(score), mask))
+    for at, (box, mask) in enumerate(zip_longest(truth.boxes, truth.masks)):
+        state: Any = "ignored" if ignored[at] else "missed" if free[at] else "label"
+        results.append(Outcome(state, box, names[at], None, mask))
+    return results
 
 
 class BoxReviewer(ClassReviewer):
@@ -78,19 +87,25 @@ class BoxReviewer(ClassReviewer):
             len(missed) + len(false),
             detection_facts(len(right), len(missed), len(false), "f1"),
             confusions,
-            {"objects": [result._asdict() for result in results if result.kind != "label"]},
+            {
+                "objects": [
+                    dict(zip(_DETAILS, r, strict=False)) for r in results if r.kind != "label"
+                ]
+            },
         )
 
     def show(self, sample: Sample, case: Case) -> list[Picture]:
         marks = []
-        for kind, box, name, score in self._outcomes(case, self.threshold):
+        for kind, box, name, score, mask in self._outcomes(case, self.threshold):
             text = "" if kind == "label" else name if score is None else f"{name} {score:.2f}"
-            marks.append(Mark(box[[[0, 1], [2, 1], [2, 3], [0, 3]]], kind, text))
+            pieces = [piece + 0.5 for piece in mask.outlines()] if mask else []
+            outline = max(pieces, key=len, default=box[[[0, 1], [2, 1], [2, 3], [0, 3]]])
+            marks.append(Mark(outline, kind, text))
         return [picture_of(sample, sorted(marks, key=lambda mark: mark.kind != "right"))]
 
     def count(self, case: Case) -> Counter[Any]:
         counts: Counter[Any] = Counter()
-        for kind, _, _, score in self._outcomes(case, self.tried[0]):
+        for kind, _, _, score, _ in self._outcomes(case, self.tried[0]):
             counts["objects"] += kind in ("right", "missed")
             counts.update((value, kind) for value in self.tried if (score or 0) > value)
         return counts

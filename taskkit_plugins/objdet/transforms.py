@@ -10,11 +10,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from taskkit import Context, Sample, Shared, UserError
 from taskkit_plugins.vision import transforms
-from taskkit_plugins.vision.geometry import Affine, warp
+from taskkit_plugins.vision.geometry import Affine, move_labels, warp
 from taskkit_plugins.vision.transforms import Geometric, Share, happens
 
 IMAGE_SIZE = transforms.ResizeToFit.image_size
 _NEEDS = {"boxes": "BoxLabelEncode"}
+_FAR_LARGER = 2.5
 _ROWS = "boxes", "class_ids", "ignored", "instance_ids"
 
 
@@ -26,8 +27,20 @@ class RandomFlip(transforms.RandomFlip):
     __doc__, needs = transforms.RandomFlip.__doc__, _NEEDS
 
 
+@dataclass
 class ResizeToFit(transforms.ResizeToFit):
     __doc__, needs, scored_in_source = transforms.ResizeToFit.__doc__, _NEEDS, False
+    long_side: Shared[PositiveInt | None] = None
+
+    def plan(self, affine: Affine, sample: Sample, ctx: Context) -> Affine:
+        # A model of taskkit 0.1.0 does not know the size of its training images.
+        usual = self.long_side or 3 * self.image_size
+        if ctx.mode != "train" and max(affine.size) > _FAR_LARGER * max(usual, self.image_size):
+            ctx.note(
+                "an image is shrunk far more than the training images were, and its objects may be "
+                f"too small to find; if it shows more ground at the same scale, add --tile {usual}"
+            )
+        return super().plan(affine, sample, ctx)
 
 
 @dataclass
@@ -139,14 +152,15 @@ class BatchRandomResize:
         self.sides, self.step = np.arange(low, high + 1) * step, step
 
     def __call__(self, samples: list[Sample], ctx: Context) -> list[Sample]:
-        if ctx.mode == "eval" or any(len(sample["image"]) != 3 for sample in samples):
+        if ctx.mode == "eval" or any(
+            len(s["image"]) != 3 and "bands" not in s.get("meta", ()) for s in samples
+        ):
             raise UserError("BatchRandomResize belongs in Train only, with ToCHWImage before it.")
         side, sizes = int(ctx.rng.choice(self.sides)), [s["image"].shape[1:] for s in samples]
         maps = [Affine(size).scale(side / max(size)) for size in sizes]
         size = -(-np.max([affine.size for affine in maps], axis=0) // self.step) * self.step
-        canvas, scaled = np.zeros((len(samples), 3, *size), np.float32), []
+        canvas, scaled = np.zeros((len(samples), len(samples[0]["image"]), *size), np.float32), []
         for sample, affine, planes in zip(samples, maps, canvas, strict=True):
-            moved = warp({**sample, "image": cv2.merge(list(sample["image"]))}, affine)
-            planes[:, : affine.size[0], : affine.size[1]] = moved["image"].transpose(2, 0, 1)
-            scaled.append({**moved, "image": planes})
+            planes[:, : affine.size[0], : affine.size[1]] = [*map(affine.image, sample["image"])]
+            scaled.append(move_labels(sample, affine) | {"image": planes})
         return scaled

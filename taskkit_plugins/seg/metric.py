@@ -20,7 +20,7 @@ class SegMetric(Metric):
             raise UserError("SegMetric needs mask: list DecodeMask in Eval, and mask in KeepKeys.")
         matrix = np.zeros((len(self.classes),) * 2, np.int64)
         for prediction, truth in zip(predictions, batch["mask"], strict=True):
-            counted = truth != VOID
+            counted = (truth != VOID) & (prediction["mask"] != VOID)
             matrix += confusion(truth[counted], prediction["mask"][counted], len(self.classes))
         return {"matrix": matrix}
 

@@ -45,7 +45,10 @@ class SegPostProcess(PostProcess):
     def _from_tiles(self, network: Callable[[Batch], Arrays], meta: dict[str, Any]) -> np.ndarray:
         mask = np.empty(meta[TILES].size, np.uint8)
         for window, batch in meta[TILES].batches(self.overlap, meta["source"]):
-            [part], (left, top, right, bottom) = _masks(self.infer(network, batch), batch), window.core
+            [part], (left, top, right, bottom) = (
+                _masks(self.infer(network, batch), batch),
+                window.core,
+            )
             x, y = window.box[:2]
             mask[top:bottom, left:right] = part[top - y : bottom - y, left - x : right - x]
         return mask

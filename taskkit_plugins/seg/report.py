@@ -6,7 +6,7 @@ import numpy as np
 from taskkit import Sample
 from taskkit.review import Case, Picture, Verdict
 from taskkit_plugins.vision.draw import PALETTE
-from taskkit_plugins.vision.geometry import Affine
+from taskkit_plugins.vision.geometry import Affine, resize
 from taskkit_plugins.vision.labels import VOID, colour_of
 from taskkit_plugins.vision.scoring import ClassReviewer, class_scores, confusion, picture_of
 
@@ -19,7 +19,7 @@ class SegReviewer(ClassReviewer):
     ranking = "the share of wrong pixels. Void pixels are left untinted"
 
     def judge(self, case: Case) -> Verdict:
-        names, counted = self.classes(), case["mask"] != VOID
+        names, counted = self.classes(), (case["mask"] != VOID) & (case.prediction["mask"] != VOID)
         matrix = confusion(case["mask"][counted], case.prediction["mask"][counted], len(names))
         if not matrix.any():
             return Verdict(np.nan, dict.fromkeys(("miou", "acc"), np.nan))
@@ -31,7 +31,7 @@ class SegReviewer(ClassReviewer):
     def show(self, sample: Sample, case: Case) -> list[Picture]:
         whole, size = picture_of(sample), case["mask"].shape
         fit = Affine(size).scale(min(1, self.side / max(size)))
-        image = fit.image(whole.pixels, method="area")
+        image = resize(whole.pixels, fit.size, "area")
         masks = case["mask"], case.prediction["mask"]
         truth, said = (fit.image(mask, method="nearest") for mask in masks)
         grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)

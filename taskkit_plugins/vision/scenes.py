@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt
 from taskkit import Sample
 from taskkit_plugins.vision.geometry import resize
 
-__all__ = ["ShapeBoxes", "ShapeClasses", "ShapeMasks", "ShapeTags"]
+__all__ = ["ShapeBoxes", "ShapeClasses", "ShapeInstances", "ShapeMasks", "ShapeTags"]
 
 
 def _outline(corners: int, radii: tuple[float, ...] = (1.0,)) -> np.ndarray:
@@ -154,6 +154,16 @@ class ShapeBoxes(SceneDataset):
         drawn = scene(rng, self.size, objects=(0, 5), extent=(0.15, 0.45))
         names = [self.classes[index] for index in drawn.classes]
         return {"image": drawn.image, "label": {"boxes": drawn.boxes, "names": names}}
+
+
+class ShapeInstances(SceneDataset):
+    """Scenes of up to five shapes, some of them empty. Training never sees one twice."""
+
+    def draw(self, rng: np.random.Generator) -> Sample:
+        drawn = scene(rng, self.size, objects=(0, 5), extent=(0.15, 0.45))
+        names = [self.classes[index] for index in drawn.classes]
+        masks = [drawn.instances == number + 1 for number in range(len(names))]
+        return {"image": drawn.image, "label": {"masks": masks, "names": names}}
 
 
 class ShapeMasks(SceneDataset):

@@ -26,7 +26,7 @@ from taskkit import (
     UserError,
 )
 from taskkit_plugins.vision.discover.folder import Folder
-from taskkit_plugins.vision.documents import sheets_of
+from taskkit_plugins.vision.documents import Sheet, sheets_of
 from taskkit_plugins.vision.draw import save_picture
 from taskkit_plugins.vision.formats import Formats
 from taskkit_plugins.vision.images import copies, decode, image_of, probe, with_range
@@ -36,6 +36,7 @@ from taskkit_plugins.vision.images.sources import is_per_band
 from taskkit_plugins.vision.labels import source_of
 from taskkit_plugins.vision.paddleocr.names import COMPONENTS as PADDLEOCR_NAMES
 from taskkit_plugins.vision.uploads import sheets_in
+from taskkit_plugins.vision.videos import VIDEO, frames_of, is_video
 
 __all__ = ["Captioned", "Derived", "entries_in", "kit", "some_images", "table"]
 
@@ -76,7 +77,7 @@ def table(**kinds: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 class ImageTask(Task):
-    """Predicts from images, folders, PDFs and arrays, and checks every image before training."""
+    """Predicts from images, folders, PDFs, videos and arrays, and checks images before training."""
 
     components = COMPONENTS
     known_elsewhere = PADDLEOCR_NAMES
@@ -199,7 +200,10 @@ class ImageTask(Task):
             return
         is_path = isinstance(item, str | os.PathLike)
         for each in _image_files(Path(item).expanduser()) if is_path else [item]:
-            yield from (sheet.sample() for sheet in sheets_of(each, frames=False))
+            if is_path and is_video(each):
+                yield from _frames(each)
+            else:
+                yield from (sheet.sample() for sheet in sheets_of(each, frames=False))
 
     def read_upload(self, upload: Upload) -> Iterator[Sample]:
         for sheet in sheets_in(upload):
@@ -229,6 +233,14 @@ def _scaled(input_range: Sequence[Any], sample: Sample) -> Sample:
     return sample | {"image": with_range(sample["image"], input_range)}
 
 
+def _frames(path: Path) -> Iterator[Sample]:
+    try:
+        yield from frames_of(path)
+    except SkipSample as error:
+        faulty = Sheet.faulty(str(path), error.cause).sample()
+        yield faulty | {"meta": faulty["meta"] | {"video": str(path)}}
+
+
 def _image_files(path: Path) -> list[Path]:
     if not path.exists():
         raise UserError(f"{path}: no such image or folder; relative paths start at {Path.cwd()}.")
@@ -237,6 +249,10 @@ def _image_files(path: Path) -> list[Path]:
     folder = Folder(path)
     if pdfs := folder.named(r".*\.pdf"):
         log.warning("%s: a PDF is read only if it is named itself: %s", path, folder.shown(pdfs))
+    if videos := folder.named(VIDEO):
+        log.warning(
+            "%s: a video is read only if it is named itself: %s", path, folder.shown(videos)
+        )
     files = list(folder.images())
     if not files:
         raise UserError(f"{path}: this folder holds no images (.jpg, .png, .tif and so on).")

@@ -66,6 +66,10 @@ class AnchorFreeHead(nn.Layer):
         boxes = by_cell([self._decode(x, self.strides[level]) for level, x in enumerate(sides)])
         return {"boxes": boxes, "scores": F.sigmoid(logits)}
 
+    def class_layers(self) -> list[str]:
+        """Where in a network the tensors are that run over the classes."""
+        return [f"head.classify.{at}.{len(tower) - 1}." for at, tower in enumerate(self.classify)]
+
     def _cells(self, maps: list[Tensor]) -> np.ndarray:
         levels = []
         for x, stride in zip(maps, self.strides, strict=True):

@@ -23,11 +23,18 @@ _MASK_TAIL = re.compile(
 )
 _SIDE_PRODUCT = re.compile(r"object|instance|visuali[sz]|overlay|preview", re.I)
 _FURTHER = re.compile(r"(.*[_. -]mask)[_. -]\d{1,2}(\.\w+)", re.I)  # BUSI's second lesion
+_OBJECT_WORD = re.compile(rf"{_MASK_WORD.pattern}|instance", re.I)
+_NUMBERED = re.compile(r"([_. -](mask|instance|inst|obj))?[_. -]?(?<!\d)\d{1,4}$", re.I)
 OTHER_VIEW = re.compile(r"_gt(Fine|Coarse)_(?!labelIds)")  # Cityscapes' colours and instances
 
 
-def pair_masks(folder: Folder, image_dir: str, label_dir: str) -> Pairing:
-    """Pair each mask with its image, and add the other images in those images' folders."""
+def pair_masks(
+    folder: Folder, image_dir: str, label_dir: str, side_product: re.Pattern[str] = _SIDE_PRODUCT
+) -> Pairing:
+    """Pair each mask with its image, and add the other images in those images' folders.
+
+    Folders whose names have `side_product` hold another view of the labels.
+    """
     if label_dir and image_dir != label_dir:
         masks, images = _pictures(folder, label_dir), _pictures(folder, image_dir)
         if set(images) < set(masks):  # image_dir is inside label_dir
@@ -36,7 +43,7 @@ def pair_masks(folder: Folder, image_dir: str, label_dir: str) -> Pairing:
     elif label_dir:
         images, masks = _divide(_pictures(folder, label_dir))
     else:
-        images, masks = _guess(folder, image_dir)
+        images, masks = _guess(folder, image_dir, side_product)
     by_stem: dict[str, list[Path]] = {}
     for image in images:
         by_stem.setdefault(short_stem(image.name), []).append(image)
@@ -45,6 +52,30 @@ def pair_masks(folder: Folder, image_dir: str, label_dir: str) -> Pairing:
         namesakes = by_stem.get(short_stem(mask.name)) or by_stem.get(_bare(mask), [])
         found.setdefault(mask.parent, []).append(Pair(closest(folder.root, mask, namesakes), mask))
     return settle(folder.root, found, images)
+
+
+def group_masks(folder: Folder, image_dir: str, label_dir: str) -> dict[Path, list[Path]]:
+    """Find the masks of images that have a file for each object."""
+
+    def says_mask(file: Path) -> bool:
+        return bool(_OBJECT_WORD.search("/".join(file.parent.parts[-2:])))
+
+    by_stem: dict[str, list[Path]] = {}
+    for image in filter(is_image, folder.files(image_dir)):
+        if not _OBJECT_WORD.search(image.parent.name):
+            by_stem.setdefault(stem_of(image.name), []).append(image)
+    groups: dict[Path, list[Path]] = {}
+    for mask in filter(says_mask, filter(is_image, folder.files(label_dir))):
+        owners = [mask.parent.name]
+        if _OBJECT_WORD.search(mask.parent.name):
+            # A mask that has a namesake is one for its whole image.
+            alone = not by_stem.get(stem_of(mask.name)) and not by_stem.get(_bare(mask))
+            owners = [mask.parent.parent.name, _NUMBERED.sub("", mask.stem)] * alone
+        images = (by_stem.get(stem_of(f"{owner}.png"), []) for owner in owners)
+        near = [image for image in next(filter(None, images), []) if image.parent != mask.parent]
+        if owner := closest(folder.root, mask, near):
+            groups.setdefault(owner, []).append(mask)
+    return groups
 
 
 def _pictures(folder: Folder, inner: str = "") -> list[Path]:
@@ -79,12 +110,14 @@ def _divide(files: list[Path]) -> tuple[list[Path], list[Path]]:
     return [file for file in files if not is_mask(file)], list(filter(is_mask, files))
 
 
-def _guess(folder: Folder, image_dir: str) -> tuple[list[Path], list[Path]]:
+def _guess(
+    folder: Folder, image_dir: str, side_product: re.Pattern[str]
+) -> tuple[list[Path], list[Path]]:
     """The images and the masks, by their names and colours."""
     root = folder.root
     folders = (list(files) for _, files in groupby(_pictures(folder), lambda file: file.parent))
     groups = [_Group(root, part) for files in folders for part in _divide(files) if part]
-    groups = [group for group in groups if not _SIDE_PRODUCT.search(group.place.name)] or groups
+    groups = [group for group in groups if not side_product.search(group.place.name)] or groups
     fitting = {masks: set(filter(masks.could_label, groups)) for masks in groups}
     wanted = {group for group in groups if (root / group.place).is_relative_to(root / image_dir)}
     photos = {group for fit in fitting.values() for group in fit & wanted if not fitting[group]}

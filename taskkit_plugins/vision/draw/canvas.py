@@ -12,6 +12,7 @@ from taskkit import UserError
 from taskkit_plugins.vision.draw.captions import WHITE, Colour, caption, grid
 from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.geometry.fields import VOID
+from taskkit_plugins.vision.labels import Patch
 
 GREEN: Colour = (60, 170, 0)
 RED: Colour = (0, 0, 220)
@@ -29,11 +30,14 @@ class Canvas:
     """A copy of a BGR image to draw on. Each method returns the canvas, and `image` is the result.
 
     An image is enlarged until its long side has `min_side` pixels, to leave room for captions.
-    Coordinates are always the given image's.
+    Coordinates are the given image's or, if that is an overview, those of an image of `size`.
     """
 
-    def __init__(self, image: np.ndarray, min_side: int = 1) -> None:
-        self._zoom = zoom = -(-min_side // max(image.shape[:2]))
+    def __init__(
+        self, image: np.ndarray, min_side: int = 1, size: Sequence[int] | None = None
+    ) -> None:
+        zoom = -(-min_side // max(image.shape[:2]))
+        self._zoom = zoom * (max(image.shape[:2]) / max(size) if size else 1)
         self.image = resize(image, (len(image) * zoom, image.shape[1] * zoom), "nearest").copy()
         self._unit = max(1.0, max(self.image.shape) / 800)
 
@@ -61,6 +65,20 @@ class Canvas:
             tag = caption(text, 13 * self._unit, colour, width)[:height]
             y, x = np.clip((top - len(tag), left), 0, (height - len(tag), width - tag.shape[1]))
             self.image[y : y + len(tag), x : x + tag.shape[1]] = tag
+        return self
+
+    def patches(self, patches: Iterable[Patch]) -> "Canvas":
+        """Tint and outline each object's pixels, in a colour of its own."""
+        filled, outlines = self.image.copy(), []
+        for at, patch in enumerate(patches):
+            left, top, right, bottom = self._pixels(patch.box).tolist()
+            if left < right and top < bottom:
+                inside = resize(patch.inside.astype(np.uint8), (bottom - top, right - left)) > 0
+                Patch(left, top, inside).paint(filled, colour := _colour(1 + at % 255))
+                outlines.append((Patch(left, top, inside).outlines(), colour))
+        self.image = cv2.addWeighted(filled, 0.3, self.image, 0.7, 0)
+        for pieces, colour in outlines:
+            cv2.polylines(self.image, pieces, True, colour, min(2, round(self._unit)))
         return self
 
     def points(self, points: Any, skeleton: Sequence[Sequence[int]] = ()) -> "Canvas":

@@ -17,8 +17,10 @@ from taskkit_plugins.vision.discover.pairing import Pair
 from taskkit_plugins.vision.discover.paths import locate, tidy
 from taskkit_plugins.vision.formats.base import FAULTS
 from taskkit_plugins.vision.formats.per_image import PerImageFormat
-from taskkit_plugins.vision.images import ImageSource, opened
+from taskkit_plugins.vision.formats.prelabels import copy_image
+from taskkit_plugins.vision.images import ImageSource, opened, probe
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, limit_polygons
+from taskkit_plugins.vision.labels.patches import Patch
 
 _FORM = "the file is not in LabelMe's format; save it again with LabelMe"
 _FARTHEST, _MAX_POINTS = 1e6, 100_000
@@ -109,3 +111,20 @@ def _paint(kind: str, place: Any, patch: bytes, canvas: Image.Image, number: int
         pen.bitmap((int(place[0]), int(place[1])), inside, number)
     else:
         {"circle": pen.ellipse, "rectangle": pen.rectangle}.get(kind, pen.polygon)(place, number)
+
+
+def write_labelme(
+    sample: Sample, masks: list[Patch], names: list[str], folder: Path, stem: str
+) -> None:
+    """Copy the image to `images/`, and write each object's outlines beside it."""
+    image, shapes = folder / copy_image(sample, folder, stem), []
+    for number, (mask, name) in enumerate(zip(masks, names, strict=True)):
+        for outline in (pieces := mask.outlines()):
+            points = np.resize(outline, (max(3, len(outline)), 2)).tolist()
+            group = number if len(pieces) > 1 else None
+            shape = {"label": name, "points": points, "group_id": group, "shape_type": "polygon"}
+            shapes.append(shape | {"flags": {}})
+    height, width = probe(image)
+    content = {"version": "5.0.1", "flags": {}, "shapes": shapes, "imagePath": image.name}
+    content |= {"imageData": None, "imageHeight": height, "imageWidth": width}
+    image.with_suffix(".json").write_text(json.dumps(content, ensure_ascii=False), "utf-8")

@@ -48,7 +48,9 @@ def decode(
     """
     losses = [*losses_of(source)]
     if is_per_band(range_of(source)):
-        image = bands.as_picture(read_bands(source, losses, ignore_orientation)[0])[..., ::-1].copy()
+        image = bands.as_picture(read_bands(source, losses, ignore_orientation)[0])[
+            ..., ::-1
+        ].copy()
     else:
         image = _read(source, ignore_orientation, losses)
     if image.dtype != np.uint8:
@@ -120,7 +122,9 @@ def _window(raster: Raster, box: Box, ranges: Range | None) -> np.ndarray:
 
 def _fewer_bands(count: int, used: int = 0) -> str:
     used = used or (3 if count > 3 else 1)
-    return f"an image has {count} bands, and only {used} can be used; put the most telling ones first"
+    return (
+        f"an image has {count} bands, and only {used} can be used; put the most telling ones first"
+    )
 
 
 def read_deep(source: ImageSource) -> np.ndarray:

@@ -28,7 +28,10 @@ _MAGICK = f"{_CONVERT}, as with `magick IN OUT.png`"
 _OTHERS = {
     rb".{4}ftyp(hei[cmsx]|hev[cx]|mif1(?!.{0,40}avif)|msf1)": ("a HEIC photo", _MAGICK),
     rb".{4}ftypcrx |FUJIFILMCCD|IIRO|IIU\0": ("a camera's raw photo", _CONVERT),
-    rb".{4}ftyp(?!avi[fs]|mif1)|RIFF.{4}AVI |\x1aE\xdf\xa3": ("a video", "save its frames as PNG"),
+    rb".{4}ftyp(?!avi[fs]|mif1)|RIFF.{4}AVI |\x1aE\xdf\xa3": (
+        "a video",
+        "only `predict` takes one, named as such; save its frames as PNG",
+    ),
     rb"\xff\x0a|\0\0\0\x0cJXL ": ("a JPEG XL image", _MAGICK),
     rb"\xff\xd8.*?\xff[\xc1\xc3]\0[\x0b\x11][\x09-\x10]": ("a JPEG of over 8 bits", _MAGICK),
     rb"v/1\x01|#\?(RADIANCE|RGBE)": ("an EXR or Radiance image", _MAGICK),

@@ -45,7 +45,9 @@ def band_ranges(sources: Iterable[Any]) -> list[list[float]] | None:
         return None
     ranges = ranges_for(b for b in found if b is not None and b.shape[2] == count)
     shown = ", ".join("{:g}..{:g}".format(*each) for each in ranges[:16]) + ", ..." * (count > 16)
-    log.info(f"The images have {counted(count, 'band')}, scaled from {shown}, which the model keeps")
+    log.info(
+        f"The images have {counted(count, 'band')}, scaled from {shown}, which the model keeps"
+    )
     return ranges
 
 

@@ -100,7 +100,10 @@ class Raster:
         if rows * columns > MAX_PIXELS:
             raise too_large(name_of(self._source))
         down, across, handle = -(-height // rows), -(-width // columns), self._file.filehandle
-        ys, xs = range(top // rows * rows, bottom, rows), range(left // columns * columns, right, columns)
+        ys, xs = (
+            range(top // rows * rows, bottom, rows),
+            range(left // columns * columns, right, columns),
+        )
         for plane, y, x in product(range(planes), ys, xs):
             at = (plane * down + y // rows) * across + x // columns
             if page.databytecounts[at]:
@@ -144,7 +147,9 @@ def _is_plain(page: Any) -> bool:
     return (page.photometric in (_GREY, _RGB) or as_rgb) and upright and numbers and flat
 
 
-def write_like(source: object, path: Path, mask: np.ndarray, void: int, palette: np.ndarray) -> None:
+def write_like(
+    source: object, path: Path, mask: np.ndarray, void: int, palette: np.ndarray
+) -> None:
     """Write a mask as a GeoTIFF that lies where `source` does, if that is one."""
     with raster_of(source) as raster:
         if not raster or not raster.geo_tags:

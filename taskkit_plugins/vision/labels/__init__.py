@@ -22,6 +22,7 @@ from taskkit_plugins.vision.labels.masks import (
     is_colour,
     read_mask,
 )
+from taskkit_plugins.vision.labels.patches import Patch
 from taskkit_plugins.vision.labels.regions import PLACEHOLDERS, Regions, parse_regions
 from taskkit_plugins.vision.labels.samples import readable, source_of, take_notes
 from taskkit_plugins.vision.labels.sense import Texts, check_classes, check_tag_lists
@@ -31,7 +32,15 @@ from taskkit_plugins.vision.labels.transfer import (
     common_classes,
     with_rows,
 )
-from taskkit_plugins.vision.labels.views import CLASS, CLASS_MAP, OBJECTS, TAGS, TEXT_REGIONS, View
+from taskkit_plugins.vision.labels.views import (
+    CLASS,
+    CLASS_MAP,
+    INSTANCES,
+    OBJECTS,
+    TAGS,
+    TEXT_REGIONS,
+    View,
+)
 
 __all__ = ["Annotations", "Shape", "Skeleton", "derive_skeleton", "limit_boxes"]
 __all__ += ["CLASS", "CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
@@ -40,4 +49,4 @@ __all__ += ["Texts", "check_classes", "check_tag_lists"]
 __all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
 __all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
 __all__ += ["warn_of_lookalikes", "announce", "carry_classes", "common_classes", "with_rows"]
-__all__ += ["TAGS", "classes_by_sample", "require_same_classes"]
+__all__ += ["INSTANCES", "Patch", "TAGS", "classes_by_sample", "require_same_classes"]

@@ -40,16 +40,21 @@ def with_rows(
 
 
 def carry_classes(
-    weights: dict[str, np.ndarray], old: list[str] | None, model: Any, new: list[str], axis: int
+    weights: dict[str, np.ndarray],
+    old: list[str] | None,
+    model: Any,
+    new: list[str],
+    axis: int,
+    head: tuple[str, ...] = ("head.",),
 ) -> dict[str, np.ndarray]:
-    """`weights` with a head for `new`. The head's tensors run over the classes along `axis`."""
+    """`weights` with a head for `new`. The tensors under `head` run over the classes along `axis`."""
     if old is None or old == new:
         return weights
     source, target = common_classes(old, new)
-    adapted = {name: array for name, array in weights.items() if not name.startswith("head.")}
+    adapted = {name: array for name, array in weights.items() if not name.startswith(head)}
     carried: dict[str, np.ndarray] = {}
     for name, tensor in model.state_dict().items():
-        if source and name.startswith("head.") and name in weights:
+        if source and name.startswith(head) and name in weights:
             per_class = (weights[name].shape[axis], tensor.shape[axis]) == (len(old), len(new))
             moved = with_rows(tensor, weights[name], source, target, axis) if per_class else None
             if moved is None:

@@ -1,20 +1,23 @@
 """What each kind of task takes from `Annotations`, and counts as left out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
-import pycocotools.mask
 from PIL import Image
 
 from taskkit import BadSample, listing
 from taskkit_plugins.vision.geometry import order_quads
 from taskkit_plugins.vision.images import MAX_PIXELS, ImageSource, probe
 from taskkit_plugins.vision.images.files import too_large
-from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of
+from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of, limit_boxes
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.masks import BACKGROUNDS, IGNORED, StoredMask, Value
+from taskkit_plugins.vision.labels.painting import paint, patch_of
+from taskkit_plugins.vision.labels.patches import Patch
 from taskkit_plugins.vision.labels.regions import DONT_CARE
 from taskkit_plugins.vision.labels.sense import SEVERAL_TAGS
 
@@ -49,19 +52,15 @@ def _is_upright_rectangle(shape: Shape) -> bool:
     return corners == {*map(tuple, _corners(shape).tolist())}
 
 
-def _objects(annotations: Annotations, image: ImageSource, source: str) -> dict[str, Any]:
-    """One box for each object."""
-    pieces: dict[object, list[Shape]] = {}
+def _grouped(annotations: Annotations) -> list[list[Shape]]:
+    """The pieces of each object."""
+    pieces: dict[object, list[Shape]] = defaultdict(list)
     for at, shape in enumerate(_with_area(annotations)):
-        pieces.setdefault(at if shape.group is None else (shape.name, shape.group), []).append(
-            shape
-        )
-        if shape.box is None and not _is_upright_rectangle(shape):
-            annotations.notes.append("a shape is a polygon, and the box around it is used")
-    objects = [
-        group[0] if len(group) == 1 else Shape(group[0].name, polygons=list(map(_corners, group)))
-        for group in pieces.values()
-    ]
+        pieces[at if shape.group is None else (shape.name, shape.group)].append(shape)
+    return list(pieces.values())
+
+
+def _box_label(objects: list[Shape], annotations: Annotations) -> dict[str, Any]:
     return {
         "boxes": [shape.bounds() for shape in objects],
         "names": [shape.name for shape in objects],
@@ -69,6 +68,19 @@ def _objects(annotations: Annotations, image: ImageSource, source: str) -> dict[
         "difficult": [shape.difficult for shape in objects],
         "size": annotations.size,
     }
+
+
+def _objects(annotations: Annotations, image: ImageSource, source: str) -> dict[str, Any]:
+    """One box for each object."""
+    groups = _grouped(annotations)
+    for shape in chain.from_iterable(groups):
+        if shape.box is None and not _is_upright_rectangle(shape):
+            annotations.notes.append("a shape is a polygon, and the box around it is used")
+    objects = [
+        group[0] if len(group) == 1 else Shape(group[0].name, polygons=list(map(_corners, group)))
+        for group in groups
+    ]
+    return _box_label(objects, annotations)
 
 
 def _regions(annotations: Annotations, image: ImageSource, source: str) -> list[dict[str, Any]]:
@@ -107,12 +119,12 @@ def _class_map(annotations: Annotations, image: ImageSource, source: str) -> Sto
             annotations.notes.append(cause)
         if not (shape.mask or shape.polygons):
             annotations.notes.append("a shape is only a box, so all of the box gets its class")
-        _paint(canvas, shape, number, source)
+        paint(canvas, shape, number, source)
     numbers = np.asarray(canvas)
     pixels = np.array(codes, np.uint8 if len(names) < 256 else np.int32)[numbers]
     counts = np.bincount(numbers.ravel(), minlength=len(codes))
     for number in (number for number in range(1, len(codes)) if not counts[number]):
-        _paint(alone := Image.new("I", canvas.size), shapes[number - 1], 1, source)
+        paint(alone := Image.new("I", canvas.size), shapes[number - 1], 1, source)
         if not len(under := pixels[np.asarray(alone) > 0]):
             annotations.notes.append("a shape covers no pixel of its image; it is left out")
         elif not (under == codes[number]).any():
@@ -124,26 +136,24 @@ def _class_map(annotations: Annotations, image: ImageSource, source: str) -> Sto
     return mask
 
 
-def _paint(canvas: Image.Image, shape: Shape, number: int, source: str) -> None:
-    if shape.mask:
-        shape.mask(canvas, number)
-    else:
-        for polygon in shape.polygons or [_corners(shape)]:
-            _fill(canvas, polygon, number, source)
-
-
-def _fill(canvas: Image.Image, polygon: np.ndarray, number: int, source: str) -> None:
-    """Paint the pixels whose centres are inside, by COCO's rule."""
-    if not np.isfinite(polygon).all():
-        raise BadSample("a shape has a coordinate that is no number of pixels; correct it", source)
-    size = np.array(canvas.size)
-    low, high = np.floor(polygon.min(0)).clip(0, size), np.ceil(polygon.max(0)).clip(0, size)
-    width, height = (high - low).astype(int).tolist()
-    if width and height:
-        outline = polygon.clip(-size, 2 * size) - low  # its cost follows the outline's length
-        [code] = pycocotools.mask.frPyObjects([outline.ravel().tolist()], height, width)
-        inside = Image.fromarray(pycocotools.mask.decode(code) > 0)
-        canvas.paste(number, tuple(low.astype(int).tolist()), inside)
+def _instances(annotations: Annotations, image: ImageSource, source: str) -> dict[str, Any]:
+    """One mask for each object."""
+    height, width = annotations.size or probe(image)
+    if height * width > MAX_PIXELS:
+        raise too_large(source)
+    canvas, objects = Image.new("L", (width, height)), []
+    limit_boxes(len(groups := _grouped(annotations)), source)
+    for group in groups:
+        only_boxes = sum(not shape.polygons and not shape.mask for shape in group)
+        annotations.notes += ["a shape is only a box, so all of the box is its mask"] * only_boxes
+        mask = Patch.union([patch_of(shape, canvas, source) for shape in group])
+        if mask.inside.size:
+            stated = group[0].box if len(group) == 1 else None
+            objects.append((replace(group[0], box=stated or mask.box), mask))
+        else:
+            annotations.notes.append("a shape covers no pixel of its image; it is left out")
+    label = _box_label([shape for shape, _ in objects], annotations)
+    return label | {"masks": [mask for _, mask in objects]}
 
 
 def _tags(annotations: Annotations, image: ImageSource, source: str) -> list[str]:
@@ -166,3 +176,4 @@ TEXT = View({"text"}, lambda annotations, *_: annotations.text)
 OBJECTS = View({"boxes"}, _objects)
 TEXT_REGIONS = View({"boxes", "polygons"}, _regions)
 CLASS_MAP = View({"boxes", "polygons"}, _class_map)
+INSTANCES = View({"polygons"}, _instances)

@@ -1,11 +1,14 @@
 """What the reports of image tasks share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from taskkit import Sample
 from taskkit.review import Mark, Picture, Reviewer
-from taskkit_plugins.vision.images import decode
+from taskkit_plugins.vision.images import overview, probe
 
 THRESHOLDS = [step / 20 for step in range(1, 20)]
 
@@ -27,4 +30,7 @@ def picture_of(sample: Sample, marks: Sequence[Mark] = ()) -> Picture:
     """The untransformed image, under its file's name unless the sample's source has that."""
     image = sample["image"]
     named = isinstance(image, Path) and image.stem not in sample["meta"]["source"]
-    return Picture(image.name if named else "", decode(image)[..., ::-1], marks)
+    pixels = overview(image)
+    if (zoom := len(pixels) / probe(image)[0]) != 1:
+        marks = [replace(mark, points=np.multiply(mark.points, zoom)) for mark in marks]
+    return Picture(image.name if named else "", pixels[..., ::-1], marks)

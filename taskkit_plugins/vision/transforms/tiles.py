@@ -1,6 +1,6 @@
 """Large images, a window at a time: one at random in training, and all of them after."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -53,8 +53,11 @@ class DecodeTiles(DecodeImage):
 
 def _an_object(sample: Sample, ctx: Context) -> np.ndarray | None:
     """Most of the time, the y and x of the middle of one of the label's boxes."""
-    with suppress(TypeError, ValueError, LookupError):  # no boxes, or the encoder names the fault
-        boxes = np.array(sample["label"]["boxes"], float).reshape(-1, 2, 2)
+    if not isinstance(label := sample.get("label"), Mapping):
+        return None
+    with suppress(TypeError, ValueError, LookupError, AttributeError):  # the encoder names a fault
+        boxes = label["boxes"] if "boxes" in label else [mask.box for mask in label["masks"]]
+        boxes = np.array(boxes, float).reshape(-1, 2, 2)
         if ctx.rng.random() < _ON_AN_OBJECT:
             return np.nan_to_num(ctx.rng.choice(boxes).mean(axis=0)[::-1])
     return None
@@ -106,7 +109,7 @@ def _as_batch(value: Any) -> Any:
 
 def size_of(sample: Sample) -> tuple[int, int]:
     """The height and width of the image that a sample's labels belong to."""
-    if window := sample["meta"].get("window"):
+    if window := sample.get("meta", {}).get("window"):
         return window.source
     image = image_of(sample)
     return image.shape[:2] if isinstance(image, np.ndarray) else probe(image)

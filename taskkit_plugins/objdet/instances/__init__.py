@@ -1,0 +1,82 @@
+"""Instance segmentation: a box, a class and a mask for each object in an image."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import PositiveInt
+
+from taskkit import Inspection, Prediction, Sample, Shared
+from taskkit_plugins.objdet import ObjectDetection
+from taskkit_plugins.objdet.transforms import IMAGE_SIZE
+from taskkit_plugins.vision.draw import Canvas
+from taskkit_plugins.vision.formats import (
+    Formats,
+    InstanceFiles,
+    InstanceMasks,
+    formats_for,
+    write_labelme,
+)
+from taskkit_plugins.vision.labels import INSTANCES, ClassList, Patch
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.transforms import Tile
+
+_own, _detector = entries_in(__name__), ObjectDetection.components
+_TABLE = formats_for(INSTANCES) | {"files": InstanceFiles, "masks": InstanceMasks}
+_FORMATS = Formats("instance", _TABLE, ["coco", "yolo", "labelme"], ["files"], ["masks"])
+LabelFormat: Any = _FORMATS.names
+
+
+class InstanceSegmentation(ObjectDetection):
+    """Finds and outlines objects. A prediction is a detector's, with `masks`, `size` and `count`.
+
+    Each mask is a `Patch`; in JSON, it is COCO's run-length code.
+    """
+
+    components = table(
+        backbone={**_detector["backbone"]},
+        neck={"PAN": _detector["neck"]["PAN"]},
+        head=_own("network", "InstanceHead"),
+        loss=_own("network", "InstanceLoss"),
+        postprocess=_own("postprocess", "MaskNMS"),
+        metric=_own("metric", "InstanceMetric"),
+        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeInstances"),
+        transform=_own("labels", "InstanceLabelEncode")
+        | {k: v for k, v in _detector["transform"].items() if k not in ("BoxLabelEncode", "Mixup")},
+        batch_transform={**_detector["batch_transform"]},
+    )
+    formats = _FORMATS
+
+    def __init__(
+        self,
+        image_size: PositiveInt = IMAGE_SIZE,
+        label_list: ClassList = None,
+        label_format: LabelFormat | None = None,
+        encoding: Shared[str | None] = None,
+        learn_crowds: Shared[bool] = False,
+        learn_difficult: Shared[bool] = False,
+        tile: Shared[Tile] = None,
+    ) -> None:
+        """`label_list` comes from the training data unless it is given."""
+        flags = learn_crowds, learn_difficult
+        super().__init__(image_size, label_list, (), label_format, encoding, None, *flags, tile)
+
+    def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
+        learned = sample["instance_ids"][~sample["ignored"]]
+        masks = [Patch.around(sample["instances"] == number) for number in learned]
+        caption = super().draw_targets(image, sample, inspection)[1]
+        return Canvas(image).patches(masks).image, caption
+
+    def draw_objects(self, canvas: Canvas, prediction: Prediction) -> Canvas:
+        """Captions would hide the outlines of a crowd, so only a few objects get them."""
+        canvas = canvas.patches(prediction["masks"])
+        return super().draw_objects(canvas, prediction) if prediction["count"] <= 12 else canvas
+
+    def to_json(self, prediction: Prediction) -> dict[str, Any]:
+        masks = [mask.to_rle(prediction["size"]) for mask in prediction["masks"]]
+        return prediction | {"masks": masks}
+
+    def write_label(
+        self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
+    ) -> None:
+        write_labelme(sample, prediction["masks"], prediction["labels"], folder, name)
