@@ -39,6 +39,19 @@ SEG = {
     "Eval.dataset.size": 64,
     "Eval.dataset.count": 12,
 }
+ANCHOR_FREE = {
+    "Global.image_size": 64,
+    "Global.max_steps": 200,
+    "Architecture.Backbone": {"name": "DarkNet", "width": 4, "blocks": [0, 0, 1, 0, 0]},
+    "Architecture.Neck.width": 16,
+    "Architecture.Head.depth": 1,
+    "Architecture.Head.bins": 8,
+    "Optimizer.lr.learning_rate": 0.015,
+    "Train.dataset.size": 64,
+    "Train.dataset.transforms.Mosaic.prob": 0.1,
+    "Eval.dataset.size": 64,
+    "Eval.dataset.count": 24,
+}
 REC = {
     "Global.max_steps": 200,
     "Global.max_text_length": 4,
@@ -56,6 +69,8 @@ MODELS = {
     "cls_vit.yml": ("acc", {"Global.max_steps": 60, "Eval.dataset.count": 24}),
     "det_db.yml": ("hmean", DET),
     "det_east.yml": ("hmean", DET),
+    "instances.yml": ("mask_map50", ANCHOR_FREE | {"Architecture.Neck.strides": [4, 8]}),
+    "objdet_anchorfree.yml": ("map50", ANCHOR_FREE | {"Architecture.Neck.strides": [8, 16]}),
     "objdet_yolov3.yml": (
         "map50",
         {

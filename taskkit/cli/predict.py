@@ -52,15 +52,13 @@ def run(arguments: Namespace) -> None:
     if drawings and total > failed:
         log.info("Drew %d of them in %s", total - failed, drawings.folder)
     if failed and frames:
-        raise UserError(
-            f"{frames} frames were read, but not all of the input; the rest is named above."
-        )
+        raise UserError(f"{frames} frames were read, and what could not be is named above.")
     if failed:
         raise UserError(f"{failed} of {total} inputs gave no prediction; they are named above.")
 
 
 class _Entries:
-    """Prints one JSON list at the end or, once a video is met, a line for each entry as it comes."""
+    """Prints one JSON list at the end or, once a video is met, each entry at once, on a line."""
 
     def __init__(self, stdout: TextIO) -> None:
         self._stdout, self._streaming = stdout, False

@@ -195,7 +195,7 @@ class Job:
 
     @property
     def input_range(self) -> Sequence[Any] | None:
-        """A `[low, high]`, or one for each channel. Given for a model of several, one serves all."""
+        """A `[low, high]`, or one for each channel. A single given one serves all channels."""
         given, stored = self.settings.input_range, self.derived.get(RANGE)
         if not given:
             return stored
@@ -205,9 +205,7 @@ class Job:
         if isinstance(given, tuple):
             return [list(given)] * len(stored) if stored and isinstance(stored[0], list) else given
         if stored and isinstance(stored[0], list) and len(stored) != len(given):
-            raise UserError(
-                f"Global.{RANGE}: the model takes {len(stored)} channels, each with one."
-            )
+            raise UserError(f"Global.{RANGE}: give one for each of {len(stored)} channels.")
         return [list(pair) for pair in pairs]
 
     @property

@@ -150,7 +150,7 @@ class ObjectDetection(ImageTask):
         if tiny := int(((boxes[:, 2:] - boxes[:, :2]).min(axis=1) < _MIN_SIDE).sum()):
             note(
                 f"a box is under {_MIN_SIDE} px wide or high at Global.image_size "
-                f"({self.image_size}) and will hardly be found; raise that size, or add --tile SIZE",
+                f"({self.image_size}) and will hardly be found; raise that size, or use --tile",
                 tiny,
             )
 

@@ -33,6 +33,6 @@ def tile_for(long_side: int, shares: np.ndarray, image_size: int) -> int | None:
     side = min(round(side / 32) * 32, 8192)
     log.info(
         f"The images are about {long_side} pixels long, and at Global.image_size their objects "
-        f"would be {share * image_size:.0f}. So they are read in windows of {side}; --tile sets that"
+        f"would be {share * image_size:.0f}. They are read in windows of {side}; --tile sets that"
     )
     return side

@@ -111,7 +111,7 @@ class ImageTask(Task):
         return self.formats.find(folder, self.encoding, self.label_format)
 
     def derive_input_range(self, train: Dataset) -> Sequence[Any] | None:
-        """From evenly spaced samples, if they have more than 8 bits, or other bands than a photo."""
+        """From evenly spaced samples, if they are deep, or have other bands than a photo."""
         if getattr(train, "generated", False):
             return None
         by_band = band_ranges(some_images(train)) if self.reads_bands else None

@@ -1,6 +1,5 @@
 """The frames of a video, as samples to predict from."""
 
-import math
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -97,7 +96,7 @@ def _stated_seconds(container: Any, video: Any, period: float) -> float:
     if video.duration is not None:
         return float(video.duration * video.time_base)
     if tag := re.fullmatch(r"(\d+):(\d+):([\d.]+)", video.metadata.get("DURATION", "")):
-        return math.fsum(float(part) * unit for part, unit in zip(tag.groups(), (3600, 60, 1)))
+        return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
     return (container.duration or 0) / 1e6 if len(container.streams) == 1 else 0.0
 
 

@@ -15,13 +15,13 @@ from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLESPERPIXEL
 from taskkit import BadSample
 from taskkit_plugins.vision.images import bands
 from taskkit_plugins.vision.images.depth import to_8_bits
-from taskkit_plugins.vision.images.files import FAULTS, fits, name_of, opened, stream
-from taskkit_plugins.vision.images.rasters import Box, Raster, raster_of
+from taskkit_plugins.vision.images.files import FAULTS, name_of, opened, stream
+from taskkit_plugins.vision.images.parts import fewer_bands, window_of
+from taskkit_plugins.vision.images.rasters import raster_of
 from taskkit_plugins.vision.images.sources import (
     Deferred,
     ImageSource,
     Pixels,
-    Range,
     is_per_band,
     losses_of,
     marked,
@@ -92,41 +92,6 @@ def read_bands(
     return levels.repeat(3, axis=2) if len(ranges) == 1 else levels, no_data
 
 
-def no_data_in(source: ImageSource) -> np.ndarray | None:
-    """Which pixels of an 8-bit GeoTIFF have no data. None if all have, or for any other image."""
-    with raster_of(source) as raster:
-        alpha = bool(raster and raster.has_alpha and raster.geo_tags)
-        if raster and (alpha or raster.no_data is not None) and raster.has_codec:
-            return bands.without_data(raster, raster.read(), alpha)
-    return None
-
-
-def read_window(source: ImageSource, box: Box) -> np.ndarray | None:
-    """Read only a box of a large TIFF, as an image to decode. None for any other image."""
-    with raster_of(source) as raster:
-        if not (raster and raster.is_large) or not raster.has_codec and fits(*raster.size):
-            return None
-        return _window(raster, box, range_of(source))
-
-
-def _window(raster: Raster, box: Box, ranges: Range | None) -> np.ndarray:
-    values, losses = raster.read(box), []
-    if ranges and is_per_band(ranges):
-        values = bands.bands_of(raster, values, raster.has_alpha and raster.count != len(ranges))
-    elif raster.is_picture and raster.has_alpha:
-        values = values[..., [2, 1, 0, 3] if raster.count == 4 else [0, 0, 0, 1]]
-    elif raster.count not in (1, 3):
-        values, losses = values[..., : 3 if raster.count > 3 else 1], [_fewer_bands(raster.count)]
-    return marked(np.ascontiguousarray(bands.swapped(values)), losses, ranges)
-
-
-def _fewer_bands(count: int, used: int = 0) -> str:
-    used = used or (3 if count > 3 else 1)
-    return (
-        f"an image has {count} bands, and only {used} can be used; put the most telling ones first"
-    )
-
-
 def read_deep(source: ImageSource) -> np.ndarray:
     """Like `decode`, but a deep image keeps its values, and the losses stay with the array.
 
@@ -158,7 +123,7 @@ def probe(source: ImageSource, note: Note | None = None) -> tuple[int, int]:
         if raster and (raster.is_large or by_band or not (note or raster.is_picture)):
             raster.require_whole()
             if by_band and note:  # one pixel shows whether the bands are the model's
-                decode(_window(raster, (0, 0, 1, 1), range_of(source)), note=unsaid)
+                decode(window_of(raster, (0, 0, 1, 1), range_of(source)), note=unsaid)
             return raster.size
     if isinstance(source, np.ndarray) and source.ndim == 3 and source.shape[2] > 4 and not note:
         return len(source), source.shape[1]
@@ -216,7 +181,7 @@ def _read(source: ImageSource, ignore_orientation: bool, losses: list[str]) -> n
         deep_colours, tags = _has_deep_colours(image), getattr(image, "tag_v2", {})
         count, used = tags.get(SAMPLESPERPIXEL, 0), len(set(image.getbands()) - {"X"})
         if count > used:
-            losses.append(_fewer_bands(count, used))
+            losses.append(fewer_bands(count, used))
         image.load()
         if not ignore_orientation and _may_be_turned(image):
             ImageOps.exif_transpose(image, in_place=True)

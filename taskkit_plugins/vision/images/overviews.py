@@ -5,8 +5,9 @@ from itertools import pairwise
 import numpy as np
 
 from taskkit_plugins.vision.geometry import resize
-from taskkit_plugins.vision.images.decoder import decode, read_window, unsaid
+from taskkit_plugins.vision.images.decoder import decode, unsaid
 from taskkit_plugins.vision.images.files import fits
+from taskkit_plugins.vision.images.parts import read_window
 from taskkit_plugins.vision.images.rasters import raster_of
 from taskkit_plugins.vision.images.sources import ImageSource
 

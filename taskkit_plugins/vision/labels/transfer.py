@@ -47,7 +47,7 @@ def carry_classes(
     axis: int,
     head: tuple[str, ...] = ("head.",),
 ) -> dict[str, np.ndarray]:
-    """`weights` with a head for `new`. The tensors under `head` run over the classes along `axis`."""
+    """`weights` with a head for `new`. Its tensors, under `head`, have the classes on `axis`."""
     if old is None or old == new:
         return weights
     source, target = common_classes(old, new)

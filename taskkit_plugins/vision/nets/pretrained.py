@@ -69,11 +69,11 @@ def fit_bands(weights: Arrays, model: nn.Layer, bands: int) -> Arrays:
     """
     fitted = {}
     for name, tensor in model.state_dict().items():
-        kernel, (out, *rest) = weights.get(name), tensor.shape or [0]
-        if kernel is not None and len(rest) == 3 and rest[0] == bands != 3:
-            if kernel.shape == (out, 3, *rest[1:]):
-                more = (0, 0), (0, max(0, bands - 3)), (0, 0), (0, 0)
-                fitted[name] = np.pad(kernel, more, "mean")[:, :bands] * (3 / bands)
+        shape, kernel = tensor.shape, weights.get(name, np.empty(0))
+        reads_rgb = kernel.ndim == 4 and kernel.shape[1] == 3 != bands
+        if reads_rgb and list(shape) == [len(kernel), bands, *kernel.shape[2:]]:
+            more = (0, 0), (0, max(0, bands - 3)), (0, 0), (0, 0)
+            fitted[name] = np.pad(kernel, more, "mean")[:, :bands] * (3 / bands)
     if fitted:
         log.info("The first layer is adapted from RGB to %s", counted(bands, "band"))
     return weights | fitted

@@ -11,7 +11,8 @@ from pydantic import NonNegativeInt, PositiveFloat
 
 from taskkit import Context, Sample, Transform, UserError
 from taskkit_plugins.vision.images import ImageSource, decode, image_of
-from taskkit_plugins.vision.images.decoder import no_data_in, read_bands
+from taskkit_plugins.vision.images.decoder import read_bands
+from taskkit_plugins.vision.images.parts import no_data_in
 from taskkit_plugins.vision.images.sources import is_per_band, losses_of, range_of
 
 _FROM_BGR = {"RGB": [cv2.COLOR_BGR2RGB], "GRAY": [cv2.COLOR_BGR2GRAY, cv2.COLOR_GRAY2BGR]}

@@ -13,7 +13,7 @@ from taskkit_plugins.vision.geometry import Affine, Window, windows
 from taskkit_plugins.vision.geometry.fields import TILES
 from taskkit_plugins.vision.images import ImageSource, image_of, probe
 from taskkit_plugins.vision.images.bands import GREY
-from taskkit_plugins.vision.images.decoder import read_window
+from taskkit_plugins.vision.images.parts import read_window
 from taskkit_plugins.vision.transforms.pixels import Decoded, DecodeImage
 
 Tile = Annotated[int, Field(ge=64, le=8192)] | Literal["auto"] | None
