@@ -69,8 +69,8 @@ Eval:
 WithData:
   Global:
     image_size: 320
-    max_steps: 900
-    eval_batch_step: 300
+    max_steps: 1000
+    eval_batch_step: 250
     print_batch_step: 50
   Architecture:
     Backbone: {name: ResNet, layers: 18, pretrained: hf://timm/resnet18.a1_in1k, frozen_stages: 1}

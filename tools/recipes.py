@@ -2,8 +2,8 @@
 
     python tools/recipes.py --data DIR [NAME ...]
 
-DIR holds the folders funsd, clothing, camvid and bccd. Without it, only the rows on generated data
-run. NAME picks rows by config, as in `det_funsd`. Runs go to `output/`.
+DIR holds the folders funsd, clothing, camvid, bccd and nuclei. Without it, only the rows on
+generated data run. NAME picks rows by config, as in `det_funsd`. Runs go to `output/`.
 """
 
 import argparse
@@ -33,6 +33,8 @@ ROWS = [
     ("recipes/seg_camvid.yml", "camvid", "miou"),
     ("seg_deeplab.yml", "camvid", "miou"),
     ("recipes/objdet_bccd.yml", "bccd", "map50"),
+    ("objdet_anchorfree.yml", "bccd", "map"),
+    ("instances.yml", "nuclei", "mask_map50"),
 ]
 
 

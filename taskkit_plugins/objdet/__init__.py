@@ -89,11 +89,10 @@ class ObjectDetection(ImageTask):
         classes = self.listed or derive_classes(dataset, names_in)
         shares = box_shares(dataset, classes, self.learned)
         derived: dict[str, Any] = {"classes": classes}
-        tile = self.tile
-        if tile and (long_side := long_side_of(dataset)):
-            if tile == "auto" and (tile := tile_for(long_side, shares, self.image_size)):
-                derived["training_tile"] = tile
-            shares = shares * (long_side / tile if tile else 1)
+        if self.tile and (long_side := long_side_of(dataset)):
+            if self.tile == "auto" and (side := tile_for(long_side, shares, self.image_size)):
+                derived["training_tile"] = side
+            shares = shares * long_side / (self._tile(derived) or long_side)
         if self.anchors != ():
             derived["anchors"] = self.anchors or fit_anchors(shares * self.image_size)
         ids = getattr(dataset, "category_ids", {})
@@ -167,8 +166,9 @@ class ObjectDetection(ImageTask):
         old, new = theirs.get("classes"), ours["classes"]
         if "head.anchors" in weights:
             return carry_head(weights, old, model, new)
-        outputs = getattr(getattr(model, "head", None), "class_layers", list)()
-        return carry_classes(weights, old, model, new, 0, tuple(outputs)) if outputs else weights
+        if layers := getattr(getattr(model, "head", None), "class_layers", None):
+            return carry_classes(weights, old, model, new, 0, tuple(layers()))
+        return weights
 
     def prediction_transforms(self, training: list[Node]) -> list[Node]:
         return only(training, "DecodeImage", "ResizeToFit", "NormalizeImage", "ToCHWImage")

@@ -34,11 +34,11 @@ def join(tiles: Iterable[tuple[Window, Found]], size: tuple[int, int]) -> Found:
     tiles overlap are one object. If an edge cuts the surer of them, the pieces are put together.
     """
     windows, parts = zip(*((w, _placed(found, w, size)) for w, found in tiles), strict=True)
-    columns = (np.concatenate(column) for column in list(zip(*parts, strict=True))[:3])
-    every = Found(*columns, [mask for part in parts for mask in part.masks])  # type: ignore[call-arg]
+    boxes, scores, class_ids = (np.concatenate([part[at] for part in parts]) for at in range(3))
+    masks = [mask for part in parts for mask in part.masks]
     frames = np.array([window.box for window in windows])
     starts = np.cumsum([0, *(len(part.boxes) for part in parts)])
-    leaders = np.arange(len(every.boxes))
+    leaders = np.arange(len(boxes))
 
     def leader(row: int) -> int:
         while leaders[row] != row:
@@ -49,18 +49,20 @@ def join(tiles: Iterable[tuple[Window, Found]], size: tuple[int, int]) -> Found:
     for a, b in zip(*shapely.STRtree(squares).query(squares), strict=True):
         for one, other in _matches(parts[a], parts[b], frames[[a, b]]) if a < b else ():
             both = leader(starts[a] + one), leader(starts[b] + other)
-            leaders[list(both)] = max(both, key=every.scores.__getitem__)
+            leaders[list(both)] = max(both, key=scores.__getitem__)
     groups = defaultdict(list)
     for row in range(len(leaders)):
         groups[leader(row)].append(row)
-    cut = _is_cut(every.boxes, np.repeat(frames, np.diff(starts), axis=0), size)
+    cut = _is_cut(boxes, np.repeat(frames, np.diff(starts), axis=0), size)
     for best in filter(cut.__getitem__, groups):
-        rows = [r for r in groups[best] if every.scores[r] >= _WORTH_JOINING * every.scores[best]]
-        every.boxes[best] = *every.boxes[rows, :2].min(axis=0), *every.boxes[rows, 2:].max(axis=0)
-        if isinstance(every.masks, list) and every.masks:
-            every.masks[best] = Patch.union([every.masks[row] for row in rows])
+        rows = [row for row in groups[best] if scores[row] >= _WORTH_JOINING * scores[best]]
+        boxes[best] = *boxes[rows, :2].min(axis=0), *boxes[rows, 2:].max(axis=0)
+        if masks:
+            masks[best] = Patch.union([masks[row] for row in rows])
     kept = np.array(list(groups), int)
-    return every.take(kept[np.argsort(-every.scores[kept], kind="stable")])
+    return Found(boxes, scores, class_ids, masks).take(
+        kept[np.argsort(-scores[kept], kind="stable")]
+    )
 
 
 def _placed(found: Found, window: Window, size: tuple[int, int]) -> Found:

@@ -54,7 +54,7 @@ class COCOMetric(Metric):
             matches = {
                 prefix: match(truth, found, kind, most) for prefix, kind in self.kinds.items()
             }
-            kept = {key: found[key] for key in ("labels", "count") if key in found}
+            kept: Prediction = {key: found[key] for key in ("labels", "count") if key in found}
             images.append(Scored(meta["source"], truth._replace(masks=()), kept, matches, most))
         return {"images": images}
 
@@ -63,7 +63,7 @@ class COCOMetric(Metric):
         images = sorted(sums["images"], key=lambda image: image.source)
         unknown = {name for image in images for name in image.truth.names} - set(self.classes)
         names = [*self.classes, *([] if self.skip_unknown else sorted(unknown))]
-        scores = {}
+        scores: dict[str, float] = {}
         for prefix in self.kinds:
             table = average_precisions([image.matches[prefix] for image in images], names)
             scores |= {prefix + name: value for name, value in _named(table, names).items()}

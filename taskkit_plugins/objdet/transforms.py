@@ -83,7 +83,8 @@ class Mosaic:
         if not (y and x):
             return sample
         corners = product(((0, y), (y, size[0] - y)), ((0, x), (x, size[1] - x)))
-        parts, last_id = [], 0
+        parts: list[Sample] = []
+        last_id = 0
         for (top, height), (left, width) in corners:
             part = self._window(ctx.other() if parts else sample, (int(height), int(width)), ctx)
             part["boxes"] = part["boxes"] + np.array([left, top] * 2, np.float32)

@@ -24,7 +24,7 @@ from taskkit_plugins.vision.formats import (
     formats_for,
     legend_from,
 )
-from taskkit_plugins.vision.images import overview, write_like
+from taskkit_plugins.vision.images import overview, write_geotiff
 from taskkit_plugins.vision.labels import (
     CLASS_MAP,
     VOID,
@@ -160,7 +160,7 @@ class Segmentation(ImageTask):
         mask, key = prediction["mask"], dict(largest_first(prediction["areas"])[:20])
         save_picture(Canvas(overview(sample["image"])).mask(mask, key).image, stem)
         stem.with_name(f"{stem.name}.mask.png").write_bytes(palette_png(mask))
-        write_like(sample["image"], stem.with_name(f"{stem.name}.mask.tif"), mask, VOID, PALETTE)
+        write_geotiff(sample["image"], stem.with_name(f"{stem.name}.mask.tif"), mask, VOID, PALETTE)
 
     def write_label(
         self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived

@@ -117,7 +117,8 @@ def write_labelme(
     sample: Sample, masks: list[Patch], names: list[str], folder: Path, stem: str
 ) -> None:
     """Copy the image to `images/`, and write each object's outlines beside it."""
-    image, shapes = folder / copy_image(sample, folder, stem), []
+    image = folder / copy_image(sample, folder, stem)
+    shapes: list[dict[str, Any]] = []
     for number, (mask, name) in enumerate(zip(masks, names, strict=True)):
         for outline in (pieces := mask.outlines()):
             points = np.resize(outline, (max(3, len(outline)), 2)).tolist()
@@ -125,6 +126,11 @@ def write_labelme(
             shape = {"label": name, "points": points, "group_id": group, "shape_type": "polygon"}
             shapes.append(shape | {"flags": {}})
     height, width = probe(image)
-    content = {"version": "5.0.1", "flags": {}, "shapes": shapes, "imagePath": image.name}
+    content: dict[str, Any] = {
+        "version": "5.0.1",
+        "flags": {},
+        "shapes": shapes,
+        "imagePath": image.name,
+    }
     content |= {"imageData": None, "imageHeight": height, "imageWidth": width}
     image.with_suffix(".json").write_text(json.dumps(content, ensure_ascii=False), "utf-8")

@@ -3,10 +3,10 @@
 from .decoder import decode, edit, probe, read_deep
 from .files import MAX_PIXELS, opened
 from .overviews import overview
-from .rasters import write_like
+from .rasters import write_geotiff
 from .sources import ImageSource, image_of, with_range
 
 __all__ = [
     "MAX_PIXELS", "ImageSource", "decode", "edit", "image_of", "opened", "probe", "read_deep",
-    "with_range", "overview", "write_like",
+    "with_range", "overview", "write_geotiff",
 ]  # fmt: skip

@@ -147,7 +147,7 @@ def _is_plain(page: Any) -> bool:
     return (page.photometric in (_GREY, _RGB) or as_rgb) and upright and numbers and flat
 
 
-def write_like(
+def write_geotiff(
     source: object, path: Path, mask: np.ndarray, void: int, palette: np.ndarray
 ) -> None:
     """Write a mask as a GeoTIFF that lies where `source` does, if that is one."""

@@ -24,7 +24,7 @@ class Patch(NamedTuple):
 
     @classmethod
     def union(cls, patches: Sequence["Patch"]) -> "Patch":
-        boxes = np.array([patch.box for patch in patches if patch.inside.size] or [[0] * 4])
+        boxes = np.array([patch.box for patch in patches if patch.inside.size] or [(0, 0, 0, 0)])
         (left, top), (right, bottom) = boxes[:, :2].min(0).tolist(), boxes[:, 2:].max(0).tolist()
         inside = np.zeros((bottom - top, right - left), bool)
         for patch in patches:

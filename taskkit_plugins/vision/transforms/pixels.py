@@ -28,8 +28,8 @@ class Decoded(NamedTuple):
         """Put the image in a sample. Its `meta` gets `no_data` if any, and `bands` for floats."""
         for loss in self.losses:
             ctx.note(loss)
-        meta = {} if self.no_data is None else {"no_data": self.no_data}
-        meta = meta | {"bands": True} if self.image.dtype != np.uint8 else meta
+        meta: dict[str, Any] = {} if self.no_data is None else {"no_data": self.no_data}
+        meta |= {} if self.image.dtype == np.uint8 else {"bands": True}
         added = {"meta": sample.get("meta", {}) | meta} if meta else {}
         return {**sample, "image": self.image, **added}
 

@@ -38,7 +38,7 @@ class DecodeTiles(DecodeImage):
             return super().__call__(sample, ctx)
         source = image_of(sample)
         size = probe(source)
-        extent = np.minimum(size, side)
+        extent: Any = np.minimum(size, side)
         room, corner = size - extent, (size - extent) // 2
         if ctx.mode == "train":
             corner = ctx.rng.integers(room + 1)
