@@ -96,7 +96,7 @@ def test_a_broken_plugin_fails_only_its_own_runs(install, train, capsys, module,
 )
 def test_model_and_inputs_may_stand_among_the_options(monkeypatch, words):
     seen = []
-    monkeypatch.setattr("taskkit.cli.commands.predict", seen.append)
+    monkeypatch.setattr("taskkit.cli.predict.run", seen.append)
     assert main(["predict", *words.split()]) == 0
     assert (seen[0].model, seen[0].inputs) == ("m", ["a.png", "b.png"])
     assert seen[0].overrides == ["A.b=1", "C.d=2"]
@@ -104,12 +104,12 @@ def test_model_and_inputs_may_stand_among_the_options(monkeypatch, words):
 
 @pytest.mark.parametrize("later", ["pictures/a.png", "pictures", "."])
 def test_a_drawing_never_replaces_a_later_input(later):
-    from taskkit.cli.commands import _Pictures
+    from taskkit.cli.drawing import Drawings
 
     Path("pictures").mkdir()
     Path("pictures/a.png").touch()
     for folder, name in [("pictures", "a-prediction"), ("fresh", "a")]:
-        assert _Pictures(Path(folder), ["x/a.png", later]).stem("x/a.png", "a").name == name
+        assert Drawings(Path(folder), ["x/a.png", later])._stem("x/a.png", "a").name == name
 
 
 def test_what_stdout_cannot_encode_is_escaped(install, command):

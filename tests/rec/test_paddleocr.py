@@ -52,7 +52,10 @@ def test_trained_weights_read_the_crops_as_paddleocr_did(shared, monkeypatch):
     texts = expected["funsd_crnn"]["texts"]
     predictor = taskkit.load(
         config="trained/funsd_crnn.yml",
-        overrides={"Global.pretrained_model": "trained/funsd_crnn"},
+        overrides={
+            "Global.pretrained_model": "trained/funsd_crnn",
+            "Eval.dataset.transforms.RecResizeImg.max_squeeze": None,  # as PaddleOCR evaluates
+        },
     )
     results = predictor.predict([f"trained/{name}" for name in texts])
     assert [result["text"] for result in results] == list(texts.values())

@@ -171,7 +171,7 @@ def test_labels_are_checked_against_the_narrowest_scale(guided, write_data, capl
     [
         ({f"{JOIN}.max_text_length": 25}, r"RecConAug.max_text_length=4"),
         ({f"{JOIN}.image_shape": [16, 320, 3]}, r"RecConAug.image_shape=\[16,96,3\]"),
-        ({"Architecture.Head.head_list": ["NRTRHead"]}, "one CTCHead and one NRTRHead"),
+        ({"Architecture.Head.head_list": ["NRTRHead"]}, "needs one CTCHead"),
         ({"Loss.loss_config_list": ["CTCLoss"]}, "a CTCLoss and then an NRTRLoss"),
         ({"Loss": {"name": "CTCLoss"}}, "with MultiLabelEncode, use MultiLoss"),
         ({"Loss": {"name": "SRNLoss"}}, "to be an SRNHead"),
