@@ -13,6 +13,7 @@ import pytest
 import taskkit
 from taskkit.exporting.rewrite import rewrite
 from taskkit_plugins.vision import decode
+from taskkit_plugins.vision.labels import Patch
 from tests.models import MODELS, eval_samples
 
 WITHOUT_PADDLE = """
@@ -33,6 +34,9 @@ def assert_close(ours, theirs, key=""):
             assert_close(ours[name], theirs[name], name)
     elif key == "mask":
         assert ours.shape == theirs.shape and (ours != theirs).mean() < 0.002
+    elif isinstance(theirs, Patch):
+        both = Patch.union([ours, theirs]).inside.sum()
+        assert both - min(ours.inside.sum(), theirs.inside.sum()) <= 1
     elif isinstance(theirs, list | np.ndarray):
         for pair in zip(ours, theirs, strict=True):
             assert_close(*pair, key)

@@ -90,7 +90,7 @@ def test_the_tutorial_works_from_nothing_to_a_wheel(capsys, monkeypatch):
     generated, own = reader.printed["taskkit eval"]
     assert "held out" in own.err
     for printed, samples in ((generated, 500), (own, 50)):
-        scores = dict(line.split() for line in printed.out.splitlines())
+        scores = dict(line.split()[:2] for line in printed.out.splitlines())
         assert float(scores["acc"]) > 0.9 and int(scores["samples"]) == samples
     (predicted,) = reader.printed["taskkit predict output/otter 0.1,0.5"]
     assert predicted.out == "0.1,0.5\tlabel: 0\n"

@@ -28,7 +28,7 @@ class SegPostProcess(PostProcess):
     overlap: Annotated[float, Field(ge=0, le=0.5)] = 0.125
 
     def infer(self, network: Callable[[Batch], Arrays], batch: Batch) -> dict[str, Any]:
-        if TILES in batch["meta"][0]:
+        if TILES in batch.get("meta", [{}])[0]:
             return {"masks": [self._from_tiles(network, meta) for meta in batch["meta"]]}
         if max(batch["image"].shape[2:]) <= self.window:
             return network(batch)

@@ -20,15 +20,17 @@ from taskkit_plugins.vision.nets import DBFPN, RSEFPN, DetMobileNetV3, Network, 
     ],
 )
 def test_the_stock_networks_match_their_records(matches_record, name, backbone, neck, tuned_error):
-    """Random weights magnify rounding, and `binary` does so by 50 again: for the larger two, even
-    float64 misses the record. So the whole record is compared on the operators that made it."""
+    """Random weights magnify rounding, so the whole record is compared on the operators that made
+    it. `binary`, whose slope is 50 / 4, magnifies again what another processor's BLAS rounds."""
     model = Network(backbone, DBHead, neck)
     with runtime.plain_layers():
         record = matches_record(model, name)
         model.head.training = True
         outputs = model(paddle.to_tensor(record.image))
     maps = [outputs[key].numpy() for key in ("maps", "threshold", "binary")]
-    record.assert_matches("training/maps", np.concatenate(maps, axis=1))
+    recorded = record.arrays["training/maps"]
+    errors = np.abs(np.concatenate(maps, axis=1) - recorded).max(axis=(0, 2, 3))
+    assert (errors <= np.array([1, 1, 50 / 4]) * 1e-3 * recorded.std()).all(), errors
     tuned = model(paddle.to_tensor(record.image))["maps"].numpy()
     assert np.abs(tuned - record.arrays["output/maps"]).max() <= tuned_error * tuned.std()
 

@@ -158,7 +158,7 @@ def test_classes_that_are_missing_rare_or_contradictory(caplog):
         ("train", ["gnat"]),
         ("val", ["wasp", "gnat"]),
     ]
-    assert saying(found, "multi-label") and saying(found, "1/20 as many images as moth (22)")
+    assert saying(found, "tags_vit.yml") and saying(found, "1/20 as many images as moth (22)")
     taskkit.train("lenet.yml", "data", overrides)
     assert "Not scored, as this data has none to find: wasp, gnat" in caplog.text
 

@@ -58,6 +58,8 @@ class OpenVinoGraph(Graph):
         if not 1 < count <= self._FEW:
             return self._infer(feed)
         rows = [self._infer({k: array[[at]] for k, array in feed.items()}) for at in range(count)]
+        if len({tuple(part.shape for part in row) for row in rows}) > 1:
+            return self._infer(feed)  # the graph sizes its outputs by what the batch holds
         return [np.concatenate(parts) for parts in zip(*rows, strict=True)]
 
     def _infer(self, feed: Arrays) -> list[np.ndarray]:
