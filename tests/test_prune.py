@@ -37,7 +37,8 @@ def test_a_pruned_model_keeps_what_it_learned_and_fine_tunes(config, learned):
     assert tuned.best > 0.8 * score
     before, after = load_file(OUT), load_file(tuned.folder / "best_accuracy.safetensors")
     assert {n: a.shape for n, a in after.items()} == {n: a.shape for n, a in before.items()}
-    assert any((after[name] != before[name]).any() for name in after if name.endswith("weight"))
+    last = load_file(tuned.folder / "latest.safetensors")  # the best may be those of step 0
+    assert any((last[name] != before[name]).any() for name in after if name.endswith("weight"))
     assert taskkit.evaluate(tuned) == pytest.approx(tuned.scores, nan_ok=True)
 
 

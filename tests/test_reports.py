@@ -98,7 +98,7 @@ def cards(page, field="rank"):
 def test_the_page_works_offline(page, trained, task):
     scores = trained(task).scores
     for tile in page.locator("#scores div").all_inner_texts():
-        name, value = tile.split()
+        name, value = tile.split()[:2]
         assert float(value) == pytest.approx(scores[name], abs=1e-4)
     assert page.locator("#training .chart").count() == 3
     assert page.locator(".best").count() == {"det": 2, "objdet": 1}.get(task, 0)

@@ -1,8 +1,10 @@
 """Find tasks and their components through entry points. Nothing is imported until it is named."""
 
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from pkgutil import resolve_name
@@ -16,6 +18,7 @@ def _table(module: str, *names: str) -> dict[str, str]:
     return {name: f"taskkit.{module}:{name}" for name in names}
 
 
+_NO_PACKAGE = "an unknown package"
 _CORE = {
     "dataset": {"FromPython": "taskkit.data.samples:from_python"},
     "transform": _table("data.pipeline", "KeepKeys"),
@@ -55,10 +58,29 @@ EDITS = {
 def installed(group: str) -> dict[str, list[Entry]]:
     """List who claims each name in the entry-point group `taskkit.<group>`."""
     claims: dict[str, list[Entry]] = {}
-    for point in entry_points(group=f"taskkit.{group}"):
-        package = point.dist.name if point.dist else "an unknown package"
-        claims.setdefault(point.name, []).append(Entry(point.value, package))
+    for its_group, name, entry in _entry_points(tuple(map(_stamp, sys.path))):
+        if its_group == f"taskkit.{group}":
+            claims.setdefault(name, []).append(entry)
     return dict(sorted(claims.items()))
+
+
+def _stamp(folder: str) -> tuple[str, int]:
+    """Something that changes when a package is installed in the folder, or removed."""
+    with suppress(OSError):
+        return str(Path(folder).absolute()), Path(folder).stat().st_mtime_ns
+    return folder, 0
+
+
+@lru_cache(maxsize=1)
+def _entry_points(stamps: Hashable) -> list[tuple[str, str, Entry]]:
+    """Read the metadata of every package, which takes too long to repeat for the same `stamps`."""
+    every = entry_points()
+    return [
+        (group, point.name, Entry(point.value, point.dist.name if point.dist else _NO_PACKAGE))
+        for group in every.groups
+        if group.startswith("taskkit.")
+        for point in every.select(group=group)
+    ]
 
 
 def sole(claims: list[Entry], what: str) -> Entry:

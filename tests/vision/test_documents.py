@@ -138,9 +138,8 @@ def test_a_result_is_a_plain_dict_that_draws_itself(model):
 
 def test_kept_results_do_not_keep_every_array(model, monkeypatch):
     monkeypatch.setattr("taskkit.inference.result._ROOM", 200_000)
-    frames = [NOISE.copy() for _ in range(8)]
-    results, alive = model.predict(frames), [*map(weakref.ref, frames)]
-    del frames
+    kept = [(weakref.ref(s["image"]), result) for s, result in model.stream([NOISE] * 8)]
+    alive, results = zip(*kept, strict=True)
     gc.collect()
     assert [frame() is not None for frame in alive] == [False] * 5 + [True] * 3
     assert results[-1].draw().width

@@ -134,7 +134,7 @@ def test_inputs_are_files_folders_and_arrays(tmp_path):
     task = ImageTask()
     sources = [sample["meta"]["source"] for sample in task.read_inputs(tmp_path)]
     assert sources == [str(tmp_path / "b.JPG"), str(tmp_path / "sub/a.png")]
-    assert next(task.read_inputs(NOISE))["image"] is NOISE
+    assert np.array_equal(next(task.read_inputs(NOISE))["image"], NOISE)
     (tmp_path / "empty").mkdir()
     for item, cause in [("nope.png", "no such"), ("empty", "no images"), (3, "int")]:
         with pytest.raises(UserError, match=cause):

@@ -78,7 +78,8 @@ class DBHead(nn.Layer):
         if not self.training:
             return {"maps": F.sigmoid(self.binarize(x))}
         outputs = self._training_maps(self.binarize(x), x, self.thresh)
-        for name, level in zip(_AUXILIARY, levels, strict=False):
+        for at, level in enumerate(levels[: len(_AUXILIARY)]):  # Paddle cannot trace zip's `strict`
+            name = _AUXILIARY[at]
             y = level if name == "p2" else fast.upsample(level, x.shape[2:], "bilinear")
             logits = getattr(self, f"aux_binarize_{name}")(y)
             maps = self._training_maps(logits, y, getattr(self, f"aux_thresh_{name}"))

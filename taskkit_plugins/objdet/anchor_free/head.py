@@ -72,8 +72,8 @@ class AnchorFreeHead(nn.Layer):
 
     def _cells(self, maps: list[Tensor]) -> np.ndarray:
         levels = []
-        for x, stride in zip(maps, self.strides, strict=True):
-            rows, columns = np.indices(x.shape[2:]).reshape(2, -1) + 0.5
+        for level, stride in enumerate(self.strides):
+            rows, columns = np.indices(maps[level].shape[2:]).reshape(2, -1) + 0.5
             levels.append(np.column_stack([columns, rows, np.ones_like(rows)]) * stride)
         return np.concatenate(levels, dtype=np.float32)
 
