@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -45,12 +46,18 @@ def require_writable(path: Path, flag: str) -> None:
         ) from None
 
 
-def unused_name(stem: str, taken: set[str]) -> str:
-    """Number `stem` until it differs from all of `taken` in more than case, and add it there."""
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    name = next(name for name in names if name.casefold() not in taken)
-    taken.add(name.casefold())
-    return name
+class Names:
+    """Gives out file names that differ in more than case, by numbering those that repeat."""
+
+    def __init__(self) -> None:
+        self.taken: set[str] = set()
+        self._numbers: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
+
+    def unused(self, stem: str) -> str:
+        names = (stem if n == 1 else f"{stem}-{n}" for n in self._numbers[stem.casefold()])
+        name = next(name for name in names if name.casefold() not in self.taken)
+        self.taken.add(name.casefold())
+        return name
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from taskkit import runtime
 
 log = logging.getLogger("taskkit")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_BREAKS = re.compile(r"[\t\n\u2028\u2029]")
 
 
 def printable(text: str) -> str:
@@ -22,6 +23,11 @@ def printable(text: str) -> str:
     The bytes of a file name that is not UTF-8 are escaped too, as no stream can write them.
     """
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1].replace("udc", "x"), text)
+
+
+def one_cell(text: str) -> str:
+    """Like `printable`, for a field of a line: line ends and tabs are escaped too."""
+    return _BREAKS.sub(lambda match: repr(match[0])[1:-1], printable(text))
 
 
 def json_ready(value: Any) -> Any:

@@ -33,6 +33,10 @@ _BOOT = (
 _SHARED_FROM_BYTES = 1 << 20
 
 
+class Died(RuntimeError):
+    """A child ended before it had answered."""
+
+
 class Payload:
     """Pickled functions. Their large arrays go in one nameless file that all children map."""
 
@@ -62,7 +66,8 @@ class Child:
             stdout=subprocess.PIPE,
             env=environment,
             pass_fds=payload.descriptors,
-            start_new_session=True,  # Ctrl-C is for the parent
+            start_new_session=True,  # Ctrl-C is for the parent, and on Windows that takes a flag
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         assert self.process.stdin and self.process.stdout
         self._requests, self._replies = self.process.stdin, self.process.stdout
@@ -83,7 +88,7 @@ class Child:
         except (EOFError, OSError, pickle.UnpicklingError):
             code = self.process.wait()
             hint = " (killed, often for lack of memory)" if code == -9 else ""
-            raise RuntimeError(f"{self.role} died with exit code {code}{hint}.") from None
+            raise Died(f"{self.role} died with exit code {code}{hint}.") from None
         if isinstance(error, str):
             raise RuntimeError(f"{self.role} failed:\n{error}")
         if error:
@@ -113,13 +118,16 @@ def serve() -> None:
     """A child's life: answer requests until the parent goes."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the functions print must not enter the pipe
+    # On Windows, loading a library may look at stdin, and hangs while a thread is reading that.
+    incoming = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     runtime.prepare()
     requests: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:
         try:
             while True:
-                requests.put(pickle.load(sys.stdin.buffer))
+                requests.put(pickle.load(incoming))
         finally:
             os._exit(1)
 
@@ -133,6 +141,8 @@ def serve() -> None:
             reply = functions[name](argument), None
         except (UserError, KeyboardInterrupt) as error:
             reply = None, error
+        except MemoryError:
+            reply = None, MemoryError()
         except Exception:
             reply = None, traceback.format_exc()
         with suppress(BrokenPipeError):

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Literal
 
@@ -164,7 +165,8 @@ def _enabled() -> bool:
 
 
 def _quieten() -> None:
-    os.environ.setdefault("GLOG_minloglevel", "2")
+    for_gpu = any(distributions(name="paddlepaddle-gpu"))  # whose warnings tell of a wrong CUDA
+    os.environ.setdefault("GLOG_minloglevel", "1" if for_gpu else "2")
     warnings.filterwarnings("ignore", message="No ccache found")
     warnings.filterwarnings("ignore", message="When training, we now always track")
     warnings.filterwarnings("ignore", message=r"\s*Non compatible API")  # Paddle 3.2, of its own

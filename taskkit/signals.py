@@ -1,9 +1,10 @@
-"""Turn Ctrl-C and SIGTERM into a request to stop after the current step."""
+"""Turn Ctrl-C and SIGTERM into a request to stop after the current step, or into an exception."""
 
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from taskkit import runtime
@@ -39,3 +40,21 @@ class StopRequest:
             self._pass_on(number)
         elif runtime.rank() == 0:
             os.write(2, b"\nFinishing this step and saving. Press Ctrl-C again to exit at once.\n")
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Make Ctrl-C and SIGTERM raise `Stopped` in the block, so that it cleans up after itself.
+
+    That also holds where Paddle turns the exception into an error that blames the network.
+    """
+
+    def stop(number: int) -> None:
+        raise Stopped(number)
+
+    with StopRequest(stop) as request:
+        try:
+            yield
+        finally:
+            if request.signal:
+                stop(request.signal)

@@ -34,7 +34,7 @@ def test_a_pruned_model_keeps_what_it_learned_and_fine_tunes(config, learned):
 
     brief = {"Global.max_steps": 10, "Optimizer.lr.learning_rate": 5e-4}
     tuned = taskkit.train(config, None, run.overrides | brief | {"Global.pretrained_model": OUT})
-    assert tuned.best > 0.8 * score
+    assert tuned.scores[run.indicator] > 0.8 * score
     before, after = load_file(OUT), load_file(tuned.folder / "best_accuracy.safetensors")
     assert {n: a.shape for n, a in after.items()} == {n: a.shape for n, a in before.items()}
     last = load_file(tuned.folder / "latest.safetensors")  # the best may be those of step 0

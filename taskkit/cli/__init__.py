@@ -1,6 +1,7 @@
 """The `taskkit` command. Nothing heavy is imported until a subcommand runs."""
 
 import argparse
+import errno
 import io
 import sys
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             arguments = parser.parse_args(argv or ["--help"])
             arguments.run(arguments)
+        sys.stdout.flush()
     except UserError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         return 2
@@ -39,6 +41,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `taskkit predict ... | head`
         sys.stdout = None
         return 141
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        sys.stdout, place = None, printable(str(error.filename or "the output"))
+        print(f"error: Cannot write {place} ({error.strerror}). Make room.", file=sys.stderr)
+        return 2
     return 0
 
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from taskkit.components import Sample
 from taskkit.errors import UserError
-from taskkit.files import unused_name, writing
+from taskkit.files import Names, writing
 from taskkit.inference.predictor import stem_of
 from taskkit.inference.result import Result
 from taskkit.task import Task
@@ -24,7 +24,7 @@ class Drawings:
             target.is_relative_to(p.resolve()) if p.is_dir() else p.parent.resolve() == target
             for p in paths
         )
-        self._taken: set[str] = set()
+        self._names = Names()
         self._video: _Video | None = None
 
     def add(self, task: Task, sample: Sample, result: Result) -> None:
@@ -52,7 +52,7 @@ class Drawings:
             raise UserError(f"--draw {self.folder}: {error.strerror}. Name a folder.") from None
         beside = self._among_inputs or Path(source).resolve().parent == self.folder.resolve()
         base = name + ("-prediction" if beside else "")
-        return self.folder / unused_name(base, self._taken)
+        return self.folder / self._names.unused(base)
 
 
 class _Video:

@@ -9,6 +9,7 @@ from taskkit.errors import UserError
 
 MAX_BYTES = 1 << 20
 MAX_NODES = 1_000_000
+_TEXT_A_NODE = 16  # a long text counts as a value for so many characters
 _TAG = "tag:yaml.org,2002:"
 _SCALARS = {
     "null": r"~|null|Null|NULL|None|",
@@ -80,7 +81,8 @@ def _inspect(node: yaml.Node, source: str, sizes: dict[int, int]) -> int:
                     f"{source}:{line}: the key {name} repeats line {lines[name]}; keep one of them."
                 )
             lines[name] = line
-    size = sizes[id(node)] = 1 + sum(_inspect(child, source, sizes) for child in children)
+    own = 1 + (len(node.value) // _TEXT_A_NODE if isinstance(node, yaml.ScalarNode) else 0)
+    size = sizes[id(node)] = own + sum(_inspect(child, source, sizes) for child in children)
     if size > MAX_NODES:
         raise UserError(f"{where}: aliases expand to over {MAX_NODES:,} values; use fewer.")
     return size

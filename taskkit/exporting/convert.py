@@ -18,9 +18,9 @@ from paddle import nn
 from taskkit import runtime
 from taskkit.components import Batch, optional
 from taskkit.errors import UserError, gist
-from taskkit.exporting.verify import interruptible
 from taskkit.inference import device
 from taskkit.model.manifest import GRAPH_FILES, Input
+from taskkit.signals import interruptible
 
 OPSET = 17
 # In a process of its own, since it fails by aborting. Any `optimize_tool` may run `pip install`.

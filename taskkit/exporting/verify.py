@@ -4,7 +4,7 @@ import math
 import os
 from collections import UserList
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -25,7 +25,7 @@ from taskkit.inference.splits import choose_split
 from taskkit.inference.stored import Stored
 from taskkit.logs import log
 from taskkit.model.manifest import Input
-from taskkit.signals import Stopped, StopRequest
+from taskkit.signals import interruptible
 
 OUTPUT_TOLERANCE = 1e-3
 SCORE_TOLERANCE = 2e-3
@@ -115,21 +115,6 @@ def _at_other_length(network: Network, sample: Batch, names: list[str], axis: in
             with interruptible(), suppress(Exception):  # any error is a refusal of this size
                 return Call(sample | changed, network(sample | changed))
     return None
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Make Ctrl-C stop the block. Paddle may turn it into an error that blames the network."""
-
-    def stop(number: int) -> None:
-        raise Stopped(number)
-
-    with StopRequest(stop) as request:
-        try:
-            yield
-        finally:
-            if request.signal:
-                stop(request.signal)
 
 
 def largest_difference(

@@ -37,6 +37,13 @@ def on_cpu() -> bool:
     return paddle.get_device() == "cpu"
 
 
+def describe() -> str:
+    """Name the device and Paddle's build, for the log."""
+    name = "" if on_cpu() else f" ({paddle.device.cuda.get_device_name()})"
+    build = f"CUDA {paddle.version.cuda()}" if paddle.is_compiled_with_cuda() else "the CPU"
+    return f"Device: {paddle.get_device()}{name}, with Paddle {paddle.__version__} for {build}"
+
+
 def reseed(*position: int) -> None:
     paddle.seed(int(np.random.SeedSequence(position).generate_state(1)[0] >> 1))
 
@@ -111,7 +118,10 @@ def synchronize_batch_norm(model: Any) -> None:
         if type(layer) in plain:
             layer.__class__ = paddle.nn.SyncBatchNorm
         elif isinstance(layer, plain):
-            layer.__class__ = type(type(layer).__name__, (type(layer), paddle.nn.SyncBatchNorm), {})
+            # The subclass's own base has this method too, with another signature.
+            check = {"_check_data_format": paddle.nn.SyncBatchNorm._check_data_format}
+            bases = type(layer), paddle.nn.SyncBatchNorm
+            layer.__class__ = type(type(layer).__name__, bases, check)
 
 
 class Precision:

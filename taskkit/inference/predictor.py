@@ -17,12 +17,13 @@ from taskkit.config.job import FIXED, RANGE, Job, Split
 from taskkit.config.layers import override, section, without
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample, UserError
-from taskkit.files import staging, unused_name, writing
+from taskkit.files import Names, staging, writing
 from taskkit.inference.engines import Network, Unfit
 from taskkit.inference.result import Origins, Result, place_of
 from taskkit.inference.stored import Stored
 from taskkit.inference.thresholds import thresholds_of
 from taskkit.logs import log
+from taskkit.signals import interruptible
 
 _UNSAFE = re.compile(r"[^\w ().+-]|^[ .]|[ .]$")
 
@@ -159,18 +160,18 @@ def stem_of(sample: Sample) -> str:
 @contextmanager
 def labelling(folder: Path) -> Iterator[Callable[[Predictor, Sample, Prediction], None]]:
     """Give a function that adds a sample to a new folder, which fills once all are written."""
-    taken: set[str] = set()
+    names = Names()
 
     def add(predictor: Predictor, sample: Sample, prediction: Prediction) -> None:
         stem = unicodedata.normalize("NFC", stem_of(sample)[:60])
-        name = unused_name(_UNSAFE.sub("_", stem) or "_", taken)
+        name = names.unused(_UNSAFE.sub("_", stem) or "_")
         with writing(folder, "--labels"):
             predictor.task.write_label(sample, prediction, hidden, name, predictor.derived)
 
-    with staging(folder, "--labels") as hidden:
+    with interruptible(), staging(folder, "--labels") as hidden:
         yield add
-    if taken:
+    if names.taken:
         log.info(
             "Labelled %d inputs in %s. Correct the model's mistakes, then train with --data %s",
-            *(len(taken), folder, folder),
+            *(len(names.taken), folder, folder),
         )

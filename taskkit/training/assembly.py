@@ -36,7 +36,7 @@ def assemble(
 ) -> Trainer:
     if saved:
         restore_threads(saved)
-    log.info("%s", runtime.describe())
+    log.info("%s. %s", device.describe(), runtime.describe())
     job.log_inert_keys()
 
     derived = saved.card.derived if saved else None

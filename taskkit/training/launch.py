@@ -24,6 +24,8 @@ def launch(call: Callable[[], T], count: int) -> T:
         raise UserError(
             f"--nproc {count}: give a count of 1 or more, and none under another launcher."
         )
+    if sys.platform != "linux":
+        raise UserError("--nproc: ranks need gloo or NCCL, and so Linux. Leave it out here.")
     payload = Payload({"run": lambda _: call()})
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

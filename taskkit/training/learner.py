@@ -66,6 +66,11 @@ class Learner:
             self.optimizer.freeze = [*self.optimizer.freeze, *frozen]
         return method
 
+    @property
+    def skips_overflows(self) -> bool:
+        """Whether a step whose gradients are not finite leaves the weights as they are."""
+        return self._precision.scaler is not None
+
     def groups(self) -> dict[str, weights.Arrays]:
         """Collect the tensors that a resume needs."""
         groups = {"model": weights.read(self.model), "optimizer": self.optimizer.state()}

@@ -1,7 +1,9 @@
 """A run from start to end: claim its folder, fit, and tell the outcome."""
 
 import errno
+import os
 import shlex
+import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -90,18 +92,32 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
                 (folder / name).unlink(missing_ok=True)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise UserError(f"Cannot write {folder} ({error.strerror}). {RESUME}") from None
+        if isinstance(error, MemoryError):
+            raise UserError(_out_of_memory(job, progress.step)) from None
         raise
     finally:
         notify(trainer.callbacks, "on_end")
         trainer.faults.summarize()
     if stop.agreed:
-        command = f"taskkit train -c {shlex.quote(str(folder / runs.CONFIG))} --resume"
+        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+        command = join(["taskkit", "train", "-c", str(folder / runs.CONFIG), "--resume"])
         if runtime.ranks() > 1:
             command += f" --nproc {runtime.ranks()}"
         log.info("Saved step %d. Continue with: %s", progress.step, command)
         raise Stopped(stop.agreed)
     if trainer.out_of_patience:
         log.info("Stopping early, after %s without a gain", counted(progress.stale, "evaluation"))
+
+
+def _out_of_memory(job: Job, step: int) -> str:
+    size, parts = job.train.loader.batch_size_per_card, job.settings.accumulate_steps
+    remedy = "Use smaller inputs or a smaller network."
+    if divisor := next((n for n in range(2, size + 1) if size % n == 0), None):
+        remedy = (
+            f"Take the same batches in smaller parts, with -o Global.accumulate_steps="
+            f"{parts * divisor} Train.loader.batch_size_per_card={size // divisor}"
+        )
+    return f"Out of memory after step {step}; saved checkpoints are untouched. {remedy}"
 
 
 def _conclude(trainer: Trainer, folder: Path, seconds: float) -> Run:

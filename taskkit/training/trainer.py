@@ -1,12 +1,13 @@
 """The one loop that trains every task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from taskkit import distributed, runtime
 from taskkit.data.batches import EvalBatches, TrainBatches
-from taskkit.data.workers import Workers
+from taskkit.data.workers import Workers, WorkersLost
+from taskkit.errors import UserError
 from taskkit.inference import device
 from taskkit.inference.intervals import split_off
 from taskkit.inference.scoring import Scorer, Scores
@@ -17,6 +18,8 @@ from taskkit.training.learner import Learner
 from taskkit.training.meter import Meter
 from taskkit.training.sample_checks import FaultLog
 from taskkit.training.saver import Saver
+
+_ASK_RANKS_EVERY = 5  # steps, whether one of them has had a signal
 
 
 class Evaluation(NamedTuple):
@@ -42,9 +45,9 @@ class Trainer:
         if learner.starts_trained and self.evaluation:  # so that the best is never worse than this
             self.emit("on_eval", "eval", self.evaluate_and_keep_best())
             self.saver.save_latest()
-        meter = Meter(progress.window, settings.log_smooth_window)
+        meter = Meter(progress.window, settings.log_smooth_window, learner.skips_overflows)
         learner.start_training()
-        for parts, faults in self.workers.map("train", self.batches.requests(progress.step)):
+        for parts, faults in self._batches(meter):
             meter.batch_read()
             values = learner.update(parts)
             step, last = progress.step, progress.step == calendar.steps
@@ -55,7 +58,8 @@ class Trainer:
             evaluating = self.evaluation is not None and calendar.evaluation_due(step)
             saving = last or evaluating or self.saver.scheduled(step)
             # Reading losses and syncing ranks stalls a GPU, so do it only when something is due.
-            if logging or saving or calendar.ends_epoch(step) or device.on_cpu():
+            asking = step % _ASK_RANKS_EVERY == 0 if runtime.ranks() > 1 else stop.signal
+            if logging or saving or asking or calendar.ends_epoch(step) or device.on_cpu():
                 meter.settle()
                 self.faults.settle(distributed.gather)
                 stop.agreed = max(distributed.gather(stop.signal))
@@ -68,6 +72,18 @@ class Trainer:
                 if stop.agreed or self.out_of_patience:
                     return
             meter.start()
+
+    def _batches(self, meter: Meter) -> Iterator[Any]:
+        """Give each remaining step's batch. If the workers keep dying, save before giving up."""
+        progress = self.learner.progress
+        try:
+            yield from self.workers.map("train", self.batches.requests(progress.step))
+        except WorkersLost as error:
+            if runtime.ranks() > 1 or not progress.step:  # the other ranks are within a step
+                raise
+            meter.settle()
+            self.saver.save_latest()
+            raise UserError(f"{error} Step {progress.step} is saved; add --resume.") from None
 
     @property
     def out_of_patience(self) -> bool:

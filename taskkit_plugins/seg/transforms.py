@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from pydantic import PositiveInt
 
-from taskkit import Context, Sample, Shared
+from taskkit import Context, Sample, Shared, SkipSample
 from taskkit_plugins.vision import transforms
 from taskkit_plugins.vision.geometry import Affine
 from taskkit_plugins.vision.transforms import Geometric
 
-_FAR_LARGER = 4
+_FAR_LARGER, _MOST_ENLARGED = 4, 16_000_000
 _NEEDS = {"mask": "DecodeMask"}
 
 
@@ -42,4 +42,8 @@ class Rescale(Geometric):
             )
         unit = 1 if ctx.mode == "train" else self.multiple
         height, width = (max(1, int(length * factor / unit + 0.5)) * unit for length in size)
+        if height * width > max(size[0] * size[1], _MOST_ENLARGED):
+            raise SkipSample(
+                "the image is too long and thin to enlarge to Global.short_side; cut it into parts"
+            )
         return affine.resize((height, width), "area" if factor < 0.75 else "linear")

@@ -123,11 +123,12 @@ def test_workers_map_large_arrays_instead_of_copying_them():
         assert list(workers.map("look", [77777])) == [(77777, "mmap")]
 
 
+@pytest.mark.slow
 def test_workers_keep_order_report_a_death_and_leave_nothing():
     functions = {"pid": lambda n: print("noise") or (n, os.getpid()), "die": os._exit}
     with Workers(functions, 2) as workers:
         numbers, pids = zip(*workers.map("pid", range(9)), strict=True)
-        with pytest.raises(RuntimeError, match="died with exit code 7"):
+        with pytest.raises(UserError, match="died with exit code 7. That makes 5 times"):
             list(workers.map("die", [7]))
     assert numbers == tuple(range(9)) and len(set(pids)) == 2
     for pid in pids:

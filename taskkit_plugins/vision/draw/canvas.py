@@ -16,6 +16,7 @@ from taskkit_plugins.vision.labels import Patch
 
 GREEN: Colour = (60, 170, 0)
 RED: Colour = (0, 0, 220)
+_LONGEST = 4  # times the short side; lines and captions grow no further with the long one
 _SHADES = (0.85, 1.0), (0.5, 0.95), (0.95, 0.65)
 _HUES = [colorsys.hsv_to_rgb(at * 0.381966 % 1, *_SHADES[at // 3 % 3]) for at in range(255)]
 PALETTE = np.rint(255 * np.array([(0, 0, 0), *_HUES])).astype(np.uint8)
@@ -39,7 +40,8 @@ class Canvas:
         zoom = -(-min_side // max(image.shape[:2]))
         self._zoom = zoom * (max(image.shape[:2]) / max(size) if size else 1)
         self.image = resize(image, (len(image) * zoom, image.shape[1] * zoom), "nearest").copy()
-        self._unit = max(1.0, max(self.image.shape) / 800)
+        short, long = sorted(self.image.shape[:2])
+        self._unit = max(1.0, min(long, _LONGEST * short) / 800)
 
     def _pixels(self, places: Any) -> np.ndarray:
         return np.round(np.multiply(places, self._zoom)).astype(np.int32)
@@ -102,7 +104,7 @@ class Canvas:
         colours[mask == VOID] = WHITE
         self.image = cv2.addWeighted(self.image, 0.5, colours, 0.5, 0)
         if key:
-            size = max(12, len(mask) / 40)
+            size = max(12, min(len(mask), _LONGEST * mask.shape[1]) / 40)
             lines = [caption(text, size, _colour(at)) for at, text in key.items()]
             self.image = grid([self.image, grid(lines, 1, 4)], 2, 0)
         return self

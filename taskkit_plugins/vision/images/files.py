@@ -48,11 +48,17 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 logging.getLogger(Tiff.__name__).setLevel(logging.CRITICAL)  # it logs what it also raises
 
 
-def too_large(name: str) -> UserError:
-    return UserError(
-        f"{name or 'An image'}: over the limit of {MAX_PIXELS // 10**6} million pixels. "
+class TooLarge(UserError):
+    """An image past the limit. It stops a run, but is only one failed input of a prediction."""
+
+    cause = (
+        f"over the limit of {MAX_PIXELS // 10**6} million pixels. "
         "Scale it down or cut it into tiles; or save it as a tiled TIFF, and add --tile SIZE."
     )
+
+
+def too_large(name: str) -> TooLarge:
+    return TooLarge(f"{name or 'An image'}: {TooLarge.cause}")
 
 
 def fits(width: float, height: float) -> bool:

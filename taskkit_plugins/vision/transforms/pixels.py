@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
-from taskkit import Context, Sample, Transform, UserError
+from taskkit import BadSample, Context, Sample, Transform, UserError
 from taskkit_plugins.vision.images import ImageSource, decode, image_of
 from taskkit_plugins.vision.images.decoder import read_bands
+from taskkit_plugins.vision.images.files import TooLarge
 from taskkit_plugins.vision.images.parts import no_data_in
 from taskkit_plugins.vision.images.sources import is_per_band, losses_of, range_of
 
@@ -57,6 +58,14 @@ class DecodeImage(Transform):
         return {**self.__dict__, "_cache": {}, "_cached_bytes": 0}
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
+        try:
+            return self._decode(sample, ctx)
+        except TooLarge as error:
+            if ctx.mode == "predict":
+                raise BadSample(f"the image is {error.cause}") from None
+            raise
+
+    def _decode(self, sample: Sample, ctx: Context) -> Sample:
         return self.whole(image_of(sample), ctx).into(sample, ctx)
 
     def whole(self, source: ImageSource, ctx: Context) -> Decoded:

@@ -32,10 +32,10 @@ class DecodeTiles(DecodeImage):
     tile: Shared[Tile] = None
     training_tile: Shared[int | None] = None
 
-    def __call__(self, sample: Sample, ctx: Context) -> Sample:
+    def _decode(self, sample: Sample, ctx: Context) -> Sample:
         side = self.training_tile if self.tile == "auto" else self.tile
         if not side:
-            return super().__call__(sample, ctx)
+            return super()._decode(sample, ctx)
         source = image_of(sample)
         size = probe(source)
         extent: Any = np.minimum(size, side)
