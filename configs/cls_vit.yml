@@ -12,7 +12,7 @@ Architecture:
   algorithm: ViT
   Backbone: {name: ViT, model: tiny}
 
-Loss: {label_smoothing: 0.0}
+Loss: {label_smoothing: 0.0, scarce_margin: 10}
 
 Averaging: null
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
 from taskkit.review import Verdict
-from taskkit_plugins.cls.balance import weights_for
+from taskkit_plugins.cls.balance import balancing
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
 from taskkit_plugins.cls.foreign import open_classifier
 from taskkit_plugins.cls.labels import ClsLabelEncode, SeveralClasses, classes_of, label_of
@@ -114,8 +114,7 @@ class Classification(ImageTask):
         if not self.balance or is_direction(self.listed) or getattr(train, "generated", False):
             return own
         encoder = ClsLabelEncode(derived["classes"], [*self.listed])
-        weights = weights_for(train, encoder.names, encoder.index, self.balance is True)
-        return own | ({"balancing_weights": weights} if weights else {})
+        return own | balancing(train, encoder.names, encoder.index, self.balance is True)
 
     def find_classes(self, dataset: Dataset) -> list[list[str]] | None:
         most = 0 if is_direction(self.listed) else 100_000

@@ -5,13 +5,14 @@ from typing import Annotated
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from taskkit import Batch, Shared, UserError
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets import Backbone, pooled
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
+_FEWEST = 10  # `scarce_margin` was measured down to classes of this size, and grows no further
 
 
 class LeNet(Backbone):
@@ -72,17 +73,24 @@ class ClsLoss:
     `balancing_weights` has a weight for each class, and is derived if the classes are unbalanced.
     Their logarithms are taken off the logits (Menon et al., 2021), so a rare class must win by a
     wider margin. Scaling the losses instead does little once the few rare images are fitted.
+    `scarce_margin`, over the root of a class's size, then widens its margin further: a head that
+    fits every image draws its border too close round a class of a few.
     """
 
     def __init__(
         self,
         label_smoothing: Fraction = 0.0,
         balancing_weights: Shared[list[PositiveFloat] | None] = None,
+        scarce_margin: NonNegativeFloat = 0.0,
+        class_sizes: Shared[list[NonNegativeInt] | None] = None,
     ) -> None:
         self.smoothing = label_smoothing
         self.margins = (
             paddle.to_tensor(balancing_weights, "float32").log() if balancing_weights else None
         )
+        if self.margins is not None and class_sizes and scarce_margin:
+            sizes = paddle.to_tensor(class_sizes, "float32")
+            self.margins += scarce_margin * sizes.clip(min=_FEWEST).rsqrt()
 
     def __call__(self, outputs: dict[str, Tensor], batch: Batch) -> dict[str, Tensor]:
         logits = outputs["logits"]

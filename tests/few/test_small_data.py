@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import paddle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +14,7 @@ import taskkit
 from taskkit.cli import main
 from taskkit.data.holdout import hold_out
 from taskkit.inference import intervals
+from taskkit_plugins.cls.network import ClsLoss
 from taskkit_plugins.cls.postprocess import ClsPostProcess
 
 
@@ -90,6 +92,17 @@ def test_rare_classes_weigh_as_much_as_common_ones(photos, small):
         return np.mean([e["confidence"] for top in tops for e in top if e["label"] == "rare"])
 
     assert chance_of_rare(plain) < 0.15 < 0.3 < chance_of_rare(balanced)
+
+
+def test_a_scarce_class_must_win_by_more_and_a_large_one_need_not():
+    def margin(sizes):
+        loss = ClsLoss(0, [1, 1], 10, sizes)
+        value = loss({"logits": paddle.zeros([1, 2])}, {"label": paddle.to_tensor([1])})["loss"]
+        return np.log(np.expm1(value.item()))
+
+    assert margin([100, 25]) == pytest.approx(1, abs=1e-4)
+    assert margin([10**6, 10**4]) == pytest.approx(0.09, abs=1e-4)
+    assert margin([100, 1]) == margin([100, 10])
 
 
 def test_the_temperature_undoes_overconfidence():
