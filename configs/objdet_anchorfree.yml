@@ -1,5 +1,5 @@
-# An anchor-free detector: the one to try first. Alone it learns generated shapes; with --data it
-# starts from ImageNet weights.
+# An anchor-free detector. Alone it learns generated shapes; with --data it starts from
+# ImageNet weights.
 Global:
   image_size: 128 # the long side, in training and after
   anchors: []

@@ -1,4 +1,4 @@
-"""Reproduce the table in docs/results.md: train each row's config, then score it.
+"""Reproduce the scores in the docs: train each row's config, then score it.
 
     python tools/recipes.py --data DIR [NAME ...]
 
@@ -30,6 +30,8 @@ ROWS = [
     ("det_ppocr.yml", "funsd", "hmean"),
     ("rec_ppocr.yml", "funsd", "acc"),
     ("recipes/cls_clothing.yml", "clothing", "acc"),
+    ("cls_vit.yml", "clothing", "acc"),
+    ("seg_vit.yml", "camvid", "miou"),
     ("recipes/seg_camvid.yml", "camvid", "miou"),
     ("seg_deeplab.yml", "camvid", "miou"),
     ("recipes/objdet_bccd.yml", "bccd", "map50"),
