@@ -159,5 +159,5 @@ def write_geotiff(
 
     tags.append((_NO_DATA_TAG, "s", 0, str(void), True))
     colours = palette.T.astype(np.uint16) * 257
-    options = {"compression": "zlib", "tile": (256, 256), "metadata": None}
+    options: dict[str, Any] = {"compression": "zlib", "tile": (256, 256), "metadata": None}
     imwrite(path, mask, photometric="palette", colormap=colours, extratags=tags, **options)
