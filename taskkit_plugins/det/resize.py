@@ -12,7 +12,8 @@ from taskkit_plugins.vision.transforms import Geometric
 STRIDE = 32
 _PAGE, _LONG = 1.4, 2.0
 """The proportions of a sheet of paper, and those beyond which a page counts as several."""
-_MOST_ENLARGED = 2.0
+_MOST_ENLARGED, _LONGEST = 2.0, 16_000
+"""A long page is enlarged by at most the first, and not beyond the second in pixels."""
 
 
 @dataclass
@@ -74,7 +75,7 @@ class DetResizeForTest(Geometric):
         factor = self._factor(min(height, sheet), min(width, sheet))
         factor = min(factor, min(self.max_side_limit, self.page_side_limit) / sheet)
         if sheet < long:  # it may be a strip of one line
-            factor = min(factor, _MOST_ENLARGED, max(1, self.max_side_limit / long))
+            factor = min(factor, _MOST_ENLARGED, max(1, _LONGEST / long))
         return max(factor, min(1, factor * zoom))
 
 

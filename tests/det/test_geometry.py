@@ -206,3 +206,12 @@ def test_pp_ocr_v6s_changes_keep_regions_on_their_pixels(seed, kind):
         assert size == (48, 64)
     else:
         assert (moved["polys"] > -1).all() and (moved["polys"] < np.add(size[::-1], 1)).all()
+
+
+def test_four_pages_in_one_are_enlarged_about_as_each_would_be():
+    def width(pages):
+        sample = {"image": np.zeros((1000 * pages, 760, 3), np.uint8), "meta": {"page_zoom": 1}}
+        context = Context(np.random.default_rng(0), "predict")
+        return DetResizeForTest(resize_long=1280)(sample, context)["image"].shape[1]
+
+    assert width(4) == pytest.approx(width(1), rel=0.08)
