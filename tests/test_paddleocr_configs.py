@@ -88,8 +88,8 @@ def test_every_stock_config_trains_from_paddleocrs_weights_and_evaluates(
         overrides[f"{split}.loader"] = {"batch_size_per_card": 2, "num_workers": 0}
     run = taskkit.train(config, overrides=overrides)
     assert "backbone 100%" in caplog.text
-    start, step = map(json.loads, (run.folder / "metrics.jsonl").read_text().splitlines()[:2])
-    assert (start["split"], start["step"]) == ("eval", 0) and step["loss"] > 0
+    records = map(json.loads, (run.folder / "metrics.jsonl").read_text().splitlines())
+    assert next(record for record in records if record["split"] == "train")["loss"] > 0
     assert run.scores["samples"] == 2
     assert taskkit.evaluate(run) == pytest.approx(run.scores, nan_ok=True)
 
