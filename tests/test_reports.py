@@ -141,8 +141,8 @@ def test_the_page_works_offline(page, trained, task):
     page.keyboard.press("Escape")
     assert not page.locator("#zoomed").is_visible()
 
-    heading = page.locator("#mistakes .sortable th").nth(1)
-    column = page.locator("#mistakes .sortable td:nth-child(2)")
+    table = page.locator("#mistakes .sortable").first
+    heading, column = table.locator("th").nth(1), table.locator("td:nth-child(2)")
     for descending in (False, True):
         heading.click()
         values = column.evaluate_all("cells => cells.map(cell => Number(cell.dataset.value))")
