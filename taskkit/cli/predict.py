@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from taskkit.cli.commands import call
 from taskkit.errors import UserError
-from taskkit.logs import json_ready, log, one_cell, printable
+from taskkit.logs import json_ready, log, one_cell
 
 
 def run(arguments: Namespace) -> None:
@@ -39,7 +39,7 @@ def run(arguments: Namespace) -> None:
                 entries.add(result.place | shown, "video" in sample["meta"])
             elif ok:
                 name = result["input"] + (f" at {result['time']:.3f} s" if "time" in result else "")
-                said = printable(predictor.task.describe(prediction)).replace("\n", "\\n")
+                said = "\t".join(map(one_cell, predictor.task.describe(prediction).split("\t")))
                 print(f"{one_cell(name)}\t{said}", file=stdout)
             if ok and drawings:
                 drawings.add(predictor.task, sample, result)
