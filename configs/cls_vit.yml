@@ -21,7 +21,6 @@ WithData:
     epoch_num: 30
     min_steps: 500
     eval_batch_epoch: 5
-    print_batch_step: 200
     image_size: 168 # a multiple of the patches' 14 pixels
     cached_views: 1
   Architecture:

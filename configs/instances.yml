@@ -24,7 +24,7 @@ Optimizer:
 
 Averaging: {name: EMA, decay: 0.995}
 
-PostProcess: {name: MaskNMS, score_threshold: 0.4, eval_threshold: 0.02, nms_threshold: 0.5}
+PostProcess: {name: MaskNMS, score_threshold: 0.25, eval_threshold: 0.02, nms_threshold: 0.5}
 
 Metric: {name: InstanceMetric, main_indicator: mask_map}
 
@@ -68,8 +68,8 @@ Eval:
 WithData:
   Global:
     image_size: 320
-    max_steps: 900
-    eval_batch_step: 450
+    max_steps: 750
+    eval_batch_step: 250
     print_batch_step: 50
   Architecture:
     Backbone: {name: ResNet, layers: 18, pretrained: hf://timm/resnet18.a1_in1k, frozen_stages: 1}

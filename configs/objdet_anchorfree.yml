@@ -68,9 +68,9 @@ Eval:
 
 WithData:
   Global:
-    image_size: 320
-    max_steps: 1000
-    eval_batch_step: 250
+    image_size: 416
+    max_steps: 1150
+    eval_batch_step: 230
     print_batch_step: 50
   Architecture:
     Backbone: {name: ResNet, layers: 18, pretrained: hf://timm/resnet18.a1_in1k, frozen_stages: 1}
@@ -79,4 +79,4 @@ WithData:
     lr: {learning_rate: 0.002}
     lr_scale: {backbone: 0.5}
   Train:
-    loader: {batch_size_per_card: 6}
+    loader: {batch_size_per_card: 4}

@@ -30,8 +30,9 @@ from taskkit.service import Answer, Service, TooLarge, Upload
 from taskkit.task import ExportFormat, Inspection, Layout, Task
 
 if TYPE_CHECKING:
-    from taskkit.api import check, evaluate, export, load, prune, train
+    from taskkit.api import check, compare, evaluate, export, load, prune, train
     from taskkit.architecture import Architecture
+    from taskkit.cache import Cache
     from taskkit.logs import log, printable
     from taskkit.model.download import fetch
     from taskkit.report.standalone import Report
@@ -44,6 +45,7 @@ __all__ = [
     "BadSample",
     "Batch",
     "Builder",
+    "Cache",
     "Context",
     "Dataset",
     "ExportFormat",
@@ -70,6 +72,7 @@ __all__ = [
     "Upload",
     "UserError",
     "check",
+    "compare",
     "counted",
     "evaluate",
     "export",
@@ -84,13 +87,17 @@ __all__ = [
 ]
 
 # Imported on first use, so that `taskkit --help` starts at once.
-_LAZY = dict.fromkeys(["train", "check", "evaluate", "export", "prune", "load"], "api")
+_LAZY = dict.fromkeys(["train", "check", "compare", "evaluate", "export", "prune", "load"], "api")
 _LAZY |= dict.fromkeys(["Lines", "read_text"], "text") | {"log": "logs", "printable": "logs"}
 _LAZY |= {"Architecture": "architecture", "fetch": "model.download"}
-_LAZY |= {"Report": "report.standalone"}
+_LAZY |= {"Report": "report.standalone", "Cache": "cache"}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'taskkit' has no attribute '{name}'")
     return getattr(import_module(f"taskkit.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

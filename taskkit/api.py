@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import os
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,6 +15,7 @@ from taskkit.checking.findings import Findings
 from taskkit.compress.distil import with_teacher
 from taskkit.compress.prune.choice import CRITERIA
 from taskkit.config.layers import ConfigLike, Overrides, of_sections, parse_overrides, read_config
+from taskkit.config.proposal import propose_config
 from taskkit.config.resolve import Data, resolve
 from taskkit.errors import UserError, near, require_for_onnx, require_paddle
 from taskkit.files import PathLike
@@ -24,16 +27,18 @@ from taskkit.model.locate import read_run_config
 from taskkit.model.manifest import GRAPH_FILES
 from taskkit.report.run import checked_file, score_and_report
 from taskkit.training.launch import launch, remove_environment_logs
+from taskkit.training.trackers.base import require_clients
 
 if TYPE_CHECKING:
     from taskkit.compress.prune.run import Pruned
     from taskkit.exporting.export import Export
+    from taskkit.report.comparison import Comparison
     from taskkit.training.run import Run
 
 
 @logs.without_repeats(logging.WARNING)
 def train(
-    config: ConfigLike,
+    config: ConfigLike | None = None,
     data: Data | None = None,
     overrides: Overrides = None,
     *,
@@ -45,12 +50,16 @@ def train(
 ) -> Run:
     """Train, and return the run's `folder`, last `step`, `best` score and its `scores`.
 
-    `config` is a path, a bundled config's name or a dict. `data` is a folder, a dataset object,
-    or a dict of them with the keys `train`, `val` and `test`. `overrides` is a dict by dotted
-    key, or a list of `"A.b=value"`. With `nproc` ranks, a copy of each callback runs in rank 0.
+    `config` is a path, a bundled config's name or a dict; without one, the labels in `data` choose.
+    `data` is a folder, a dataset object, or a dict of them with the keys `train`, `val` and `test`.
+    `overrides` is a dict by dotted key, or a list of `"A.b=value"`.
+    With `nproc` ranks, a copy of each callback runs in rank 0.
     `teacher` is a model to distil, as `load` takes it, and `unlabelled` a folder for it to label.
     """
+    started = time.monotonic()
     _start()
+    if config is None:
+        config = propose_config(data, parse_overrides(overrides), "train")
     if nproc != 1:
         alone = partial(train, config, data, overrides, resume=resume, callbacks=callbacks)
         return launch(partial(alone, teacher=teacher, unlabelled=unlabelled), nproc)
@@ -58,14 +67,16 @@ def train(
         given, name = read_run_config(config)
         job = resolve(with_teacher(given, teacher, unlabelled), data, parse_overrides(overrides))
         job.validate()
+        require_clients(job)
 
         from taskkit.training.run import run_training
 
-        return run_training(job, name, origin_of(given, data is not None), resume, callbacks)
+        origin = origin_of(given, data is not None)
+        return run_training(job, name, origin, resume, callbacks, started)
 
 
 def check(
-    config: ConfigLike,
+    config: ConfigLike | None = None,
     data: Data | None = None,
     overrides: Overrides = None,
     *,
@@ -79,6 +90,8 @@ def check(
     findings = Findings()
     with findings.noting():
         _start()
+        if config is None:
+            config = propose_config(data, parse_overrides(overrides), "check")
         given, name = read_config(config)
 
         from taskkit.progress import working
@@ -86,6 +99,7 @@ def check(
         with working("Listing the data"):
             job = resolve(given, data, parse_overrides(overrides))
         job.validate()
+        require_clients(job)
 
         from taskkit.checking.run import run_check
         from taskkit.report.suspects import find_suspects, require_support
@@ -129,6 +143,30 @@ def evaluate(
     if any(files):
         return score_and_report(stored, chosen, name, split, files)
     return Scorer(stored.job).score_split(stored.network(), chosen)
+
+
+@logs.without_repeats(logging.WARNING)
+def compare(
+    first: PathLike,
+    second: PathLike,
+    *,
+    data: Data | None = None,
+    split: str | None = None,
+    overrides: Overrides = None,
+    allow_imports: bool = False,
+    report: PathLike | None = None,
+) -> Comparison:
+    """Score two models on the same samples, and tell whether they differ by more than noise.
+
+    The arguments are as in `evaluate`. `report` names an HTML page to write.
+    """
+    _start(needs_paddle=False)
+    page, parsed = checked_file("--report", report), parse_overrides(overrides)
+    models = [open_stored(model, None, parsed, allow_imports) for model in (first, second)]
+
+    from taskkit.report.comparing import compare_stored
+
+    return compare_stored(models, [os.fspath(first), os.fspath(second)], data, split, parsed, page)
 
 
 def load(

@@ -83,6 +83,9 @@ class DatasetBase:
     """Gives a string per sample. A held-out split keeps equal strings together."""
     digest: Callable[[], str] | None = None
     """Gives a string that changes with the data, by which a resume recognises it."""
+    files_to_watch: Callable[[Iterable[int]], Iterable[Iterable[Path]]] | None = None
+    """Given some indices, gives the files of each, and then any that all share. A resume names
+    those that were edited. Without it, they are the paths among a sample's fields."""
     draw: Callable[[np.random.Generator], Sample] | None = None
     """Gives a new sample. Training calls it in place of `[i]`, so that it never repeats."""
 
@@ -94,6 +97,11 @@ class Transform:
     """Set it on the class if it encodes labels or augments, so that `predict` leaves it out."""
     decodes: bool = False
     """Whether, as the first transform, it runs before `Task.fingerprint`."""
+    reads_pixels: bool = True
+    """Set it to False if it only encodes labels, so that a decoder may put off its work."""
+
+    def look_ahead(self, following: Sequence[Any]) -> None:
+        """Take note of the transforms after this one, before any sample."""
 
     def fuse(self, following: Any) -> Any:
         """Return one transform that does the work of this and the `following` one, or None."""

@@ -1,9 +1,13 @@
 """The faults that are the user's to fix, and the wording they share."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from importlib.util import find_spec
+
+FEW = 16
+"""The most names that a message lists in full."""
 
 
 class UserError(Exception):
@@ -32,8 +36,11 @@ class BadSample(SkipSample):
 def counted(number: float, noun: str) -> str:
     """For a message: `1 sample`, `2 samples`, `2 classes`."""
     shown = f"{number:.3g}" if isinstance(number, float) and number < 999 else f"{number:.0f}"
-    ending = "es" if noun.endswith(("s", "x", "tch")) else "s"
-    return f"{shown} {noun}{'' if shown == '1' else ending}"
+    if shown == "1":
+        return f"1 {noun}"
+    if re.search("[^aeiou]y$", noun):
+        return f"{shown} {noun[:-1]}ies"
+    return f"{shown} {noun}{'es' if noun.endswith(('s', 'x', 'tch')) else 's'}"
 
 
 def listing(items: Sequence[object], most: int = 12) -> str:
@@ -42,12 +49,18 @@ def listing(items: Sequence[object], most: int = 12) -> str:
     return ", ".join(map(str, items[:most])) + more
 
 
-def near(name: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the closest known one, or else all of them."""
+def near(name: str, known: Iterable[str], lister: str = "") -> str:
+    """The end of a message about an unknown name: the closest known one, or else the choices.
+
+    Of many it gives the nearest few, and the command `lister` that shows them all.
+    """
     names = {candidate.lower(): candidate for candidate in sorted(known)}
     if close := get_close_matches(name.lower(), names, n=1, cutoff=0.7):
         return f"did you mean {names[close[0]]}?"
-    return f"known: {', '.join(names.values()) or 'none'}"
+    if len(names) <= FEW:
+        return f"known: {', '.join(names.values()) or 'none'}"
+    nearest = ", ".join(names[key] for key in get_close_matches(name.lower(), names, 3, 0))
+    return f"nearest of {len(names)}: {nearest}" + f"; `{lister}` shows all" * bool(lister)
 
 
 def gist(error: object) -> str:
@@ -56,13 +69,19 @@ def gist(error: object) -> str:
     return text if len(text) <= 400 else f"...{text[-400:]}"
 
 
+def install_paddle(cuda: str | None = None) -> str:
+    """Give the command that installs Paddle, for the CPU or for a CUDA version such as `126`."""
+    command = f'python -m pip install "paddlepaddle{"-gpu" * bool(cuda)}>=3.2.2,<3.4"'
+    index = f" --extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu{cuda}/"
+    return command + index * bool(cuda)
+
+
 def require_paddle() -> None:
     if find_spec("paddle") is None:
         raise UserError(
-            "PaddlePaddle is not installed. For the CPU, run:\n"
-            '  python -m pip install "paddlepaddle>=3.2.2,<3.4"\nFor a GPU (CUDA 12.6):\n'
-            '  python -m pip install "paddlepaddle-gpu>=3.2.2,<3.4" '
-            "--extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu126/"
+            f"PaddlePaddle is not installed. For the CPU, run:\n  {install_paddle()}\n"
+            f"For a GPU (CUDA 12.6; for another, see `taskkit doctor`):\n"
+            f"  {install_paddle('126')}"
         )
 
 

@@ -1,8 +1,11 @@
-"""Write a file or fill a folder with everything, or with nothing."""
+"""Helpers for files: all-or-nothing writes, checksums, and names that do not clash."""
 
+import errno
 import os
 import shutil
 import tempfile
+import time
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +16,8 @@ from taskkit.errors import UserError
 
 PathLike = str | os.PathLike[str]
 TEMPORARY = ".partial"
+DISK_FULL = errno.ENOSPC, errno.EDQUOT
+_WAITS = (0.05, 0.2, 0.5, 1, 2, 4) * (os.name == "nt")
 RESUME = (
     "What was saved before is intact. Make room or fix the folder, then continue with --resume."
 )
@@ -26,12 +31,25 @@ def write_atomically(path: Path, chunks: Iterable[bytes], remedy: str = RESUME) 
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
+        for seconds in _WAITS:  # Windows replaces no file while it is being read
+            with suppress(PermissionError):
+                temporary.replace(path)
+                return
+            time.sleep(seconds)
         temporary.replace(path)
     except OSError as error:
         raise UserError(f"Cannot write {path} ({error.strerror}). {remedy}") from None
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def crc_of(path: Path, crc: int = 0) -> int:
+    """Compute a file's CRC-32, or continue one."""
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = zlib.crc32(block, crc)
+    return crc
 
 
 def require_writable(path: Path, flag: str) -> None:
@@ -96,6 +114,7 @@ def staging(out: Path, flag: str, last: str = "") -> Iterator[Path]:
 
 @contextmanager
 def writing(out: Path, flag: str) -> Iterator[None]:
+    """Turn an `OSError` into a `UserError` that names the flag and its folder."""
     try:
         yield
     except OSError as error:

@@ -2,7 +2,10 @@
 
 import logging
 import math
+import os
 import re
+import shlex
+import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -28,6 +31,11 @@ def printable(text: str) -> str:
 def one_cell(text: str) -> str:
     """Like `printable`, for a field of a line: line ends and tabs are escaped too."""
     return _BREAKS.sub(lambda match: repr(match[0])[1:-1], printable(text))
+
+
+def command_line(words: list[str]) -> str:
+    """Quote a command for this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
 def json_ready(value: Any) -> Any:

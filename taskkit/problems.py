@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from taskkit.errors import BadSample, SkipSample, UserError
+from taskkit.errors import BadSample, SkipSample, UserError, counted
 
 SHOWN = 3
 
@@ -58,5 +58,6 @@ def enforce(problems: Problems, split: str, total: int, max_ratio: float) -> Non
         details = "".join(f"\n  {problems.line(cause)}" for cause in causes)
         remedy = "" if bad >= total else f", or raise Global.max_bad_ratio (now {max_ratio:g})"
         raise UserError(
-            f"{bad} of {total} {split} samples are faulty:{details}\nFix or remove them{remedy}."
+            f"{bad} of {counted(total, f'{split} sample')} {'is' if bad == 1 else 'are'} faulty:"
+            f"{details}\nFix or remove {'it' if bad == 1 else 'them'}{remedy}."
         )

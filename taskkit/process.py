@@ -1,8 +1,8 @@
 """Child processes that run functions on request: data workers, and the ranks of `--nproc`.
 
 A child is a new interpreter joined to its parent by pipes. So nothing forks after compute threads
-have started, scripts need no `__main__` guard, `/dev/shm` is not involved, and a child ends with
-its parent however that ends: its pipe closes.
+have started, scripts need no `__main__` guard, and a child ends with its parent however that ends:
+its pipe closes. Large arrays bypass the pipes, in memory that ends with the two processes.
 """
 
 import json
@@ -16,13 +16,14 @@ import threading
 import traceback
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from queue import SimpleQueue
 from typing import IO, Any
 
 import cloudpickle
 
 from taskkit import runtime
+from taskkit.buffers import Packed, Slot, pack
 from taskkit.errors import UserError
 
 Functions = Mapping[str, Callable[[Any], Any]]
@@ -30,7 +31,6 @@ _BOOT = (
     "import sys; del sys.path[0]; import json; sys.path[:] = json.loads(sys.argv[1]);"
     "from taskkit.process import serve; serve()"
 )
-_SHARED_FROM_BYTES = 1 << 20
 
 
 class Died(RuntimeError):
@@ -42,30 +42,25 @@ class Payload:
 
     def __init__(self, functions: Functions) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115 - the children keep it
-        spans: list[tuple[int, int]] = []
-
-        def keep_inline(buffer: pickle.PickleBuffer) -> bool:
-            if buffer.raw().nbytes < _SHARED_FROM_BYTES or os.name == "nt":
-                return True
-            start = self.file.seek(-self.file.tell() % 64, os.SEEK_CUR)
-            spans.append((start, start + self.file.write(buffer.raw())))
-            return False
-
-        data = cloudpickle.dumps(functions, protocol=5, buffer_callback=keep_inline)
-        self.file.flush()
-        self.descriptors = [self.file.fileno()] if spans else []
-        self.message = data, self.descriptors, spans
+        packed = pack(functions, None if os.name == "nt" else self.file, cloudpickle.dumps)
+        self.descriptors = [self.file.fileno()] if packed.spans else []
+        self.message = packed, self.descriptors
 
 
 class Child:
-    def __init__(self, role: str, payload: Payload, environment: Mapping[str, str]) -> None:
+    """`slots` results at a time come in shared memory, and any further ones through the pipe."""
+
+    def __init__(
+        self, role: str, payload: Payload, environment: Mapping[str, str], slots: int = 0
+    ) -> None:
         self.role = role
+        self._slots = [Slot() for _ in range(slots * hasattr(os, "memfd_create"))]
         self.process = subprocess.Popen(
             [sys.executable, "-c", _BOOT, json.dumps([str(path) for path in sys.path])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment,
-            pass_fds=payload.descriptors,
+            pass_fds=[*payload.descriptors, *(slot.descriptor for slot in self._slots)],
             start_new_session=True,  # Ctrl-C is for the parent, and on Windows that takes a flag
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
@@ -82,9 +77,10 @@ class Child:
         return self._thread.submit(self._call, name, argument)
 
     def _call(self, name: str, argument: Any) -> Any:
+        slot = next((slot for slot in self._slots if slot.is_free), None)
         try:
-            _send(self._requests, (name, argument))
-            result, error = pickle.load(self._replies)
+            _send(self._requests, (name, argument, slot and slot.descriptor))
+            packed, error = pickle.load(self._replies)
         except (EOFError, OSError, pickle.UnpicklingError):
             code = self.process.wait()
             hint = " (killed, often for lack of memory)" if code == -9 else ""
@@ -93,7 +89,7 @@ class Child:
             raise RuntimeError(f"{self.role} failed:\n{error}")
         if error:
             raise error
-        return result
+        return slot.read(packed) if slot else packed.load(b"")
 
     def close(self) -> None:
         self.process.kill()
@@ -102,6 +98,8 @@ class Child:
         for pipe in (self._requests, self._replies):
             with suppress(OSError):
                 pipe.close()
+        while self._slots:
+            self._slots.pop().close()
 
 
 def _send(pipe: IO[bytes], message: Any) -> None:
@@ -109,9 +107,9 @@ def _send(pipe: IO[bytes], message: Any) -> None:
     pipe.flush()
 
 
-def _unpack(data: bytes, descriptors: list[int], spans: list[tuple[int, int]]) -> Functions:
-    shared = memoryview(mmap.mmap(descriptors[0], 0, access=mmap.ACCESS_COPY) if spans else b"")
-    return pickle.loads(data, buffers=[shared[start:stop] for start, stop in spans])
+def _unpack(packed: Packed, descriptors: list[int]) -> Functions:
+    shared = mmap.mmap(descriptors[0], 0, access=mmap.ACCESS_COPY) if descriptors else b""
+    return packed.load(memoryview(shared))
 
 
 def serve() -> None:
@@ -134,11 +132,12 @@ def serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     message, functions = requests.get(), None
     while True:
-        name, argument = requests.get()
+        name, argument, slot = requests.get()
         reply: tuple[Any, BaseException | str | None]
         try:
             functions = functions or _unpack(*message)
-            reply = functions[name](argument), None
+            with os.fdopen(slot, "wb", closefd=False) if slot else nullcontext() as file:
+                reply = pack(functions[name](argument), file), None
         except (UserError, KeyboardInterrupt) as error:
             reply = None, error
         except MemoryError:

@@ -9,6 +9,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn, track
 
+from taskkit.errors import counted
 from taskkit.logs import log
 
 T = TypeVar("T")
@@ -27,7 +28,8 @@ def reading(
     for done, item in enumerate(items, 1):
         if done == total or time.monotonic() - told > max(_LOG_SECONDS, (told - started) / 2):
             told = time.monotonic()
-            log.info("%s %d of %d %s samples in %.0f s", did, done, total, split, told - started)
+            whole = counted(total, f"{split} sample")
+            log.info("%s %d of %s in %.0f s", did, done, whole, told - started)
         yield item
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from taskkit.components import Batch, Sample, optional
-from taskkit.errors import UserError
+from taskkit.errors import UserError, counted
 
 if TYPE_CHECKING:
     import numpy as np
@@ -183,7 +183,7 @@ def _counts(value: Any) -> bool:
 
 def _brief(value: Any, most: int = 400) -> str:
     if isinstance(value, bytes):
-        return f"{len(value)} bytes"
+        return counted(len(value), "byte")
     if getattr(value, "ndim", 0) and math.prod(value.shape) > most // 4:
         return f"{value.dtype} array, {' x '.join(map(str, value.shape))}"
     text = " ".join(map(str, value[:most])) if isinstance(value, list | tuple) else str(value)

@@ -59,7 +59,9 @@ def prepare() -> None:
 def describe() -> str:
     """One line for the log: what is in force, or why it could not be."""
     prepare()
-    return ", ".join([f"CPU threads: {threads()} of {cores()} cores", *(_notes or [])])
+    return ", ".join(
+        [f"CPU threads: {threads()} of {cores()} core{'s' * (cores() > 1)}", *(_notes or [])]
+    )
 
 
 def cores() -> int:
@@ -103,7 +105,7 @@ def workers(requested: int | None, on_cpu: bool) -> int:
     """How many data workers to start. `None` chooses; a request is capped at the cores."""
     if requested is not None:
         return min(requested, cores())
-    share = cores() // _local_ranks()
+    share = cores() // local_ranks()
     if on_cpu:  # the network needs the cores, and is slow enough for few workers to feed it
         return min(4, math.ceil(share / 4)) if share > 1 else 0
     return max(1, min(8, share - 1))
@@ -192,7 +194,8 @@ def _initial_environment() -> dict[str, str]:
     return dict(entry.partition("=")[::2] for entry in entries)
 
 
-def _local_ranks() -> int:
+def local_ranks() -> int:
+    """The number of ranks on this machine."""
     return max(1, int(os.environ.get("PADDLE_LOCAL_SIZE", "1")))
 
 
@@ -202,7 +205,7 @@ def _default_threads() -> int:
     physical = cores()
     with suppress(OSError):
         physical = len({path.read_text() for path in siblings}) or physical
-    return max(1, min(cores(), physical) // _local_ranks())
+    return max(1, min(cores(), physical) // local_ranks())
 
 
 def _quotas() -> Iterator[float]:

@@ -39,7 +39,8 @@ class StopRequest:
         if self._pass_on:
             self._pass_on(number)
         elif runtime.rank() == 0:
-            os.write(2, b"\nFinishing this step and saving. Press Ctrl-C again to exit at once.\n")
+            again = b" Press Ctrl-C again to exit at once." * (number == signal.SIGINT)
+            os.write(2, b"\nFinishing this step and saving." + again + b"\n")
 
 
 @contextmanager

@@ -90,6 +90,8 @@ class Task:
     """kind -> config name -> the toolkit that has it, for the message if this task does not."""
     configs: ClassVar[Path | None] = None
     """A folder of bundled configs, which `-c NAME.yml` finds from anywhere."""
+    default_config: ClassVar[str | None] = None
+    """The bundled config that `train --data` proposes, if the task `suits` the data."""
     export_formats: ClassVar[Mapping[str, type[ExportFormat]]] = {}
     """The names that `export --format` takes besides `onnx` and `paddle`."""
     scores_training_batches: ClassVar[bool] = True
@@ -107,6 +109,19 @@ class Task:
         """
         return None
 
+    @staticmethod
+    def explain_config(config: Node) -> str | None:
+        """Say what to run in place of another toolkit's config, or return None if it is not one.
+
+        It is asked only about a file that taskkit refuses. YAML tags are dropped and bases merged
+        in; `_base_`, as the file spells it, lists those that could not be read.
+        """
+        return None
+
+    @staticmethod
+    def self_test() -> None:
+        """Try what the task needs of this machine, and log the outcome, for `taskkit doctor`."""
+
     def defaults(self, config: Mapping[str, Any]) -> Node:
         """Sections that follow from the config, used where it lacks them."""
         return {}
@@ -116,6 +131,13 @@ class Task:
         raise UserError(
             f"{folder}: this task does not read --data folders; set Train.dataset in the config."
         )
+
+    def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
+        """Say what marks these labels as made for this task, or return None if nothing does.
+
+        `find_data` has read the folder already, but a task reads more than is meant for it.
+        """
+        return None
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         """JSON values, such as class names, that fill `Shared` parameters and stay with the

@@ -50,6 +50,14 @@ def caplog(caplog, monkeypatch):
     return caplog
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keep the tests' arrays out of the user's cache. The hub's downloads stay where they are."""
+    hub = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache"), "huggingface").expanduser()
+    os.environ.setdefault("HF_HOME", str(hub))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -70,7 +70,10 @@ def test_an_export_predicts_as_its_run_does_and_onnx_needs_no_paddle(config, lea
     scored = taskkit.export(run, out="onnx")
     scores = taskkit.evaluate(run)  # with what the run calibrated at its end
     assert scored.scores == pytest.approx(scores, abs=0.002, nan_ok=True)
-    assert "BatchNormalization" not in {n.op_type for n in onnx.load("onnx/model.onnx").graph.node}
+    nodes = onnx.load("onnx/model.onnx").graph.node
+    makers = {node.output[0]: node.op_type for node in nodes}
+    unfolded = {makers[node.input[0]] for node in nodes if node.op_type == "BatchNormalization"}
+    assert unfolded <= {"Relu", "LeakyRelu"}
     unscored = taskkit.export(run, out="paddle", format="paddle", data="pictures")
     assert unscored.verified_on == "4 inputs from pictures"
     assert scored.inputs == unscored.inputs

@@ -6,6 +6,7 @@ Users hold such files. If a test fails, change the reader or add a migration, ne
 import json
 import math
 import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -218,14 +219,32 @@ def test_an_export_predicts(graph):
     assert_predicts("export", gain=4)
 
 
+def test_format_2_is_format_1_with_checksums(capsys):
+    write_export("onnx")
+    crc = zlib.crc32((graph := Path("export/model.onnx")).read_bytes())
+    header = json.loads((manifest := Path("export/export.json")).read_text())
+    manifest.write_text(json.dumps(header | {"format": 2, "checksums": {"model.onnx": crc}}))
+    assert_predicts("export", gain=4)
+    graph.write_bytes(bytes(graph.stat().st_size))
+    assert main(["predict", "export", "data/red/a.png"]) == 2
+    assert "is not the file exported" in capsys.readouterr().err
+
+    crc = 0
+    for name, values in sorted(lenet(4).items()):
+        crc = zlib.crc32(name.encode() + np.float32(values).tobytes(), crc)
+    header = HEADER | {"format": 2, "checksums": {"model": crc}}
+    write_checkpoint("new.safetensors", header, model=lenet(4))
+    assert_predicts("new.safetensors", gain=4)
+
+
 def test_newer_formats_and_unknown_edits_are_refused(capsys):
-    write_export("onnx", format=2)
-    write_checkpoint("new.safetensors", {"format": 2}, model={"other": [1]})
+    write_export("onnx", format=3)
+    write_checkpoint("new.safetensors", {"format": 3}, model={"other": [1]})
     edited = HEADER | {"edits": [{"kind": "graft"}]}
     write_checkpoint("edited.safetensors", edited, model=lenet(4))
     for model, said in [
-        ("export", "export has export format 2, and this taskkit reads up to 1"),
-        ("new.safetensors", "new.safetensors has checkpoint format 2, and this taskkit reads up"),
+        ("export", "export has export format 3, and this taskkit reads up to 2"),
+        ("new.safetensors", "new.safetensors has checkpoint format 3, and this taskkit reads up"),
         ("edited.safetensors", "edited.safetensors holds a network changed by 'graft'"),
     ]:
         assert main(["predict", model, "data/red/a.png"]) == 2

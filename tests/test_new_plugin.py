@@ -1,4 +1,4 @@
-"""`taskkit new-plugin`, by way of the tutorial in docs/plugins.md."""
+"""`taskkit new-plugin`, by way of the tutorial in docs/walk-plugin.md."""
 
 import importlib
 import json
@@ -80,15 +80,17 @@ class Reader:
 @pytest.mark.slow
 def test_the_tutorial_works_from_nothing_to_a_wheel(capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    tutorial = (ROOT / "docs/plugins.md").read_text().split("\n# Reference\n")[0]
+    tutorial = (ROOT / "docs/walk-plugin.md").read_text()
     reader = Reader(capsys)
     for language, text in re.findall(r"^```(\w*)\n(.*?)^```$", tutorial, re.S | re.M):
-        if language:
+        if language not in ("", "text"):
             reader.follow(language, text)
     reader.forget_modules()
 
     generated, own = reader.printed["taskkit eval"]
     assert "held out" in own.err
+    (proposed,) = reader.printed["taskkit train --data points"]
+    assert "as the folder holds points.csv. Using -c otter.yml" in proposed.err
     for printed, samples in ((generated, 500), (own, 50)):
         scores = dict(line.split()[:2] for line in printed.out.splitlines())
         assert float(scores["acc"]) > 0.9 and int(scores["samples"]) == samples

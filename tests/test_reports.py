@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -76,9 +77,15 @@ def browser():
 
 @pytest.fixture
 def page(browser, trained, task):
-    """The task's report, offline. It must ask for nothing and complain of nothing."""
+    with browsing(browser, trained(task).page) as page:
+        yield page
+
+
+@contextmanager
+def browsing(browser, file):
+    """A page, offline. It must ask for nothing and complain of nothing."""
     context, faults = browser.new_context(offline=True), []
-    page, address = context.new_page(), trained(task).page.as_uri()
+    page, address = context.new_page(), file.resolve().as_uri()
     page.on("console", lambda message: faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error))
     page.on("dialog", lambda dialog: (faults.append("an alert"), dialog.dismiss()))
@@ -92,6 +99,38 @@ def page(browser, trained, task):
 def cards(page, field="rank"):
     script = f"cards => cards.map(card => JSON.parse(card.dataset.{field}))"
     return page.locator(".card:visible").evaluate_all(script)
+
+
+@each_task
+def test_the_comparison_page(browser, trained, task):
+    run, samples = trained(task).run, trained(task).samples
+    config = Path(run) / "config.yml"
+    short = {"Global.max_steps": 2, "Global.save_model_dir": "<b>raw"}
+    raw = taskkit.train(config, overrides=short)
+    found = taskkit.compare(raw, run, data=samples, report="page.html")
+    indicator = found.indicator
+    assert found.scores[1][indicator] == pytest.approx(trained(task).scores[indicator])
+    assert found.difference > 0 and found.better > found.worse
+    with browsing(browser, Path("page.html")) as page:
+        assert page.locator("h1").inner_text().startswith("<b>raw against")
+        assert found.verdict in page.locator("#verdict").inner_text()
+        assert "Global.max_steps" in page.locator("#tables").inner_text()
+        for name, count in ("better", found.better), ("worse", found.worse):
+            sources = page.locator(f"#{name} .source").all_inner_texts()
+            assert len(sources) == 2 * count and sources[::2] == sources[1::2]
+            assert all(source.startswith(MARKUP) for source in sources)
+        losses = page.locator(".chart").first
+        assert losses.locator("g.line:visible").count() == 2
+        losses.get_by_role("button", name="A").click()
+        assert losses.locator("g.line.off").count() == 1
+        page.locator(".zoom").first.click()
+        assert page.locator("#zoomed svg").is_visible()
+
+    same = taskkit.compare(run, run, data=samples, report="same.html")
+    assert (same.difference, same.winner) == (0, None)
+    with browsing(browser, Path("same.html")) as page:
+        assert "no difference" in page.locator("#verdict").inner_text()
+        assert page.locator(".card").count() == 0
 
 
 @each_task

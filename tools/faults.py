@@ -1,49 +1,61 @@
-"""Kill a training run again and again, and check that nothing is lost or left behind.
+"""Kill training runs again and again, and check that nothing is lost or left behind.
 
-    python tools/faults.py --kills 100
+    python tools/faults.py --kills 1000
 
-Each life resumes the run with a random worker count. It gets SIGKILL during start-up, while it
-writes a checkpoint, or at a random moment of training. Linux only, as it reads /proc.
+A short run of each scene is killed and resumed until it ends, and must then equal an unbroken one
+bit for bit. Each life has a random number of workers, and sometimes finds the disk cache gone. It
+gets SIGKILL during start-up, in a save, or in training. Most lives are forked from this process, to
+skip Paddle's import; one in twenty is a new command. Linux only, as it reads /proc.
 """
 
 import argparse
 import json
 import os
 import random
-import subprocess
+import shutil
+import signal
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 
+from fault_scenes import SCENES, Scene, write_data
 from safetensors.numpy import load_file
 
-SMALL_DETECTOR = [
-    *("Train.dataset.count=12", "Train.loader.batch_size_per_card=2", "Eval.dataset.count=2"),
+from taskkit import cli
+
+OFTEN = [
+    *("Global.max_steps=24", "Global.save_batch_step=2", "Global.print_batch_step=1"),
     *("Global.eval_batch_step=7", "Global.save_epoch_step=2", "Global.keep_checkpoint_max=2"),
+    "Train.loader.batch_size_per_card=2",
 ]
 TIMINGS = ("ips", "reader_cost", "batch_cost")
 
 
 class Run:
-    def __init__(self, folder: Path, config: str, overrides: list[str]) -> None:
+    def __init__(self, folder: Path, scene: Scene) -> None:
         self.folder, self.log = folder, folder.with_suffix(".log")
-        self._command = [sys.executable, "-m", "taskkit", "train", "-c", config, "--resume", "-o"]
-        self._command += [*overrides, f"Global.save_model_dir={folder}"]
+        self.argv = ["train", "-c", scene.config, "--resume", "--nproc", str(scene.ranks)]
+        self.argv += ["--data", str(folder.parent / scene.data)] * bool(scene.data)
+        self.argv += ["-o", *OFTEN, *scene.overrides.split(), f"Global.save_model_dir={folder}"]
 
-    def start(self, workers: int) -> subprocess.Popen[bytes]:
-        with self.log.open("w") as log:
-            return subprocess.Popen(
-                [*self._command, f"Train.loader.num_workers={workers}"],
-                stderr=log,
-                env=os.environ | {"TASKKIT_FAULTS": str(self.folder)},
-            )
-
-    def finish(self) -> None:
-        require(self.start(workers=0).wait() == 0, f"the run failed:\n{self.log.read_text()}")
+    def start(self, workers: int, forked: bool) -> int:
+        self.log.write_text("")
+        if pid := os.fork():
+            return pid
+        try:
+            os.environ["TASKKIT_FAULTS"] = str(self.folder)
+            os.dup2(os.open(self.log, os.O_WRONLY | os.O_APPEND), 2)
+            argv = [*self.argv, f"Train.loader.num_workers={workers}"]
+            if not forked:
+                os.execv(sys.executable, [sys.executable, "-m", "taskkit", *argv])
+            os._exit(cli.main(argv))
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+            os._exit(1)
 
     def has_logged(self, text: str) -> bool:
         return text in self.log.read_text()
@@ -57,13 +69,13 @@ class Run:
 
     def processes(self) -> list[str]:
         found, mark = [], f"TASKKIT_FAULTS={self.folder}\0".encode()
-        for path in Path("/proc").glob("[0-9]*/environ"):
-            with suppress(OSError):
-                found += [path.parent.name] if mark in path.read_bytes() else []
+        for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+            with suppress(OSError):  # it has just ended
+                found += [pid] if mark in Path("/proc", pid, "environ").read_bytes() else []
         return found
 
     def content(self) -> dict[str, object]:
-        """Every checkpoint's tensors, which must all open."""
+        """Read every checkpoint's tensors, which must all open."""
         return {
             f"{path.name}:{name}": array.tobytes()
             for path in self.folder.glob("*.safetensors")
@@ -87,54 +99,85 @@ def wait_for(condition: Callable[[], object], seconds: float, pause: float = 0.0
     return met
 
 
-def kill_once(run: Run, moment: str, rng: random.Random) -> str:
-    """Returns where the kill landed."""
-    stale = run.partial_files()
-    process = run.start(workers=rng.randint(0, 2))
+def live_once(run: Run, moment: str, start_up: float, rng: random.Random) -> str:
+    """Start or resume the run, and kill it at that `moment`. Return where the kill landed."""
+    stale, forked = run.partial_files(), rng.random() > 0.05
+    pid = run.start(rng.choice([0, 0, 1, 2]), forked)
+
+    def has_ended() -> bool:
+        return bool(os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
+
     try:
         if moment == "start-up":
-            time.sleep(rng.uniform(0, 4))
+            time.sleep(rng.uniform(0, start_up + 5 * (not forked)))
+        elif moment == "never":
+            wait_for(has_ended, 300)
         else:
-            wait_for(lambda: run.has_logged("global_step") or process.poll() is not None, 300)
+            wait_for(lambda: run.has_logged("global_step") or has_ended(), 300)
             require(not stale & run.partial_files(), "a temporary file survived the next start")
             time.sleep(rng.uniform(0, 0.15))
         if moment == "save":
-            wait_for(run.partial_files, 2, pause=0)
-        require(process.poll() in (None, 0), f"the run failed:\n{run.log.read_text()}")
+            wait_for(lambda: run.partial_files() or has_ended(), 2, pause=0.0002)
     finally:
-        process.kill()
-    if process.wait() == 0:
-        return "after the end"
+        os.kill(pid, signal.SIGKILL)
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    require(code in (0, -signal.SIGKILL), f"the run failed:\n{run.log.read_text()}")
     require(wait_for(lambda: not run.processes(), 30), f"processes survive: {run.processes()}")
     run.content()
+    if not code:
+        return "finished"
     if run.partial_files() - stale:
         return "in a save"
     return "in training" if run.has_logged("global_step") else "in start-up"
 
 
+def try_scene(home: Path, scene: Scene, kills: int, rng: random.Random) -> Counter[str]:
+    unbroken, run = Run(home / "unbroken", scene), Run(home / "killed", scene)
+    with unbroken.log.open("w") as log, redirect_stderr(log):
+        code = cli.main([*unbroken.argv, "Train.loader.num_workers=0"])
+    require(not code, f"the unbroken run failed:\n{unbroken.log.read_text()}")
+    landed, start_up = Counter[str](), 5.0 if scene.ranks > 1 else 0.5
+    while True:
+        if rng.random() < 0.1:
+            shutil.rmtree(home / "cache/taskkit/arrays", ignore_errors=True)
+        enough = landed.total() - landed["finished"] >= kills
+        moment = "never" if enough else rng.choice(["save", "training", "start-up"])
+        landed[place := live_once(run, moment, start_up, rng)] += 1
+        if place == "finished":
+            require(not list(run.folder.glob("*.partial")), "a temporary file is left")
+            require(run.content() == unbroken.content(), "the checkpoints differ")
+            require(run.history() == unbroken.history(), "the metric histories differ")
+            shutil.rmtree(run.folder)
+        if enough:
+            shutil.rmtree(unbroken.folder)
+            return landed
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("scenes", nargs="*", metavar="SCENE", help=", ".join(SCENES))
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("-c", "--config", default="det_db.yml")
-    parser.add_argument("-o", dest="overrides", nargs="*", default=SMALL_DETECTOR)
     arguments = parser.parse_args()
-    rng = random.Random(arguments.seed)
-    overrides = ["Global.save_batch_step=2", "Global.print_batch_step=1"]
-    overrides += [f"Global.max_steps={5 * arguments.kills + 10}", *arguments.overrides]
-
+    scenes = {name: SCENES[name] for name in arguments.scenes or SCENES}
+    whole = sum(scene.weight for scene in scenes.values())
+    rng, total, shared = (
+        random.Random(arguments.seed),
+        Counter[str](),
+        {*Path("/dev/shm").iterdir()},
+    )
     with tempfile.TemporaryDirectory() as scratch:
-        killed, unbroken = (Run(Path(scratch, n), arguments.config, overrides) for n in "ab")
-        moments = (["save", "training", "start-up"] * arguments.kills)[: arguments.kills]
-        rng.shuffle(moments)
-        landed = Counter(kill_once(killed, moment, rng) for moment in moments)
-        require("after the end" not in landed, "the run was too short; raise Global.max_steps")
-        killed.finish()
-        unbroken.finish()
-        require(not list(killed.folder.glob("*.partial")), "a temporary file is left")
-        require(killed.content() == unbroken.content(), "the checkpoints differ")
-        require(killed.history() == unbroken.history(), "the metric histories differ")
-    print(f"Equal to an unbroken run after {arguments.kills} kills: {dict(landed)}")
+        # A process whose compute threads have started cannot fork.
+        os.environ |= {"OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+        os.environ["XDG_CACHE_HOME"] = f"{scratch}/cache"
+        write_data(Path(scratch))
+        for name, scene in scenes.items():
+            kills = -(-arguments.kills * scene.weight // whole)
+            total += (landed := try_scene(Path(scratch), scene, int(kills), rng))
+            print(f"{name}: {dict(landed)}", flush=True)
+    require({*Path("/dev/shm").iterdir()} <= shared, "shared memory is left")
+    runs = total.pop("finished")
+    print(f"{runs} runs equal an unbroken one after {total.total()} kills: {dict(total)}")
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ ROWS = [
     ("seg_deeplab.yml", "camvid", "miou"),
     ("recipes/objdet_bccd.yml", "bccd", "map50"),
     ("objdet_anchorfree.yml", "bccd", "map"),
-    ("instances.yml", "nuclei", "mask_map50"),
+    ("recipes/instances_nuclei.yml", "nuclei", "mask_map50"),
 ]
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from taskkit import runtime
-from taskkit.checking.dry_run import try_training
 from taskkit.checking.duplicates import COMPARER, Comparer, find_duplicates
 from taskkit.checking.findings import Findings
 from taskkit.checking.reading import Reader, read_split
@@ -20,17 +19,20 @@ from taskkit.data.pipeline import KeepKeys, Pipeline
 from taskkit.data.plan import Plan
 from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
+from taskkit.errors import UserError, counted
 from taskkit.inference import device
 from taskkit.logs import log
 from taskkit.problems import Problems
 from taskkit.progress import working
 from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run
-from taskkit.training.learner import build_methods
+from taskkit.training.learner import Learner, build_methods
 from taskkit.training.pretrained import inherit_derived
 from taskkit.training.sample_checks import indices_to_check, warn_if_tiny
+from taskkit.training.trial import try_training
 
 _DRAWN, _DRAWN_BATCH = 24, 8
+_TRIAL_SECONDS, _TRIAL_STEPS = 2.0, 8
 _MOST_WORKERS, _WORTH_A_WORKER = 8, 200
 
 
@@ -72,7 +74,17 @@ def run_check(job: Job, stem: Path, findings: Findings) -> Job:
     with working("Trying a few steps"):
         _draw(job, batches, model, stem, findings)
         with runtime.plain_layers() if job.settings.to_static else nullcontext():
-            findings.trial = try_training(job, batches, calendar, methods)
+            learner = Learner(job, calendar, methods)
+            trial = try_training(job, learner, batches, _TRIAL_SECONDS, _TRIAL_STEPS)
+    evaluations = calendar.evaluations if job.eval and len(job.eval.samples) else 0
+    findings.trial = {
+        "loss": trial.loss,
+        "steps": calendar.steps,
+        "step_seconds": trial.step,
+        "evaluations": evaluations,
+        "evaluation_seconds": trial.evaluation,
+        "run_seconds": trial.seconds(calendar.steps, evaluations),
+    }
     return job
 
 
@@ -85,6 +97,10 @@ def _open_splits(job: Job, findings: Findings) -> dict[str, Split]:
         with findings.noting(name):
             if split:
                 findings.samples[name] = _listed(split.samples)
+                if mixed := len(split.samples) - findings.samples[name]:
+                    log.info(
+                        "Mixed in, and not in the table: %s", counted(mixed, "generated sample")
+                    )
                 if not len(split.samples):
                     log.warning("The %s split has no samples; check its label files.", name)
                 if name == "val":
@@ -124,5 +140,5 @@ def _draw(job: Job, batches: TrainBatches, model: Any, stem: Path, findings: Fin
     try:
         path = job.task.draw_samples(shown, inspection, stem)
         findings.sheet = str(path) if path else None
-    except OSError as error:
-        log.warning("%s: cannot write the contact sheet there (%s).", stem.parent, error.strerror)
+    except (OSError, UserError) as error:  # as in a folder that cannot be written
+        log.warning("There is no contact sheet: %s", error)

@@ -10,9 +10,9 @@ from dataclasses import asdict
 from typing import Any
 
 from taskkit import runtime
-from taskkit.errors import UserError
+from taskkit.errors import UserError, counted
 from taskkit.inference.intervals import split_off
-from taskkit.logs import json_ready, printable
+from taskkit.logs import json_ready, one_cell, printable
 
 
 def call(name: str, arguments: Namespace) -> Any:
@@ -52,6 +52,33 @@ def evaluate(arguments: Namespace) -> None:
         print(printable(f"{name:{width}}  {shown}  {intervals.get(name, '')}".rstrip()))
 
 
+def compare(arguments: Namespace) -> None:
+    comparison = call("compare", arguments)
+    if arguments.json:
+        print(json.dumps(json_ready(asdict(comparison) | {"verdict": comparison.verdict})))
+        return
+    names = arguments.first, arguments.second
+    for letter, name, scores in zip("AB", names, comparison.scores, strict=True):
+        print(
+            one_cell(f"{letter}  {comparison.indicator} {scores[comparison.indicator]:.4f}  {name}")
+        )
+    print(printable(f"{comparison.verdict}\n{comparison.changes}"))
+
+
 def export(arguments: Namespace) -> None:
     if usage := call("export", arguments).usage:
         print(printable(usage))
+
+
+def doctor(arguments: Namespace) -> None:
+    from taskkit.doctor.run import diagnose
+
+    facts, problems = diagnosis = diagnose()
+    if arguments.json:
+        print(json.dumps(diagnosis._asdict()))
+    else:
+        width = max(map(len, facts))
+        print(printable("\n".join(f"{topic:{width}}  {text}" for topic, text in facts.items())))
+        print("\nNo problems found." * (not problems), flush=True)
+    if problems:
+        raise UserError("\n  ".join([f"{counted(len(problems), 'problem')}:", *problems]))

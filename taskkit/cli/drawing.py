@@ -9,8 +9,7 @@ from PIL import Image
 from taskkit.components import Sample
 from taskkit.errors import UserError
 from taskkit.files import Names, writing
-from taskkit.inference.predictor import stem_of
-from taskkit.inference.result import Result
+from taskkit.inference.result import Result, stem_of
 from taskkit.task import Task
 
 

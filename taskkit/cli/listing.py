@@ -3,6 +3,7 @@
 import json
 import textwrap
 from argparse import Namespace
+from collections.abc import Iterable
 from typing import Any
 
 from taskkit import runtime
@@ -59,7 +60,15 @@ def _print_tasks(tasks: dict[str, Any]) -> None:
 
 
 def _components(task: str) -> dict[str, Any]:
-    from taskkit.config.schema import REQUIRED, parameters
+    from taskkit.config.schema import REQUIRED, Parameter, parameters
+    from taskkit.config.sections import Settings
+
+    def described(keys: Iterable[Parameter]) -> dict[str, Any]:
+        return {
+            key.name: {"required": key.default is REQUIRED, "shared": key.shared}
+            | ({} if key.default is REQUIRED else {"default": key.default})
+            for key in keys
+        }
 
     runtime.prepare()
     registry, kinds = Registry(task), {}
@@ -68,17 +77,17 @@ def _components(task: str) -> dict[str, Any]:
         for name, claims in names.items():
             entry = components[name] = {"package": claims[0].package}
             try:
-                keys = parameters(registry.resolve(kind, name)).values()
+                entry["parameters"] = described(parameters(registry.resolve(kind, name)).values())
             except UserError as error:
                 entry["error"] = str(error)
-                continue
-            entry["parameters"] = {
-                key.name: {"required": key.default is REQUIRED, "shared": key.shared}
-                | ({} if key.default is REQUIRED else {"default": key.default})
-                for key in keys
-            }
         kinds[kind] = components
-    return kinds
+    own: dict[str, Any] = {"package": registry.package}
+    try:
+        task_class: Any = registry.task
+        own["parameters"] = described((parameters(Settings) | parameters(task_class)).values())
+    except UserError as error:
+        own["error"] = str(error)
+    return kinds | {"section": {"Global": own}}
 
 
 def _print_components(kinds: dict[str, Any]) -> None:

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from taskkit.cli.commands import call
-from taskkit.errors import UserError
+from taskkit.errors import UserError, counted
 from taskkit.logs import json_ready, log, one_cell
 
 
 def run(arguments: Namespace) -> None:
     from taskkit.cli.drawing import Drawings
-    from taskkit.inference.predictor import labelling
+    from taskkit.inference.labelling import labelling
     from taskkit.model.locate import is_model
 
     inputs, stdout = arguments.inputs, sys.stdout
@@ -53,9 +53,9 @@ def run(arguments: Namespace) -> None:
     if drawings and total > failed:
         log.info("Drew %d of them in %s", total - failed, drawings.folder)
     if failed and frames:
-        raise UserError(f"{frames} frames were read, and what could not be is named above.")
+        raise UserError(f"Read {counted(frames, 'frame')}; what could not be read is named above.")
     if failed:
-        raise UserError(f"{failed} of {total} inputs gave no prediction; they are named above.")
+        raise UserError(f"{failed} of {counted(total, 'input')} gave no prediction; see above.")
 
 
 class _Entries:

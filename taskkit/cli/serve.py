@@ -31,12 +31,18 @@ def add_flags(parser: ArgumentParser) -> None:
 def named(name: str, argv: list[str]) -> None:
     """Run the service that a package offers under this name."""
     runtime.prepare()
+    kind, parser = service_parser(name)
+    _serve(parser.parse_args(argv), name, kind)
+
+
+def service_parser(name: str) -> tuple[type[Service], ArgumentParser]:
+    """Load a named service, and make the parser of its flags."""
     kind = sole(installed("services")[name], f"The service {name}").load()
     prog = f"taskkit serve {name}"
     parser = ArgumentParser(prog=prog, description=kind.__doc__, allow_abbrev=False)
     kind.add_flags(parser)
     add_flags(parser)
-    _serve(parser.parse_args(argv), name, kind)
+    return kind, parser
 
 
 def model(arguments: Namespace) -> None:

@@ -1,1 +1,1 @@
-"""Making a model smaller and faster: int8 and pruning."""
+"""Making a model smaller and faster: int8, pruning and distillation."""

@@ -10,20 +10,21 @@ from taskkit.inference.engines import Network
 from taskkit.inference.graphs import OnnxGraph
 from taskkit.logs import log
 
+_ROUNDS = 7
 LATENCY = "latency, ms"
 GAIN = 1.1
 """A smaller ratio is within the noise of a timing."""
 
 
-def latencies(networks: Sequence[Network], batch: Batch, rounds: int = 7) -> list[float]:
+def latencies(networks: Sequence[Network], batch: Batch) -> list[float]:
     """Time each network on the batch, in median milliseconds. Turns share any noise."""
     times: list[list[float]] = [[] for _ in networks]
-    for _ in range(OnnxGraph.REPEATS + 1 + rounds):  # the first compile kernels, or open a session
+    for _ in range(OnnxGraph.REPEATS + 1 + _ROUNDS):  # the first compile kernels, or open a session
         for network, taken in zip(networks, times, strict=True):
             started = time.perf_counter()
             network(batch)
             taken.append(1000 * (time.perf_counter() - started))
-    return [statistics.median(taken[-rounds:]) for taken in times]
+    return [statistics.median(taken[-_ROUNDS:]) for taken in times]
 
 
 def compare(

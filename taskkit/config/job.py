@@ -14,7 +14,7 @@ from taskkit.config.sections import INERT, SECTIONS, DatasetSection, LoaderSecti
 from taskkit.data.batches import EvalBatches
 from taskkit.data.pipeline import KeepKeys, Pipeline
 from taskkit.data.samples import BY_CLASS, InUse, Samples, from_python
-from taskkit.errors import UserError
+from taskkit.errors import UserError, counted
 from taskkit.logs import log
 from taskkit.task import Task
 
@@ -132,10 +132,23 @@ class Job:
                 return []
             return [self.schema.named("method", name, section(self.config, name), name, ())]
         nodes = self.config.get(name) or []
-        return [
+        found = [
             self.schema.component(name.lower().removesuffix("s"), node, f"{name}.{index}")
             for index, node in enumerate(nodes if isinstance(nodes, list) else [nodes])
         ]
+        return found + self._wandb(found) if name == "Callbacks" else found
+
+    def _wandb(self, listed: list[Component]) -> list[Component]:
+        """The callback that `Global.use_wandb` or a `wandb` section asks for."""
+        wanted, keys = self._global[0].arguments.get("use_wandb"), section(self.config, "wandb")
+        if not (wanted or (wanted is None and "wandb" in self.config)):
+            return []
+        if all(callback.name != "WandB" for callback in listed):
+            path = "wandb" if "wandb" in self.config else "Global.use_wandb"
+            return [self.schema.named("callback", "WandB", keys, path, INERT["wandb"])]
+        if keys:
+            self.schema.errors.append("wandb: Callbacks has WandB too; give its keys in one place.")
+        return []
 
     def methods(self) -> list[Component]:
         return self.listed("Methods") + self.listed("Quantization")
@@ -205,7 +218,9 @@ class Job:
         if isinstance(given, tuple):
             return [list(given)] * len(stored) if stored and isinstance(stored[0], list) else given
         if stored and isinstance(stored[0], list) and len(stored) != len(given):
-            raise UserError(f"Global.{RANGE}: give one for each of {len(stored)} channels.")
+            raise UserError(
+                f"Global.{RANGE}: give {counted(len(stored), 'range')}, one per channel."
+            )
         return [list(pair) for pair in pairs]
 
     @property

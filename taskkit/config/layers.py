@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
@@ -10,7 +10,9 @@ from typing import Any
 
 from taskkit.components import Node
 from taskkit.config import yaml_io
+from taskkit.config.foreign import refuse_foreign
 from taskkit.config.registry import Registry, bundled_config
+from taskkit.config.sections import INERT, SECTIONS
 from taskkit.errors import UserError, near
 from taskkit.text import read_text
 
@@ -28,7 +30,14 @@ def read_config(config: ConfigLike) -> tuple[Node, str]:
     if isinstance(config, Mapping):
         return _with_bases(_plain(dict(config)), Path(), ()), "run"
     path = _locate(str(config), Path())
-    return _read(path, ()), path.stem
+    try:
+        content = _read(path, ())
+    except UserError:
+        refuse_foreign(path)
+        raise
+    if "Architecture" not in content and content.keys() - {*SECTIONS, *INERT[""]}:
+        refuse_foreign(path)
+    return content, path.stem
 
 
 def _locate(name: str, folder: Path, referrer: Path | None = None) -> Path:
@@ -197,6 +206,30 @@ def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
         for key, value in node.items()
         for path, leaf in flatten(value, f"{prefix}{key}.").items()
     }
+
+
+def dotted_keys(config: Node) -> list[str]:
+    """Name every leaf as `-o` takes it."""
+    return list(flatten(_by_name(config)))
+
+
+def differences(configs: Sequence[Node]) -> list[Changes]:
+    """Give each config's values for the keys on which they disagree, named as `-o` takes them."""
+    leaves = [without(flatten(_by_name(config)), ["Global.save_model_dir"]) for config in configs]
+    return [
+        {key: value for key, value in own.items() if any(it.get(key) != value for it in leaves)}
+        for own in leaves
+    ]
+
+
+def _by_name(node: Any) -> Any:
+    """Turn each list of distinct components into a mapping. One without keys becomes `True`."""
+    if isinstance(node, dict):
+        return {key: _by_name(value) for key, value in node.items()}
+    names = [_name_of(item) for item in node] if isinstance(node, list) else []
+    if names and all(names) and len(set(names)) == len(names):
+        return {name: _by_name(item[name]) or True for name, item in zip(names, node, strict=True)}
+    return node
 
 
 def _plain(values: Node) -> Node:

@@ -10,7 +10,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from taskkit.errors import UserError, near
+from taskkit.errors import FEW, UserError, near
 from taskkit.task import CONTRACT, Task
 
 
@@ -26,6 +26,9 @@ _CORE = {
     "regularizer": _table("training.optimizers", "L2"),
     "lr": _table("training.schedules", "Const", "Cosine", "Piecewise", "Polynomial", "OneCycle"),
     "averaging": _table("training.averaging", "EMA", "ModelAverage"),
+    "callback": _table("training.trackers.local", "TensorBoard")
+    | _table("training.trackers.to_mlflow", "MLflow")
+    | _table("training.trackers.to_wandb", "WandB"),
     "method": _table("compress.int8.calibrate", "Quantization")
     | _table("compress.distil", "Distillation"),
 }
@@ -158,8 +161,8 @@ class Registry:
                 f"{name} is a {toolkit} component that taskkit's {self.name} task does not have. "
                 f"{remedy}, or add it as a plugin."
             )
-        hint = near(name, known)
-        return f"{lacks}; {hint}" + ("" if hint.startswith("known") else f" (known: {names})")
+        hint = near(name, known, f"taskkit list {self.name}")
+        return f"{lacks}; {hint}" + f" (known: {names})" * (hint[-1] == "?" and len(known) <= FEW)
 
     def _import(self, target: str) -> Callable[..., Any]:
         if self.importable is not None and target not in self.importable:
@@ -211,7 +214,8 @@ def bundled_config(name: str) -> Path:
     if not files:
         broken = "".join(f"\nIt may belong to a task that does not load: {e}" for e in errors)
         raise UserError(
-            f"{name} is neither a file nor a bundled config; {near(name, found)}{broken}"
+            f"{name} is neither a file nor a bundled config; "
+            f"{near(name, found, 'taskkit list')}{broken}"
         )
     if len(files) > 1:
         owners = " and ".join(f"{package} ({path})" for path, package in files.items())

@@ -48,15 +48,18 @@ def find_layout(config: Node, data: Data, overrides: Changes) -> tuple[Layout, d
             refuse_misspellings("dataset", dataset)
         splits = {name: {"name": "FromPython", "split": name} for name in objects}
         return Layout("datasets given in Python", splits), objects
-    folder = Path(data).expanduser()
-    if not folder.is_dir():
-        raise UserError(f"--data {data}: not a folder. Name the folder that holds the data set.")
-    early = of_sections(overrides, "Global", "Architecture")
-    layout = Job(override(config, early)).task.find_data(folder.resolve())
+    folder, early = data_folder(data), of_sections(overrides, "Global", "Architecture")
+    layout = Job(override(config, early)).task.find_data(folder)
     log.info("Found in %s: %s", data, layout.description)
     for phrase in layout.unused:
         log.warning("Not used: %s", phrase)
     return layout, {}
+
+
+def data_folder(data: str | os.PathLike[str]) -> Path:
+    if not (folder := Path(data).expanduser()).is_dir():
+        raise UserError(f"--data {data}: not a folder. Name the folder that holds the data set.")
+    return folder.resolve()
 
 
 def with_source(config: Node, name: str, source: Node) -> Node:

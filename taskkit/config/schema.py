@@ -16,7 +16,7 @@ from taskkit.config.spelling import refuse_misspellings
 from taskkit.errors import UserError, near
 
 REQUIRED = inspect.Parameter.empty
-_FRACTION = re.compile(r"\s*(\d+\.?\d*)\s*/\s*(0*[1-9]\d*\.?\d*)\s*")
+_FRACTION = re.compile(r"\s*(\d+(?:\.\d*)?)\s*/\s*(0*[1-9]\d*\.?\d*)\s*")
 
 
 @dataclass(frozen=True)
@@ -154,9 +154,11 @@ class Schema:
         listed = False
         for key in keys:
             if key not in known:
-                hint = near(str(key), known)
-                if hint.startswith("known"):  # once, as a section may have sixty
+                hint = near(str(key), known, f"taskkit list {self.registry.name}")
+                if hint.startswith("known"):  # which is the same for every key
                     hint, listed = "remove it" + ("" if listed else f" ({hint})"), True
+                elif hint.startswith("nearest"):
+                    hint = f"remove it ({hint})"
                 self.errors.append(f"{prefix}{key}: unknown key; {hint}")
 
     def _value(self, parameter: Parameter, value: Any, path: str) -> Any:

@@ -17,6 +17,7 @@ from taskkit.components import Builder, Kind
 SECTIONS = [
     *("Global", "Architecture", "Loss", "Optimizer", "PostProcess", "Metric"),
     *("Train", "Eval", "Test", "Averaging", "Methods", "Quantization", "Callbacks", "WithData"),
+    "wandb",
 ]
 
 # PaddleOCR keys that are accepted, listed once and otherwise ignored.
@@ -28,6 +29,7 @@ INERT = {
         *("model_name", "save_inference_dir", "save_res_path"),
         *("use_gcu", "use_mlu", "use_npu", "use_xpu"),
     ],
+    "wandb": ["save_dir"],
     "Train.loader": ["use_shared_memory"],
     "Eval.loader": ["use_shared_memory"],
 }
@@ -42,6 +44,7 @@ class Settings:
     epoch_num: PositiveInt | None = None
     max_steps: PositiveInt | None = None
     min_steps: PositiveInt | None = None
+    max_time: str | None = None
     seed: NonNegativeInt = 0
     device: Literal["auto", "cpu", "gpu"] = "auto"
     use_gpu: bool | None = None
@@ -59,6 +62,7 @@ class Settings:
     save_batch_step: PositiveInt | None = None
     keep_checkpoint_max: PositiveInt | None = None
     checkpoints: str | None = None
+    resume_on_edited_data: bool = False
     pretrained_model: str | None = None
     pretrained_parts: list[str] | None = None
 
@@ -66,6 +70,7 @@ class Settings:
     log_smooth_window: PositiveInt = 20
     cal_metric_during_train: bool = False
     use_visualdl: bool = True
+    use_wandb: bool | None = None
 
     cached_views: PositiveInt | None = None
     cache_disk_mb: NonNegativeInt = 4096

@@ -18,6 +18,7 @@ _SCALARS = {
     "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+|\.inf)",
     "merge": r"<<",
 }
+_PLAIN = {yaml.ScalarNode: "str", yaml.SequenceNode: "seq", yaml.MappingNode: "map"}
 
 
 class _Loader(yaml.SafeLoader):
@@ -38,13 +39,16 @@ for _name, _pattern in _SCALARS.items():
         _class.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_pattern})$"), None)
 
 
-def parse(text: str, source: str) -> Any:
-    """Plain data from YAML text. `source` names it in messages."""
+def parse(text: str, source: str, lenient: bool = False) -> Any:
+    """Plain data from YAML text. `source` names it in messages.
+
+    `lenient` drops tags, and takes the last of a repeated key.
+    """
     try:
         root = yaml.compose(text, _Loader)
         if root is None:
             return None
-        _inspect(root, source, {})
+        _inspect(root, source, {}, lenient)
         return _unshare(_Loader("").construct_document(root))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -62,13 +66,15 @@ def dump(config: Any) -> str:
     )
 
 
-def _inspect(node: yaml.Node, source: str, sizes: dict[int, int]) -> int:
+def _inspect(node: yaml.Node, source: str, sizes: dict[int, int], lenient: bool) -> int:
     """Refuse tags, repeated keys and runaway aliases. Returns the node's expanded size."""
     if id(node) in sizes:
         return sizes[id(node)]
     where = f"{source}:{node.start_mark.line + 1}"
     if node.tag.removeprefix(_TAG) not in (*_SCALARS, "str", "seq", "map"):
-        raise UserError(f"{where}: the tag {node.tag} is not allowed; write plain values.")
+        if not lenient:
+            raise UserError(f"{where}: the tag {node.tag} is not allowed; write plain values.")
+        node.tag = _TAG + _PLAIN[type(node)]
     sizes[id(node)] = MAX_NODES  # what an alias to an enclosing node counts as
     children = node.value if isinstance(node, yaml.SequenceNode) else []
     if isinstance(node, yaml.MappingNode):
@@ -76,13 +82,15 @@ def _inspect(node: yaml.Node, source: str, sizes: dict[int, int]) -> int:
         lines: dict[str, int] = {}
         for key, _ in node.value:
             name, line = str(key.value), key.start_mark.line + 1
-            if name in lines:
+            if name in lines and not lenient:
                 raise UserError(
                     f"{source}:{line}: the key {name} repeats line {lines[name]}; keep one of them."
                 )
             lines[name] = line
     own = 1 + (len(node.value) // _TEXT_A_NODE if isinstance(node, yaml.ScalarNode) else 0)
-    size = sizes[id(node)] = own + sum(_inspect(child, source, sizes) for child in children)
+    size = sizes[id(node)] = own + sum(
+        _inspect(child, source, sizes, lenient) for child in children
+    )
     if size > MAX_NODES:
         raise UserError(f"{where}: aliases expand to over {MAX_NODES:,} values; use fewer.")
     return size

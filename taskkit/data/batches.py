@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from taskkit.components import Batch, Context, Sample
+from taskkit.data.compact import compacted
 from taskkit.data.pipeline import Pipeline, by_shape, collate, same_shapes
 from taskkit.data.plan import Plan
 from taskkit.data.samples import Samples
@@ -32,6 +33,8 @@ class TrainBatches:
     shard: tuple[int, int, int] = (0, 1, 1)
     """This rank, the number of ranks, and the parts that each accumulates."""
     split_by_shape: Sequence[str] = ()
+    compact: bool = False
+    """Whether masks and the like come as `Compact`, to be widened on the device."""
 
     def requests(self, first: int) -> Iterator[Request]:
         """The arguments for each step from `first`. Workers are spared the epoch's whole order."""
@@ -54,7 +57,8 @@ class TrainBatches:
             samples = self.pipeline.finish(samples, context([step, 0, 2]))
             for group in same_shapes(samples, self.split_by_shape):
                 count = len(part) * len(group) / len(samples)
-                parts.append((collate(group), count / len(indices) if offsets else 0.0))
+                batch = compacted(collate(group)) if self.compact else collate(group)
+                parts.append((batch, count / len(indices) if offsets else 0.0))
         return parts, faults
 
     def _context(self, step: int, variant: int, stream: list[int]) -> Context:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -19,21 +19,29 @@ def hold_out(groups: list[str], copies: Copies, classes: Classes | None) -> np.n
     Groups are ranked by a hash, so that reordering or adding data barely moves the split.
     """
     leaders = _leaders(copies)
-    merged = Counter(leaders.get(group, group) for group in groups)
-    if len(merged) > 1:  # else all are copies, which `check` reports
-        groups = [leaders.get(group, group) for group in groups]
-    ranked = sorted(set(groups), key=lambda g: hashlib.sha1(g.encode(errors="replace")).digest())
-    if len(merged) > 1:  # so many copies, as of a blank image, would swamp the validation data
-        huge = {one for one in leaders.values() if merged[one] > len(groups) * SHARE}
-        ranked.sort(key=huge.__contains__)
+    ranks = _ranks(leaders.get(group, group) for group in groups)
+    if not ranks.any():  # all are copies, which `check` reports
+        ranks, leaders = _ranks(groups), {}
+    sizes = np.bincount(ranks)
+    # So many copies, as of a blank image, would swamp the validation data. They go last.
+    copied = np.zeros(len(sizes), bool)
+    copied[ranks[[group in leaders for group in groups] if leaders else []]] = True
+    order = np.argsort(copied & (sizes > len(groups) * SHARE), kind="stable")
     if classes:
-        ranked = _in_equal_shares(ranked, _rarest_classes(groups, classes))
-    held = set(ranked[: max(1, round(len(ranked) * SHARE))])
-    return np.array([group in held for group in groups])
+        order = np.array(_in_equal_shares(order.tolist(), _rarest_classes(ranks.tolist(), classes)))
+    held = np.zeros(len(order), bool)
+    held[order[: max(1, round(len(order) * SHARE))]] = True
+    return held[ranks]
 
 
-def _rarest_classes(groups: list[str], classes: Classes) -> dict[str, str]:
-    found = defaultdict[str, set[str]](set)
+def _ranks(groups: Iterable[str]) -> np.ndarray:
+    """Number the distinct groups in the order of their hashes."""
+    hashes = (hashlib.sha1(group.encode(errors="replace")).digest() for group in groups)
+    return np.unique(np.fromiter(hashes, "S8").view(">u8"), return_inverse=True)[1]
+
+
+def _rarest_classes(groups: list[int], classes: Classes) -> dict[int, str]:
+    found = defaultdict[int, set[str]](set)
     for group, names in zip(groups, classes, strict=True):
         found[group].update(names)
     counts = Counter(name for names in found.values() for name in names)
@@ -43,7 +51,7 @@ def _rarest_classes(groups: list[str], classes: Classes) -> dict[str, str]:
     }
 
 
-def _in_equal_shares(ranked: list[str], class_of: dict[str, str]) -> list[str]:
+def _in_equal_shares(ranked: list[int], class_of: dict[int, str]) -> list[int]:
     """Reorder groups so that any beginning has the same share of each class, and none whole."""
     sizes, seen, places = Counter(class_of.values()), Counter[str](), {}
     for group in ranked:

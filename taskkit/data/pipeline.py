@@ -12,6 +12,7 @@ from taskkit.errors import SkipSample, UserError
 
 KEPT = "kept"
 """The key in `meta` that names fields which a method added, and no config lists."""
+_LARGE_BYTES = 4 << 20
 
 
 class KeepKeys:
@@ -35,7 +36,8 @@ class Pipeline:
     def __init__(self, mode: Mode, transforms: list[Any], batch_transforms: list[Any]) -> None:
         self.mode, self.transforms, self.batch_transforms = mode, transforms, batch_transforms
         self._steps: list[Any] = []
-        for transform in transforms:
+        for at, transform in enumerate(transforms, 1):
+            optional(transform, "look_ahead")(transforms[at:])
             fuse = optional(self._steps[-1], "fuse") if self._steps else None
             if fused := fuse and fuse(transform):
                 self._steps[-1] = fused
@@ -114,8 +116,15 @@ def rows_of(fields: Mapping[str, Any], rows: list[int], size: int) -> dict[str, 
 
 
 def by_shape(samples: Sequence[Sample], inputs: Sequence[str]) -> list[Batch]:
-    """Batches whose inputs stack without padding, so that no result depends on its neighbours."""
-    return [collate(group) for group in same_shapes(samples, inputs)]
+    """Batches whose inputs stack without padding, so that no result depends on its neighbours.
+
+    A very large sample goes alone. It keeps a device busy, and a batch of them might not fit.
+    """
+    batches = []
+    for group in same_shapes(samples, inputs):
+        alone = sum(getattr(group[0].get(key), "nbytes", 0) for key in inputs) > _LARGE_BYTES
+        batches += [collate([sample]) for sample in group] if alone else [collate(group)]
+    return batches
 
 
 def same_shapes(samples: Sequence[Sample], keys: Sequence[str]) -> list[list[Sample]]:

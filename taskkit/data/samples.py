@@ -51,8 +51,9 @@ class Samples:
             ratios = ratios[:1] * len(sizes) + ratios[1:]
         if len(ratios) != len(self.parts):
             raise UserError(
-                f"{name}.dataset.ratio_list has {len(ratios)} entries for {len(self.parts)} "
-                "sources. Give one for each label file, then one for each entry of mix."
+                f"{name}.dataset.ratio_list has {counted(len(ratios), 'value')} for "
+                f"{counted(len(self.parts), 'source')}. Give one for each label file, then "
+                "one for each entry of mix."
             )
         self.ratios: list[float] = ratios
         drawn = [len(part) * ratio for part, ratio in zip(self.parts, ratios, strict=True)]
@@ -83,6 +84,12 @@ class Samples:
         samples = copy(self)
         samples._scaler = scaler
         samples.parts = samples._choose_parts(copies, classes) if copies or classes else self.parts
+        return samples
+
+    def only(self, indices: Sequence[int], scaler: Callable[[Sample], Sample] | None) -> "Samples":
+        """Some of these samples, for a model that has a `scaler` of its own."""
+        samples = copy(self)
+        samples.parts, samples._scaler = [np.sort(indices)], scaler
         return samples
 
     def replaced(self, dataset: Dataset) -> "Samples":
@@ -133,7 +140,7 @@ class Samples:
 
     def _hold_out(self, copies: Copies, classes: Classes | None) -> np.ndarray:
         groups = self._groups()
-        if (count := len(set(groups))) < 2:
+        if len(set(groups[:99])) < 2 and (count := len(set(groups))) < 2:
             raise UserError(
                 f"{self._name}.dataset: with {counted(count, 'independent sample')}, none "
                 "can be held out. Add data or a val split, or train without evaluation: "

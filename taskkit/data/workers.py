@@ -13,6 +13,7 @@ from taskkit.logs import log
 from taskkit.process import Child, Died, Functions, Payload
 
 PREFETCH = 2
+_SLOTS = PREFETCH + 4  # and those being asked for, uploaded, used and let go
 _RESTARTS = 2  # for each worker
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"], "1"
@@ -52,7 +53,7 @@ class Workers(AbstractContextManager["Workers"]):
         self._children = [self._start() for _ in range(count)]
 
     def _start(self) -> Child:
-        return Child("A data worker", self._payload, os.environ | _ONE_THREAD)
+        return Child("A data worker", self._payload, os.environ | _ONE_THREAD, _SLOTS)
 
     def map(self, name: str, arguments: Iterable[Any]) -> Iterator[Any]:
         if not self._children:

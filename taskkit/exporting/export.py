@@ -15,7 +15,9 @@ from taskkit.config.layers import Changes, override, section
 from taskkit.config.resolve import Data, with_source
 from taskkit.errors import UserError, listing
 from taskkit.exporting import convert, verify
-from taskkit.exporting.verify import Axis, Call, Differs
+from taskkit.exporting.calls import Axis, Call, resized
+from taskkit.exporting.verify import Differs
+from taskkit.exporting.verify_data import first_run
 from taskkit.files import staging, writing
 from taskkit.inference.engines import Layers, Unfit
 from taskkit.inference.scoring import Scores
@@ -68,9 +70,7 @@ class Exporter:
             job = replace(job, config=override(job.config, {key: 1}), derived=fixed)
             self.stored = replace(self.stored, job=job)
         with staging(self.out, "--out", MANIFEST) as self.folder, writing(self.out, "--out"):
-            self.used, self.reference, expected = verify.first_run(
-                self.stored, self.data, self.overrides
-            )
+            self.used, self.reference, expected = first_run(self.stored, self.data, self.overrides)
             for name, output in self.reference.calls[0].outputs.items():
                 if not isinstance(output, np.ndarray):
                     raise UserError(
@@ -150,7 +150,7 @@ class Exporter:
                 )
             return write(set()), []
         needed = reference.varying()
-        others = list(verify.resized(reference.network, reference.one_sample()))
+        others = list(resized(reference.network, reference.one_sample()))
         free = needed.union(*(axes for axes, _ in others))
         try:
             return write(free), [call for _, call in others]

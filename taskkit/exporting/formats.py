@@ -5,8 +5,9 @@ from typing import Any
 
 from taskkit.components import optional
 from taskkit.errors import UserError
+from taskkit.exporting.calls import Call
 from taskkit.exporting.export import Export, Exporter
-from taskkit.exporting.verify import Call, largest_difference
+from taskkit.exporting.verify import largest_difference
 from taskkit.inference.predictor import prediction_split
 from taskkit.inference.scoring import Scores
 from taskkit.model.manifest import GRAPH_FILES

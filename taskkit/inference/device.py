@@ -1,14 +1,14 @@
 """Everything that depends on the device. Importing this module imports Paddle."""
 
 import os
+from collections import UserDict
 from collections.abc import Mapping
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import paddle
 
-from taskkit import distributed, runtime
+from taskkit import distributed
 from taskkit.components import Batch, optional
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
@@ -60,6 +60,14 @@ def to_arrays(values: Mapping[str, Any]) -> dict[str, Any]:
         key: value.numpy() if isinstance(value, paddle.Tensor) else value
         for key, value in values.items()
     }
+
+
+class LazyArrays(UserDict[str, Any]):
+    """Like `to_arrays`, but a tensor leaves its device only when it is asked for."""
+
+    def __getitem__(self, key: str) -> Any:
+        self.data |= to_arrays({key: self.data[key]})
+        return self.data[key]
 
 
 def inputs_of(model: Any, batch: Batch) -> list[Any]:
@@ -122,66 +130,3 @@ def synchronize_batch_norm(model: Any) -> None:
             check = {"_check_data_format": paddle.nn.SyncBatchNorm._check_data_format}
             bases = type(layer), paddle.nn.SyncBatchNorm
             layer.__class__ = type(type(layer).__name__, bases, check)
-
-
-class Precision:
-    """Mixed precision. The weights, the loss and evaluation stay in float32."""
-
-    _STATE = ("scale", "incr_count", "decr_count")
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._mixed = settings, settings.use_amp and not on_cpu()
-        self._rounding = settings.use_amp and on_cpu() and _rounds_on_cpu(settings)
-        self.scaler: Any = None
-        if self._mixed and settings.amp_dtype == "float16":
-            self.scaler = paddle.amp.GradScaler(
-                init_loss_scaling=settings.scale_loss,
-                use_dynamic_loss_scaling=settings.use_dynamic_loss_scaling,
-            )
-
-    def forward(self, network: Any, inputs: list[Any]) -> dict[str, Any]:
-        if not self._mixed:
-            with runtime.bfloat16_products() if self._rounding else nullcontext():
-                return network(*inputs)
-        with paddle.amp.auto_cast(
-            custom_white_list=self._settings.amp_custom_white_list,
-            custom_black_list=self._settings.amp_custom_black_list,
-            level=self._settings.amp_level,
-            dtype=self._settings.amp_dtype,
-        ):
-            outputs = network(*inputs)
-        return paddle.utils.map_structure(_widened, outputs)
-
-    def backward(self, loss: Any) -> None:
-        (self.scaler.scale(loss) if self.scaler else loss).backward()
-
-    def state(self) -> dict[str, np.ndarray]:
-        state = self.scaler.state_dict() if self.scaler else {}
-        return {key: np.asarray(state[key]) for key in self._STATE if key in state}
-
-    def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        if self.scaler and state:
-            values = {
-                key: array if key == "scale" else array.item() for key, array in state.items()
-            }
-            self.scaler.load_state_dict(self.scaler.state_dict() | values)
-
-
-def _rounds_on_cpu(settings: Settings) -> bool:
-    """Decide whether the CPU multiplies in bfloat16, and say which way and why."""
-    if settings.amp_dtype != "bfloat16":
-        reason = "has no effect on a CPU unless Global.amp_dtype is bfloat16"
-    elif not runtime.has_instructions("bfloat16"):
-        reason = "has no effect, as this processor has no bfloat16 instructions"
-    elif settings.to_static or not runtime.tuned_layers():
-        reason = "has no effect on a CPU without the tuned layers"
-    else:
-        log.info("Mixed precision: the tuned CPU layers multiply in bfloat16, and sum in float32")
-        return True
-    log.warning("Global.use_amp %s: training in float32", reason)
-    return False
-
-
-def _widened(value: Any) -> Any:
-    narrow = isinstance(value, paddle.Tensor) and value.dtype in (paddle.float16, paddle.bfloat16)
-    return value.astype("float32") if narrow else value

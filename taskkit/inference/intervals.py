@@ -46,9 +46,15 @@ def named(name: str, interval: Interval | None) -> dict[str, float]:
 
 
 def split_off(scores: Mapping[str, float]) -> tuple[dict[str, float], dict[str, str]]:
-    """Return the scores without their intervals, and those in words, by the score's name."""
+    """Return the scores to show, and the intervals in words, by the score's name.
+
+    `top3` among three classes is always 1, so it is shown only if it is the main score.
+    """
     names = [name for name in scores if all(name + end in scores for end in _ENDS)]
-    ends = {name + end for name in names for end in _ENDS}
+    hidden = {name + end for name in names for end in _ENDS}
+    classes = {name.partition("/")[2] for name in scores if "/" in name}
+    if scores.get(every := f"top{len(classes)}") == 1 and every not in names:
+        hidden.add(every)
     phrase = "95% interval {:.3f} to {:.3f}"
     words = {name: phrase.format(*(scores[name + end] for end in _ENDS)) for name in names}
-    return {name: value for name, value in scores.items() if name not in ends}, words
+    return {name: value for name, value in scores.items() if name not in hidden}, words

@@ -1,13 +1,9 @@
-"""Predict with a stored model, and keep its predictions as a data set."""
+"""Predict with a stored model."""
 
 import io
-import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,15 +13,11 @@ from taskkit.config.job import FIXED, RANGE, Job, Split
 from taskkit.config.layers import override, section, without
 from taskkit.data.pipeline import by_shape
 from taskkit.errors import SkipSample, UserError
-from taskkit.files import Names, staging, writing
 from taskkit.inference.engines import Network, Unfit
 from taskkit.inference.result import Origins, Result, place_of
 from taskkit.inference.stored import Stored
 from taskkit.inference.thresholds import thresholds_of
 from taskkit.logs import log
-from taskkit.signals import interruptible
-
-_UNSAFE = re.compile(r"[^\w ().+-]|^[ .]|[ .]$")
 
 
 class Predictor:
@@ -150,28 +142,3 @@ def _items(inputs: Any) -> Iterator[Any]:
         yield from (item for item in inputs)  # bare, it would close the caller's generator
     else:
         yield inputs
-
-
-def stem_of(sample: Sample) -> str:
-    """Name the files that are made from a sample."""
-    return sample["meta"].get("stem") or Path(sample["meta"]["source"]).stem
-
-
-@contextmanager
-def labelling(folder: Path) -> Iterator[Callable[[Predictor, Sample, Prediction], None]]:
-    """Give a function that adds a sample to a new folder, which fills once all are written."""
-    names = Names()
-
-    def add(predictor: Predictor, sample: Sample, prediction: Prediction) -> None:
-        stem = unicodedata.normalize("NFC", stem_of(sample)[:60])
-        name = names.unused(_UNSAFE.sub("_", stem) or "_")
-        with writing(folder, "--labels"):
-            predictor.task.write_label(sample, prediction, hidden, name, predictor.derived)
-
-    with interruptible(), staging(folder, "--labels") as hidden:
-        yield add
-    if names.taken:
-        log.info(
-            "Labelled %d inputs in %s. Correct the model's mistakes, then train with --data %s",
-            *(len(names.taken), folder, folder),
-        )

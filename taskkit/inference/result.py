@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 _ROOM, _LEAST = 256 << 20, 64 << 10
 
 
+def stem_of(sample: Sample) -> str:
+    """Name the files that are made from a sample."""
+    return sample["meta"].get("stem") or Path(sample["meta"]["source"]).stem
+
+
 def place_of(sample: Sample) -> dict[str, Any]:
     meta = sample["meta"]
     if "video" in meta and "frame" in meta:

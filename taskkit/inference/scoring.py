@@ -61,6 +61,7 @@ class Scorer:
         self.sign = 1 if optional(self.metric, "higher_is_better") else -1
         self._max_bad_ratio = job.settings.max_bad_ratio
         self._announced = set(announced)
+        self._sums: Sums = {}
 
     def measure(self, outputs: dict[str, Any], batch: Batch) -> dict[str, Any]:
         return self.metric.measure(self.postprocess(outputs, batch), batch)
@@ -103,14 +104,20 @@ class Scorer:
             if cause not in self._announced:
                 self._announced.add(cause)
                 log.warning("In the evaluation data: %s", problems.line(cause))
-        for line in optional(self.metric, "report")(sums) if report else ():
-            log.info("%s", line)
+        self._sums = sums
+        if report:
+            self.report()
         skipped = {"skipped": listed - scored} if scored < listed else {}
         if self.calibration is not None and whole.calibration:
             self.calibration = optional(self.postprocess, "calibrate")(whole.calibration)
         scores = self.summarize(sums)
         interval = self._interval(scores[self.indicator], whole)
         return scores | intervals.named(self.indicator, interval) | {"samples": scored} | skipped
+
+    def report(self, file_only: bool = False) -> None:
+        """Log the metric's own lines about what was scored last."""
+        for line in optional(self.metric, "report")(self._sums):
+            log.info("%s", line, extra={"file_only": file_only})
 
     def _interval(self, score: float, tally: Tally) -> intervals.Interval | None:
         if not math.isfinite(score):

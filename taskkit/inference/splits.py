@@ -17,11 +17,7 @@ def choose_split(
 ) -> tuple[Split, str]:
     """Return the split to score, and a phrase that names it."""
     split = _ALIASES.get(split or "", split)
-    if not stored.job.config.get("Eval"):
-        raise UserError(
-            "This model's config has no Eval section, so its evaluation transforms are unknown. "
-            "Add one to the config, and pass that with -c."
-        )
+    require_eval(stored)
     if split not in (None, *SPLITS):
         raise UserError(f"--split {split}: no such split; {near(str(split), SPLITS)}")
     chosen, name = _choose(stored, data, split, overrides)
@@ -30,6 +26,14 @@ def choose_split(
         raise UserError(f"There is nothing to score: {name} has no samples.")
     log.info("Scoring %s: %s", name, counted(len(samples), "sample"))
     return chosen, name
+
+
+def require_eval(stored: Stored) -> None:
+    if not stored.job.config.get("Eval"):
+        raise UserError(
+            "This model's config has no Eval section, so its evaluation transforms are unknown. "
+            "Add one to the config, and pass that with -c."
+        )
 
 
 def _choose(
@@ -45,7 +49,7 @@ def _choose(
 
     held_out = True
     if layout is None:
-        sources, where = _stored_sources(job.config), "the model's config"
+        sources, where = _stored_sources(job.config), "the model's own data"
         if not any(sources.values()):
             raise UserError("This model names no data of its own. Give some with --data DIR.")
         if split in (None, "val") and _names_other_data(stored, sources, ours):

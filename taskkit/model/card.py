@@ -11,7 +11,8 @@ from taskkit.components import Node
 from taskkit.config.job import Job
 from taskkit.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks `checksums` and a checkpoint's group `files`, and is read without them."""
 _EDIT_KEYS = {"prune": ["tensors"], "quantize": ["ranges", "points", "layers", "float"]}
 Card = TypeVar("Card", bound="ModelCard")
 
@@ -31,6 +32,8 @@ class ModelCard(BaseModel, frozen=True):
     """Digests of the config file, which tell what has been edited since training."""
     data: dict[str, str]
     """The fingerprints of `Train` and `Eval`."""
+    checksums: dict[str, int] = {}
+    """The CRC-32 of each group of tensors, or of each file of an export."""
 
     @classmethod
     def of(cls: type[Card], job: Job, /, **fields: Any) -> Card:
@@ -48,6 +51,8 @@ class ModelCard(BaseModel, frozen=True):
                 f"{source} has {kind} format {found}, and this taskkit reads up to {FORMAT}. "
                 "Upgrade taskkit."
             )
+        if found == 2 and "checksums" not in header:
+            raise UserError(f"{source}: the header of this {kind} lacks checksums. {remedy}")
         try:
             return cls.model_validate(header)
         except ValidationError as error:
@@ -68,6 +73,9 @@ class ModelCard(BaseModel, frozen=True):
             if lacking := {"kind", *_EDIT_KEYS.get(str(edit.get("kind")), ())} - edit.keys():
                 raise ValueError(f"one lacks {min(lacking)}")
         return edits
+
+    def is_intact(self, part: str, checksum: int) -> bool:
+        return self.format < 2 or self.checksums.get(part, 0) == checksum
 
     def edits_of(self, kind: str) -> list[Node]:
         return [edit for edit in self.edits if edit["kind"] == kind]

@@ -6,8 +6,9 @@ A tensor's name starts with its group, as in `model/head.weight`.
 
 import json
 import pickle
+import zlib
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,11 @@ import safetensors.numpy
 from taskkit.components import Arrays
 from taskkit.errors import UserError
 from taskkit.files import write_atomically
-from taskkit.model.card import CheckpointCard, RunCard
+from taskkit.model.card import FORMAT, CheckpointCard, RunCard
 
 SUFFIX = ".safetensors"
-GROUPS = ("model", "averaged", "averaging", "optimizer", "precision")
+GROUPS = ("model", "averaged", "averaging", "optimizer", "precision", "files")
+_WEIGHTS = ("model", "averaged")
 _OTHER = "Name a run folder, or a file that `taskkit train` wrote."
 _RECONSTRUCT = np.empty(0).__reduce__()[0]
 _FROM_BUFFER = np.empty(1).__reduce_ex__(5)[0]
@@ -42,18 +44,35 @@ def save(path: Path, card: CheckpointCard, groups: Mapping[str, Arrays]) -> None
         for group, members in groups.items()
         for name, array in members.items()
     }
-    metadata = {"taskkit": json.dumps(card.model_dump())}
+    checksums = {group: _checksum(members) for group, members in groups.items() if members}
+    header = card.model_dump() | {"format": FORMAT, "checksums": checksums}
+    metadata = {"taskkit": json.dumps(header)}
     write_atomically(path, [safetensors.numpy.save(arrays, metadata)])
 
 
-class Checkpoint:
-    """Reads the card at once, and tensors on request."""
+def _checksum(arrays: Arrays) -> int:
+    crc = 0
+    for name in sorted(arrays):
+        crc = zlib.crc32(np.ascontiguousarray(arrays[name]).data, zlib.crc32(name.encode(), crc))
+    return crc
 
-    def __init__(self, path: Path) -> None:
+
+class Checkpoint:
+    """A file's card and some `groups` of its tensors.
+
+    They are read at once and the file is closed, as its run may replace it at any time.
+    """
+
+    def __init__(self, path: Path, groups: Collection[str] = _WEIGHTS) -> None:
         self.path = path
+        self.groups: dict[str, Arrays] = {group: {} for group in groups}
         try:
-            self._file = safetensors.safe_open(str(path), "np")
-            header = dict(json.loads(self._file.metadata()["taskkit"]))
+            with safetensors.safe_open(str(path), "np") as file:
+                header = dict(json.loads(file.metadata()["taskkit"]))
+                for key in file.keys():  # noqa: SIM118 - it is no dict
+                    group, _, name = key.partition("/")
+                    if group in groups:
+                        self.groups[group][name] = file.get_tensor(key)
         except (safetensors.SafetensorError, OSError) as error:
             if path.suffix != SUFFIX:
                 raise UserError(
@@ -63,7 +82,7 @@ class Checkpoint:
             raise UserError(
                 f"{path}: not a readable checkpoint ({error}). If it was copied, copy it again."
             ) from None
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, TypeError, ValueError, RecursionError):
             raise UserError(
                 f"{path}: a safetensors file, but not a taskkit checkpoint. {_OTHER}"
             ) from None
@@ -72,23 +91,21 @@ class Checkpoint:
         if card.resumable or "progress" in header or not card.edits_of("prune"):
             self.card = RunCard.read(header, path, "checkpoint", remedy)
         self.progress = self.card.progress if isinstance(self.card, RunCard) else None
-
-    def group(self, group: str) -> Arrays:
-        prefix, names = f"{group}/", self._file.keys()
-        return {
-            name.removeprefix(prefix): self._file.get_tensor(name)
-            for name in names
-            if name.startswith(prefix)
-        }
+        for group, arrays in self.groups.items():
+            if not card.is_intact(group, _checksum(arrays)):
+                raise UserError(
+                    f"{path} is damaged: the checksum of its {group} tensors is wrong. If it was "
+                    "copied, copy it again; or use another checkpoint of its run."
+                )
 
     def weights(self) -> Arrays:
-        """Read the weights that evaluation scores: the averaged ones, where there are any."""
-        return self.group("model") | self.group("averaged")
+        """Give the weights that evaluation scores: the averaged ones, where there are any."""
+        return self.groups["model"] | self.groups["averaged"]
 
 
-def open_checkpoint(path: Path) -> Checkpoint | None:
+def open_checkpoint(path: Path, groups: Collection[str] = _WEIGHTS) -> Checkpoint | None:
     """Open a file of weights, or return None for a `.pdparams` file, which has no card."""
-    return None if path.suffix == ".pdparams" else Checkpoint(path)
+    return None if path.suffix == ".pdparams" else Checkpoint(path, groups)
 
 
 class _ArraysOnly(pickle.Unpickler):

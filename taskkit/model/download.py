@@ -1,6 +1,7 @@
 """The one downloader. A file is fetched once, and kept only if it is whole."""
 
 import hashlib
+import logging
 import os
 import re
 import shutil
@@ -195,6 +196,20 @@ def _first_cause(error: BaseException) -> BaseException:
     return _first_cause(inner) if inner else error
 
 
+@contextmanager
+def _without_http_log() -> Iterator[None]:
+    """Paddle sets the root logger to INFO, which would show each of the hub's requests."""
+    loggers = [each for each in map(logging.getLogger, ("httpx", "httpx2")) if not each.level]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        for logger in loggers:
+            logger.setLevel(logging.NOTSET)
+
+
+@_without_http_log()
 def _from_hub(address: str, hashes: set[str | None]) -> Path:
     """Download into the hub's own cache, which other programs share."""
     import huggingface_hub as hub

@@ -88,13 +88,12 @@ def choose_model(
         return locate(str(overrides[keys[0]]), keys[0]), given
     if given is not None:
         return locate(*_named_by(override(given, of_sections(overrides, "Global")), name)), given
-    folders = (path.parent for path in runs.OUTPUT.rglob(runs.METRICS))
-    if not (run := runs.newest(filter(runs.has_weights, folders))):
+    if not (run := runs.newest(filter(runs.has_weights, runs.under(runs.OUTPUT)))):
         raise UserError(
             f"No run with saved weights under {runs.OUTPUT.resolve()}. Train first, or name a run "
             "folder or checkpoint."
         )
-    log.info("The most recent run is %s", run)
+    log.info("No model is named, so the most recent run is taken")
     return locate(run), None
 
 
@@ -119,7 +118,7 @@ def read_run_config(config: ConfigLike) -> tuple[Node, str]:
     given, name = read_config(config)
     path = Path() if isinstance(config, Mapping) else Path(config).expanduser()
     if path.name == runs.CONFIG and (latest := path.with_name(runs.LATEST)).is_file():
-        written = section(Checkpoint(latest).card.config, "Global").get("save_model_dir")
+        written = section(Checkpoint(latest, ()).card.config, "Global").get("save_model_dir")
         if section(given, "Global").get("save_model_dir") == written:
             given = override(given, {"Global.save_model_dir": str(path.parent)})
     return given, name

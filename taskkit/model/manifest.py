@@ -8,7 +8,8 @@ from pydantic import Field
 
 from taskkit.components import Node
 from taskkit.errors import UserError
-from taskkit.model.card import ModelCard
+from taskkit.files import crc_of
+from taskkit.model.card import FORMAT, ModelCard
 
 MANIFEST = "export.json"
 GRAPH_FILES = {"onnx": ("model.onnx",), "paddle": ("model.json", "model.pdiparams")}
@@ -41,9 +42,10 @@ class Manifest(ModelCard, frozen=True):
 
 
 def write_manifest(folder: Path, card: Manifest) -> None:
-    """Write the card with the graph's present sizes, and with the long config last."""
+    """Write the card with the graph's present sizes and checksums, and the long config last."""
     sizes = {name: (folder / name).stat().st_size for name in GRAPH_FILES[card.graph]}
-    fields = card.model_dump() | {"files": sizes}
+    checksums = {name: crc_of(folder / name) for name in sizes}
+    fields = card.model_dump() | {"format": FORMAT, "files": sizes, "checksums": checksums}
     first = {key: fields[key] for key in ["format", *Manifest.__annotations__] if key in fields}
     (folder / MANIFEST).write_text(json.dumps(first | fields, indent=1, default=str) + "\n")
 
@@ -51,7 +53,7 @@ def write_manifest(folder: Path, card: Manifest) -> None:
 def read_manifest(folder: Path) -> Manifest:
     try:
         header = dict(json.loads((folder / MANIFEST).read_bytes()))
-    except (OSError, TypeError, ValueError) as error:
+    except (OSError, TypeError, ValueError, RecursionError) as error:
         raise UserError(
             f"{folder / MANIFEST}: not a readable manifest ({error}). {_AGAIN}"
         ) from None
@@ -60,6 +62,7 @@ def read_manifest(folder: Path) -> Manifest:
         known = " or ".join(GRAPH_FILES)
         raise UserError(f"{folder / MANIFEST}: the graph is not {known}. Upgrade taskkit.")
     for file in map(folder.joinpath, GRAPH_FILES[card.graph]):
-        if not file.is_file() or file.stat().st_size != card.files.get(file.name):
+        whole = file.is_file() and file.stat().st_size == card.files.get(file.name)
+        if not (whole and card.is_intact(file.name, crc_of(file))):
             raise UserError(f"{file} is missing, or is not the file exported. {_AGAIN}")
     return card

@@ -17,6 +17,7 @@ from taskkit.model.checkpoint import SUFFIX
 OUTPUT = Path("output")
 BEST, LATEST = f"best_accuracy{SUFFIX}", f"latest{SUFFIX}"
 CONFIG, METRICS, LOG = "config.yml", "metrics.jsonl", "train.log"
+_LOCK = ".lock"
 
 
 def holds_run(folder: Path) -> bool:
@@ -27,6 +28,11 @@ def holds_run(folder: Path) -> bool:
 def newest(folders: Iterable[Path]) -> Path | None:
     runs = [folder for folder in folders if (folder / METRICS).is_file()]
     return max(runs, key=lambda run: ((run / METRICS).stat().st_mtime_ns, run), default=None)
+
+
+def under(folder: Path) -> list[Path]:
+    """Find the runs in a folder, at any depth."""
+    return [path.parent for path in folder.rglob(METRICS)]
 
 
 def runs_of(name: str, explicit: str | None) -> list[Path]:
@@ -48,7 +54,7 @@ def claim(name: str, folder: Path | None, continuing: bool) -> Iterator[Path]:
     for path in [folder] if folder else automatic:
         if not folder and (path.is_file() or holds_run(path)):
             continue
-        lock = FileLock(path / ".lock")
+        lock = FileLock(path / _LOCK)
         try:
             path.mkdir(parents=True, exist_ok=True)
             lock.acquire(blocking=False)
@@ -75,12 +81,23 @@ def claim(name: str, folder: Path | None, continuing: bool) -> Iterator[Path]:
             leftover.unlink()
         yield path
     finally:
-        unused = all(entry.name == ".lock" for entry in path.iterdir())
+        unused = all(entry.name == _LOCK for entry in path.iterdir())
         lock.release()
         if unused:
             with suppress(OSError):
-                (path / ".lock").unlink(missing_ok=True)
+                (path / _LOCK).unlink(missing_ok=True)
                 path.rmdir()
+
+
+def is_claimed(folder: Path) -> bool:
+    """Tell whether a process is training there."""
+    try:
+        if (folder / _LOCK).is_file():
+            with FileLock(folder / _LOCK, blocking=False):
+                pass
+    except OSError as error:  # any other is from a folder that cannot be written
+        return isinstance(error, Timeout)
+    return False
 
 
 def history(folder: Path, last_step: int) -> list[dict[str, Any]]:

@@ -12,10 +12,13 @@ from taskkit.logs import log
 
 
 def tensors(model: Any) -> dict[str, Any]:
-    """List the live parameters and buffers, each once: Paddle gives an LSTM's two names."""
+    """List the live parameters and buffers, each once: Paddle gives an LSTM's two names.
+
+    Where mixed precision keeps a float32 `master` of one, that stands for it.
+    """
     first: dict[int, tuple[str, Any]] = {}
     for name, tensor in model.state_dict().items():
-        first.setdefault(id(tensor), (name, tensor))
+        first.setdefault(id(tensor), (name, getattr(tensor, "master", tensor)))
     return dict(first.values())
 
 
@@ -31,7 +34,8 @@ def write(model: Any, weights: Mapping[str, np.ndarray], source: object = "the w
         first = wrong[0]
         found = list(weights[first].shape) if first in weights else "nothing"
         raise UserError(
-            f"{source} does not fit this network: {len(wrong)} of {len(live)} tensors differ. "
+            f"{source} does not fit this network: {len(wrong)} of {len(live)} tensors "
+            f"differ{'s' * (len(wrong) == 1)}. "
             f"The first is {first}, which needs {list(live[first].shape)} and finds {found}. "
             "Use the config that the weights were trained with."
         )

@@ -11,6 +11,8 @@ from taskkit.inference.intervals import split_off
 
 Points = list[tuple[float, float]]
 Lines = Mapping[str, Points]
+History = Mapping[str, Lines]
+"""A run's values by step, for `train` and for `eval`."""
 
 LEFT, RIGHT, TOP, BOTTOM = 46, 388, 18, 196
 _MAX_POINTS, _MAX_LINES = 300, 6
@@ -61,13 +63,31 @@ def chart(
     return Chart(title, across, drawn, x, y, rules)
 
 
-def curves(records: Sequence[Mapping[str, Any]], indicator: str, step: int) -> list[Chart]:
-    """A run's losses, scores and learning rate, with the step of the scored weights marked."""
+def series_of(records: Sequence[Mapping[str, Any]]) -> History:
     series: dict[str, dict[str, Points]] = {"train": {}, "eval": {}}
     for record in records:
         for name, value in split_off(record)[0].items():
             if isinstance(value, int | float) and name not in _NO_SCORES and "/" not in name:
                 series[record["split"]].setdefault(name, []).append((record["step"], value))
+    return series
+
+
+def compared_curves(runs: Mapping[str, History], indicator: str) -> list[Chart]:
+    """The loss, the main score and the learning rate, each with a line for each named run."""
+    subjects = [
+        ("Training loss", "train", "loss"),
+        (f"Validation {indicator}", "eval", indicator),
+        ("Learning rate", "train", "lr"),
+    ]
+    charts = []
+    for title, split, name in subjects:
+        lines = {run: series[split].get(name, []) for run, series in runs.items()}
+        charts.append(chart(title, "step", lines, {}, log=name == "loss"))
+    return [drawn for drawn in charts if drawn]
+
+
+def curves(series: History, indicator: str, step: int) -> list[Chart]:
+    """A run's losses, scores and learning rate, with the step of the scored weights marked."""
     train = series["train"]
     losses = {name: train[name] for name in sorted(train, key="loss".__ne__) if "loss" in name}
     scores = {

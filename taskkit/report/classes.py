@@ -47,7 +47,10 @@ def ordered(names: Iterable[str | None], order: Sequence[str]) -> list[str]:
 def class_table(
     scores: Mapping[str, float], confusions: Mapping[Pair, int], order: Sequence[str], unit: str
 ) -> Table | None:
-    """Scores named `kind/class` make columns, and so does what the confusions tell."""
+    """Scores named `kind/class` make columns, and so does what the confusions tell.
+
+    The classes lowest in recall come first, or without confusions those lowest in the first score.
+    """
     columns: dict[str, dict[str, float]] = {}
     true, said = _totals(confusions)
     if names := ordered([*true, *said], order):
@@ -62,8 +65,15 @@ def class_table(
     names = ordered([name for column in columns.values() for name in column], order)
     if len(names) < 2 and not any("/" in key for key in scores):
         return None
+    ranking = ["recall", "precision"] if unit in columns else list(columns)
+    names.sort(key=lambda name: _rank([columns[kind].get(name) for kind in ranking]))
     rows = [[shown(name), *(column.get(name) for column in columns.values())] for name in names]
-    return Table("By class", ["class", *columns], rows)
+    return Table("By class", ["class", *columns], rows, f"The lowest {ranking[0]} comes first.")
+
+
+def _rank(scores: Sequence[float | None]) -> list[float]:
+    """A class that lacks the first score is ranked by the next, and one that lacks all is last."""
+    return [score for score in scores if score is not None and not math.isnan(score)] or [math.inf]
 
 
 def matrix(confusions: Mapping[Pair, int], order: Sequence[str]) -> Matrix | None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from importlib.metadata import version
 from numbers import Integral, Real
 from pathlib import Path
@@ -51,24 +50,22 @@ def render(
     """Write the page. `subject` has the `data` and `split` scored, the `scores` and `warnings`."""
     indicator = reviewer.metric.main_indicator
     step = stored.card.progress.step if isinstance(stored.card, RunCard) else None
-    curves = []
-    with suppress(OSError, LookupError, TypeError, UnicodeError):  # another program's file
-        if step is not None:
-            curves = charts.curves(runs.history(stored.path.parent, sys.maxsize), indicator, step)
+    curves = charts.curves(history_of(stored), indicator, step) if step is not None else []
     name = stored.path.resolve().parent.name if curves else stored.path.stem
     architecture = stored.job.config["Architecture"]
     kind = " · ".join(str(at) for at in map(architecture.get, ("model_type", "algorithm")) if at)
     heading = Heading(name, indicator, kind, stored.path.name, step, curves)
     sections = reviewer.sections(findings.counts)
-
-    def show(entry: Kept) -> Sequence[Picture | Text]:
-        return reviewer.show(samples.get(entry.order[1]), entry.case)
-
-    cards = [
-        card(entry.case["meta"]["source"], entry.verdict, partial(show, entry), reviewer.side)
-        for entry in findings.worst
-    ]
+    cards = [card_of(entry, samples, reviewer) for entry in findings.worst]
     return compose(heading, subject, reviewer, findings, cards, sections)
+
+
+def history_of(stored: Stored) -> charts.History:
+    """Read the curves of the run that a checkpoint lies in, if it does."""
+    with suppress(OSError, LookupError, TypeError, UnicodeError):  # another program's file
+        if isinstance(stored.card, RunCard):
+            return charts.series_of(runs.history(stored.path.parent, sys.maxsize))
+    return charts.series_of([])
 
 
 def compose(
@@ -82,13 +79,12 @@ def compose(
     order, (scores, in_words) = reviewer.classes(), intervals.split_off(subject["scores"])
     table = classes.class_table(scores, findings.confusions, order, reviewer.unit)
     pairs = {pair for card in cards for pair in card["pairs"]}
-    marks = {mark.kind for card in cards for shown in card["pictures"] for mark in shown["marks"]}
-    return _template().render(
+    return fill(
+        "page.html",
         **vars(heading),
         subject=subject,
         scores=scores,
         intervals=in_words,
-        made=f"{datetime.now():%Y-%m-%d %H:%M}, taskkit {version('taskkit')}",
         reviewer=reviewer,
         findings=findings,
         sweeps=[_sweep(section) for section in sections if isinstance(section, Sweep)],
@@ -100,9 +96,15 @@ def compose(
         pairs=pairs,
         card_classes=classes.ordered([name for pair in pairs for name in pair], order),
         sort_keys=list(dict.fromkeys(name for card in cards for name in card["numbers"])),
-        mark_kinds=marks,
-        wide=bool(marks) or any(map(_is_wide, cards)),
+        **looks_of(cards),
     )
+
+
+def card_of(entry: Kept, samples: Samples, reviewer: Reviewer) -> dict[str, Any]:
+    def show() -> Sequence[Picture | Text]:
+        return reviewer.show(samples.get(entry.order[1]), entry.case)
+
+    return card(entry.case["meta"]["source"], entry.verdict, show, reviewer.side)
 
 
 def card(
@@ -128,6 +130,12 @@ def card(
         "pairs": [pair for pair, count in wrong if count >= _MAIN_SHARE * total or total < _MANY],
         "right": bool(verdict.confusions) and not wrong,
     }
+
+
+def looks_of(cards: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Give a template the kinds of mark on these cards, and whether they need wide columns."""
+    marks = {mark.kind for card in cards for shown in card["pictures"] for mark in shown["marks"]}
+    return {"mark_kinds": marks, "wide": bool(marks) or any(map(_is_wide, cards))}
 
 
 def _is_wide(card: dict[str, Any]) -> bool:
@@ -174,7 +182,7 @@ def _points(points: Any) -> str:
     return " ".join(f"{x:.6g},{y:.6g}" for x, y in np.round(np.asarray(points, float), 1).tolist())
 
 
-def _template() -> jinja2.Template:
+def fill(template: str, /, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -184,4 +192,5 @@ def _template() -> jinja2.Template:
     )
     environment.filters.update(number=_number, points=_points)
     environment.filters.update(shown=classes.shown, token=classes.token)
-    return environment.get_template("page.html")
+    made = f"{datetime.now():%Y-%m-%d %H:%M}, taskkit {version('taskkit')}"
+    return environment.get_template(template).render(made=made, **values)

@@ -60,9 +60,8 @@ class ReviewingScorer(Scorer):
         self._inputs, self._page, self._details = inputs, page, details
 
     def observe(self, predictions: list[Prediction], outputs: dict[str, Any], batch: Batch) -> None:
-        size = len(predictions)
-        for at, prediction in enumerate(predictions):
-            self._review(Case(prediction, rows_of(batch, [at], size), rows_of(outputs, [at], size)))
+        for case in cases_of(predictions, outputs, batch):
+            self._review(case)
 
     def _review(self, case: Case) -> None:
         verdict, meta = self.reviewer.judge(case), case["meta"]
@@ -83,6 +82,14 @@ class ReviewingScorer(Scorer):
             kept = Kept(order, replace(verdict, details={}), deepcopy(Case(case.prediction, batch)))
             insort(worst, kept, key=lambda entry: entry.order)
             del worst[self.reviewer.kept :]
+
+
+def cases_of(predictions: list[Prediction], outputs: dict[str, Any], batch: Batch) -> list[Case]:
+    size = len(predictions)
+    return [
+        Case(prediction, rows_of(batch, [at], size), rows_of(outputs, [at], size))
+        for at, prediction in enumerate(predictions)
+    ]
 
 
 def rank(verdict: Verdict, index: int) -> tuple[float, int]:

@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
@@ -49,16 +49,8 @@ def score_and_report(
 ) -> Scores:
     """Score `chosen`, which `data` names and `--split` asked for. Rank 0 writes for all."""
     report, details = files
-    network, warnings = stored.network(), list[str]()
-
-    def collect(record: logging.LogRecord) -> bool:  # the page travels without the console
-        if record.levelno >= logging.WARNING:
-            warnings.append(record.getMessage())
-            if len(warnings) > _MAX_WARNINGS:
-                warnings[_MAX_WARNINGS:] = ["There were more warnings; the console has them all."]
-        return True
-
-    with filtered(collect), ExitStack() as stack:
+    network = stored.network()
+    with collected_warnings() as warnings, ExitStack() as stack:
         lines = details and stack.enter_context(TemporaryFile(dir=details.parent))
         scorer = ReviewingScorer(stored.job, network.inputs, bool(report), lines or None)
         scores = scorer.score_split(network, chosen)
@@ -77,6 +69,22 @@ def score_and_report(
             page = render(stored, chosen.samples, scorer.reviewer, findings, **subject)
             write_page(report, page)
     return scores
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Keep the warnings for a page, which travels without the console."""
+    warnings: list[str] = []
+
+    def collect(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING and record.getMessage() not in warnings:
+            warnings.append(record.getMessage())
+            if len(warnings) > _MAX_WARNINGS:
+                warnings[_MAX_WARNINGS:] = ["There were more warnings; the console has them all."]
+        return True
+
+    with filtered(collect):
+        yield warnings
 
 
 def write_page(path: Path, page: str) -> None:

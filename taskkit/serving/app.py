@@ -70,7 +70,7 @@ def create_app(name: str, service: Service, limits: Limits, token: str | None) -
         """Hold a place in the queue until the answer has been sent."""
         uploads.check_headers(request, limits)
         if places.locked():
-            cause = f"The queue of {limits.queue} requests is full (--queue); try again shortly."
+            cause = f"The queue is full (--queue {limits.queue}); try again shortly."
             raise HTTPException(503, cause, {"Retry-After": "1"})
         async with places:
             with metrics.held.track_inprogress():

@@ -10,6 +10,7 @@ from python_multipart import MultipartParser
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
+from taskkit.errors import counted
 from taskkit.logs import printable
 from taskkit.service import TooLarge, Upload
 from taskkit.serving.limits import Limits
@@ -113,7 +114,9 @@ class _Form:
             cause = f"The form's field '{_shown(options.get(b'name'))}' is no file."
             raise HTTPException(400, f"{cause} Settings go in the query. {_HOW}")
         if len(self.files) == self.most:
-            raise TooLarge(f"The form is over the limit of {self.most} files (--max-pages).")
+            raise TooLarge(
+                f"The form is over the limit of {counted(self.most, 'file')} (--max-pages)."
+            )
         self.files.append((_shown(options[b"filename"]) or "upload", BytesIO()))
 
     def on_part_data(self, data: bytes, start: int, end: int) -> None:

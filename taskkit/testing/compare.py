@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from taskkit.errors import counted
+
 
 class Violation(Exception):
     """A property does not hold. The message says what was seen, and what usually causes it."""
@@ -19,7 +21,7 @@ def difference(ours: Any, theirs: Any, tolerance: float = 0, path: str = "") -> 
         pairs = [(key, ours[key], theirs[key]) for key in ours]
     elif isinstance(ours, list | tuple) and isinstance(theirs, list | tuple):
         if len(ours) != len(theirs):
-            return f"{where} has {len(ours)} items against {len(theirs)}"
+            return f"{where} has {counted(len(ours), 'item')} against {len(theirs)}"
         pairs = [(index, *pair) for index, pair in enumerate(zip(ours, theirs, strict=True))]
     else:
         return _of_leaves(np.asarray(ours), np.asarray(theirs), tolerance, where)

@@ -8,32 +8,44 @@ from typing import Any
 from taskkit import distributed, runtime
 from taskkit.components import OPTIONAL, Node, optional
 from taskkit.config.job import Job
+from taskkit.config.layers import override
 from taskkit.config.spelling import refuse_misspellings
 from taskkit.data.batches import TrainBatches
 from taskkit.data.plan import Plan
 from taskkit.data.samples import InUse
+from taskkit.data.watch import Watched
 from taskkit.data.workers import Workers
 from taskkit.errors import UserError, counted
 from taskkit.inference import device
 from taskkit.inference.scoring import Scorer
-from taskkit.logs import log
+from taskkit.logs import filtered, log
 from taskkit.model import runs
 from taskkit.model.card import Progress, RunCard
-from taskkit.training import callbacks
+from taskkit.progress import working
+from taskkit.training import budget, callbacks
 from taskkit.training.calendar import Calendar
+from taskkit.training.console import Terminal
 from taskkit.training.frozen import CachedViews, cache_frozen_part
 from taskkit.training.learner import Learner, Methods, build_methods
+from taskkit.training.memory import warn_of_large_batch
 from taskkit.training.pretrained import inherit_derived
-from taskkit.training.resume import Saved, require_same_data, restore_threads
+from taskkit.training.resume import Saved, require_same_data, require_same_files, restore_threads
 from taskkit.training.sample_checks import FaultLog, check_samples
 from taskkit.training.saver import Saver
 from taskkit.training.schedules import Schedule
+from taskkit.training.trackers.local import VisualDL
 from taskkit.training.trainer import Evaluation, Trainer
 
 
 def assemble(
-    job: Job, folder: Path, origin: Node, saved: Saved | None, observers: Sequence[Any]
+    job: Job,
+    folder: Path,
+    origin: Node,
+    saved: Saved | None,
+    observers: Sequence[Any],
+    started: float,
 ) -> Trainer:
+    """Check a job's data and make its trainer. A time budget counts from `started`."""
     if saved:
         restore_threads(saved)
     log.info("%s. %s", device.describe(), runtime.describe())
@@ -43,21 +55,37 @@ def assemble(
     job = job.with_derived(derived)  # first, as a dataset may take derived values
     job = (job if saved else inherit_derived(job)).with_data_rules(derived)
     settings, methods = job.settings, build_methods(job)
-    batches, calendar = plan_run(job, methods)
-    plan, samples = batches.plan, job.train.samples
-    card = _card(job, saved.card.origin if saved else origin, batches)
+    plain, calendar = plan_run(job, methods)
+    plan, samples = plain.plan, job.train.samples
+    card = _card(job, saved.card.origin if saved else origin, plain)
+    watched = _watch_files(job)
     if saved:
         require_same_data(saved, card)
-    learner = Learner(job, calendar, methods, saved)
-    batches = cache_frozen_part(job, learner, batches)
+        require_same_files(saved, watched, settings)
+    if settings.resume_on_edited_data:  # it covers the edits so far, so the run does not keep it
+        job = replace(job, config=override(job.config, {"Global.resume_on_edited_data": False}))
+    timed = settings.max_time is not None and not saved
+    with filtered(lambda _: not timed):  # it is built again, once the length is known
+        learner = Learner(job, calendar, methods, saved)
+        batches = cache_frozen_part(job, learner, plain)
+    found = check_samples(job, samples, batches.pipeline, learner.model)
+    evaluation = _evaluation(job, learner)
+    if not isinstance(batches, CachedViews):  # whose trained part is small
+        warn_of_large_batch(job, learner, batches)
+    if timed:
+        job = budget.settle(job, learner, plain, started)
+        calendar = Calendar(job.settings, plan.steps_per_epoch)
+        learner = Learner(job, calendar, methods)
+        plain = replace(plain, steps=calendar.steps, epochs=calendar.epochs)
+        batches = cache_frozen_part(job, learner, plain)
+    batches.compact = not device.on_cpu()
+
     _warn_of_long_warmup(learner.optimizer.schedule, calendar)
     if settings.cal_metric_during_train and job.task.scores_training_batches:
         learner.scorer = Scorer(job)
     elif settings.cal_metric_during_train:
         log.warning("Global.cal_metric_during_train has no effect on this task")
-
-    found = check_samples(job, samples, batches.pipeline, learner.model)
-    evaluation = _evaluation(job, learner)
+    card = card.model_copy(update={"config": job.config, "edits": learner.edits})
     functions: dict[str, Any] = {"train": batches, "eval": evaluation and evaluation.batches}
     log.info(
         "Training in %s: %s, batches of %s%s, %s (%s)",
@@ -75,7 +103,7 @@ def assemble(
         learner,
         batches,
         evaluation,
-        Saver(folder, card.model_copy(update={"edits": learner.edits}), learner),
+        Saver(folder, card, learner, watched),
         faults=FaultLog(len(batches.samples), settings.max_bad_ratio, found),
         callbacks=_observers(job, calendar, saved, observers) if runtime.rank() == 0 else [],
         workers=Workers(functions, workers),
@@ -93,8 +121,9 @@ def plan_run(job: Job, methods: Methods = ()) -> tuple[TrainBatches, Calendar]:
     )
     if unused := [str(size) for at, size in enumerate(sizes) if at not in plan.variants]:
         log.warning(
-            f"Train.sampler: {plan.epoch_size} samples are too few for a batch of each size, so it "
-            f"never makes those of {'/'.join(unused)}. Lower Train.loader.batch_size_per_card"
+            f"Train.sampler: an epoch of {counted(plan.epoch_size, 'sample')} is too short for a "
+            f"batch of each size, so it never makes those of {'/'.join(unused)}. "
+            "Lower Train.loader.batch_size_per_card"
         )
     calendar = Calendar(settings, plan.steps_per_epoch)
     pipeline = job.train.pipeline("train")
@@ -129,6 +158,17 @@ def _card(job: Job, origin: Node, batches: TrainBatches) -> RunCard:
         progress=Progress.at_start(),
         resumable=False,
     )
+
+
+def _watch_files(job: Job) -> dict[str, Watched]:
+    """Record each dataset's files. A held-out split has those of the training data."""
+    own = job.train.samples.datasets
+    named = {"Train": own[0], **{f"Train.dataset.mix.{at}": d for at, d in enumerate(own[1:])}}
+    if job.eval and job.eval.samples.whole is not own[0]:
+        named["Eval"] = job.eval.samples.whole
+    with working("Taking checksums of the data"):
+        watched = {name: Watched(dataset) for name, dataset in named.items()}
+    return {name: files for name, files in watched.items() if files.files}
 
 
 def _evaluation(job: Job, learner: Learner) -> Evaluation | None:
@@ -175,8 +215,8 @@ def _observers(
     step = saved.card.progress.step if saved else 0
     earlier = runs.history(saved.path.parent, step) if saved else []
     return [
-        callbacks.MetricsFile(earlier),
-        *([callbacks.VisualDL(earlier)] if job.settings.use_visualdl else []),
-        callbacks.Terminal(calendar, step),
+        callbacks.MetricsFile(earlier),  # first, as the trackers read what it writes
+        *([VisualDL()] if job.settings.use_visualdl else []),
+        Terminal(calendar, step),
         *users,
     ]

@@ -3,15 +3,17 @@
 from taskkit.config.sections import Settings
 from taskkit.errors import UserError
 
+_EPOCHS = 10  # until `max_time` has settled the length of a config that states none
+
 
 class Calendar:
     """The run's length and its recurring events, in steps."""
 
     def __init__(self, settings: Settings, steps_per_epoch: int) -> None:
-        if not (settings.max_steps or settings.epoch_num):
-            raise UserError("Global: set the run's length with epoch_num or max_steps.")
+        if not (settings.max_steps or settings.epoch_num or settings.max_time):
+            raise UserError("Global: set the run's length with epoch_num, max_steps or max_time.")
         self.steps_per_epoch = steps_per_epoch
-        planned = settings.max_steps or (settings.epoch_num or 0) * steps_per_epoch
+        planned = settings.max_steps or (settings.epoch_num or _EPOCHS) * steps_per_epoch
         self.stretch = 1 if settings.max_steps else -(-(settings.min_steps or 1) // planned)
         """How many times as long as `epoch_num` the run is, to reach `min_steps`."""
         self.steps = planned * self.stretch

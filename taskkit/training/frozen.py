@@ -1,5 +1,6 @@
 """Run a network's frozen first part once for each view of a sample, and train only the rest."""
 
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -34,6 +35,8 @@ class CachedViews(TrainBatches):
         self._numbers = self.samples.stable_numbers()
         self._memory: dict[tuple[int, int], tuple[Sample, Problems]] = {}
         self._room = MEMORY_MB << 20
+        self.made, self.seconds = 0, 0.0
+        """How many views were not in memory, and how long they took."""
 
     def fill(self) -> None:
         """Make all the views before the first step, if the run would meet most of them anyway."""
@@ -51,6 +54,7 @@ class CachedViews(TrainBatches):
 
     def _view(self, index: int, view: int, ctx: Context) -> Sample:
         if not (found := self._memory.get((index, view))):
+            started = time.perf_counter()
             rng = np.random.default_rng([self.plan.seed, self._numbers[index], view, 3])
             own = Context(rng, epochs=self.epochs)
             try:
@@ -62,6 +66,7 @@ class CachedViews(TrainBatches):
             self._room -= 1024 + sum(getattr(value, "nbytes", 0) for value in found[0].values())
             if self._room > 0:
                 self._memory[index, view] = found
+            self.made, self.seconds = self.made + 1, self.seconds + time.perf_counter() - started
         ctx.problems.merge(found[1])
         return found[0]
 
@@ -78,6 +83,7 @@ def cache_frozen_part(job: Job, learner: Learner, batches: TrainBatches) -> Trai
         "Train.loader.batch_transforms come first": batches.pipeline.batch_transforms,
         "Train.sampler varies the inputs": job.train.sampler,
         "Global.to_static is set": settings.to_static,
+        "Global.amp_level is O2": learner.precision.narrowed,
     }
     if reason := next((reason for reason, holds in hindrances.items() if holds), None):
         log.warning("Global.cached_views has no effect, as %s", reason)

@@ -1,12 +1,14 @@
 """All that training changes, and one update of it from this rank's share of a batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from taskkit import distributed, runtime
 from taskkit.components import Batch, optional
 from taskkit.config.job import Job
 from taskkit.config.schema import Component
+from taskkit.data.compact import restored
 from taskkit.inference import device
 from taskkit.inference.engines import Layers, Network
 from taskkit.inference.scoring import Scorer
@@ -14,6 +16,8 @@ from taskkit.logs import log
 from taskkit.model import edits, weights
 from taskkit.model.card import Progress
 from taskkit.training.calendar import Calendar
+from taskkit.training.feeding import Part
+from taskkit.training.precision import Precision
 from taskkit.training.pretrained import Start, load_pretrained
 from taskkit.training.resume import Saved
 
@@ -50,9 +54,10 @@ class Learner:
         self.edits, self.starts_trained = start
         self._methods = [self._start(job, *method, not saved) for method in methods]
         self.optimizer.attach(model)
+        self.precision = Precision(settings, model, self.optimizer.inner)
         averaged = job.config.get("Averaging")
         self.average = job.build("Averaging", model, calendar.steps) if averaged else None
-        self._precision, self.progress = device.Precision(settings), Progress.at_start()
+        self.progress = Progress.at_start()
         if saved:
             self._restore(saved)
         self._loss, self._parallel = job.build("Loss"), None
@@ -69,26 +74,27 @@ class Learner:
     @property
     def skips_overflows(self) -> bool:
         """Whether a step whose gradients are not finite leaves the weights as they are."""
-        return self._precision.scaler is not None
+        return self.precision.scaler is not None
 
     def groups(self) -> dict[str, weights.Arrays]:
         """Collect the tensors that a resume needs."""
         groups = {"model": weights.read(self.model), "optimizer": self.optimizer.state()}
         if self.average:
             groups |= {"averaged": self.average.weights(), "averaging": self.average.state()}
-        return groups | {"precision": self._precision.state()}
+        return groups | {"precision": self.precision.state()}
 
     def _restore(self, saved: Saved) -> None:
         self.optimizer.restore(saved.groups["optimizer"])
         weights.write(self.model, saved.groups["model"], saved.path)
         if self.average:
             self.average.restore(saved.groups["averaged"], saved.groups["averaging"])
-        self._precision.restore(saved.groups["precision"])
+        self.precision.restore(saved.groups["precision"])
         self.progress = saved.card.progress
         log.info("Resuming from %s at step %d", saved.path, self.progress.step)
 
     def start_training(self) -> None:
         """Enter training mode. The first call also wraps the network for the ranks."""
+        self.precision.copy_masters(training=True)
         if self._parallel is None:
             settings = self.settings
             if settings.use_sync_bn and runtime.ranks() > 1:
@@ -97,29 +103,33 @@ class Learner:
             self._parallel = distributed.parallel(network, settings.find_unused_parameters)
         self.optimizer.start_training()
 
-    def update(self, parts: Sequence[tuple[Batch, float]]) -> dict[str, Any]:
-        """Update the weights, and return this rank's share of the values to log.
+    @contextmanager
+    def evaluating(self, values: weights.Arrays) -> Iterator[None]:
+        """Enter evaluation mode, with these values in place of the network's own for a while."""
+        self.model.eval()
+        with weights.swapped_in(self.model, values):
+            self.precision.copy_masters(training=False)
+            yield
 
-        Each part comes with its share of the whole batch.
-        """
+    def update(self, parts: Sequence[Part]) -> dict[str, Any]:
+        """Update the weights, and return this rank's share of the values to log."""
         progress, calendar = self.progress, self.calendar
         self.rate = self.optimizer.schedule.rate(progress.step, calendar.steps, calendar.epochs)
         totals: dict[str, Any] = {}
-        for number, (batch, share) in enumerate(parts):
+        for number, (batch, tensors, share) in enumerate(parts):
             device.reseed(self.settings.seed, progress.step + 1, runtime.rank(), number)
-            tensors = device.to_tensors(batch)
             with distributed.syncing(self._parallel, number == len(parts) - 1):
                 inputs = device.inputs_of(self.trained, tensors)
-                outputs = self._precision.forward(self._parallel, inputs)
+                outputs = self.precision.forward(self._parallel, inputs)
                 losses = self._loss(outputs, tensors)
                 for method in self._methods:
                     extra = optional(method, "extra_losses")(self.model, outputs, tensors)
                     losses = losses | extra | {"loss": sum(extra.values(), losses["loss"])}
-                self._precision.backward(losses["loss"] * (share * runtime.ranks()))
+                self.precision.backward(losses["loss"] * (share * runtime.ranks()))
             values = {name: value.detach() for name, value in losses.items()}
             for name, value in (self._scores(outputs, batch) | values).items():
                 totals[name] = totals.get(name, 0) + value * share
-        self.optimizer.step(self.rate, self._precision.scaler)
+        self.optimizer.step(self.rate, self.precision.scaler)
         progress.step += 1
         if self.average:
             self.average.update(progress.step)
@@ -130,5 +140,6 @@ class Learner:
     def _scores(self, outputs: dict[str, Any], batch: Batch) -> dict[str, float]:
         if not self.scorer:
             return {}
-        scores = self.scorer.summarize(self.scorer.measure(device.to_arrays(outputs), batch))
+        read: Any = device.LazyArrays(outputs)  # most outputs are for the loss alone
+        scores = self.scorer.summarize(self.scorer.measure(read, restored(batch)))
         return {name: score for name, score in scores.items() if "/" not in name}

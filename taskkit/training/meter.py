@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from taskkit import distributed
-from taskkit.components import Batch
 from taskkit.errors import UserError
 from taskkit.logs import log
+from taskkit.training.feeding import Part
 
 _MOST_OVERFLOWS = 10
 
@@ -32,10 +32,8 @@ class Meter:
     def batch_read(self) -> None:
         self._reading += time.perf_counter() - self._started
 
-    def add(
-        self, step: int, values: Mapping[str, Any], parts: Sequence[tuple[Batch, float]]
-    ) -> None:
-        sources = [meta["source"] for batch, share in parts if share for meta in batch["meta"]]
+    def add(self, step: int, values: Mapping[str, Any], parts: Sequence[Part]) -> None:
+        sources = [meta["source"] for part in parts if part.share for meta in part.batch["meta"]]
         self._pending.append((step, values, sources))
         self._steps += 1
         self._total += time.perf_counter() - self._started

@@ -62,7 +62,7 @@ class Optimizer:
         elif self.clip_norm_global:
             clip = paddle.nn.ClipGradByGlobalNorm(self.clip_norm_global)
         trained, decay = list(self.parameters.values()), self._l2 or None
-        self._inner = self.create(parameters=trained, grad_clip=clip, weight_decay=decay)
+        self.inner = self.create(parameters=trained, grad_clip=clip, weight_decay=decay)
 
     def start_training(self) -> None:
         """Enter training mode, except in frozen parts, whose BatchNorm statistics stay too."""
@@ -71,19 +71,19 @@ class Optimizer:
             layer.training = False
 
     def step(self, rate: float, scaler: Any = None) -> None:
-        self._inner.set_lr(float(rate))
+        self.inner.set_lr(float(rate))
         if scaler:
-            scaler.step(self._inner)
+            scaler.step(self.inner)
             scaler.update()
         else:
-            self._inner.step()
-        self._inner.clear_grad(set_to_zero=False)
+            self.inner.step()
+        self.inner.clear_grad(set_to_zero=False)
 
     def _slots(self) -> dict[str, Any]:
         """Key the state by the model's names. Paddle's follow process-wide counters."""
         names = {parameter.name: name for name, parameter in self.parameters.items()}
         slots = {}
-        for key, tensor in self._inner.state_dict().items():
+        for key, tensor in self.inner.state_dict().items():
             cuts = (at for at in range(len(key), 0, -1) if key[:at] in names and key[at] == "_")
             if cut := next(cuts, None):
                 slots[f"{names[key[:cut]]}/{key[cut + 1 :].rsplit('_', 1)[0]}"] = tensor

@@ -34,7 +34,7 @@ def inherit_derived(job: Job) -> Job:
     if not job.settings.pretrained_model:
         return job
     path, other = _locate(job)
-    checkpoint = None if other else open_checkpoint(path)
+    checkpoint = None if other else open_checkpoint(path, ())
     theirs = other.derived if other else checkpoint.card.derived if checkpoint else {}
     return replace(job, derived=job.task.inherit_derived(theirs, job.derived))
 

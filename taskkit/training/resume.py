@@ -1,6 +1,7 @@
 """Decide where a run starts and is kept, and refuse a resume that could not be honoured."""
 
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from taskkit import runtime
 from taskkit.components import Arrays, Node
 from taskkit.config.layers import flatten
 from taskkit.config.sections import Settings
-from taskkit.errors import UserError
+from taskkit.data.watch import Watched
+from taskkit.errors import UserError, counted, listing
 from taskkit.files import write_atomically
 from taskkit.logs import log
 from taskkit.model import runs
@@ -20,7 +22,7 @@ from taskkit.model.weights import in_parts
 
 # What may change in mid-run without making the saved state, position or best score meaningless.
 _FREE = [
-    *("Global", "Loss", "Callbacks", "Test", "Optimizer"),
+    *("Global", "Loss", "Callbacks", "wandb", "Test", "Optimizer"),
     *("Train.dataset.transforms", "Train.loader.batch_transforms"),
     *("Train.loader.num_workers", "Eval.loader.num_workers", "Eval.loader.batch_size_per_card"),
     # These are compared by their effect: the samples per step, and the data's fingerprint.
@@ -82,7 +84,7 @@ def _lost_latest(folder: Path) -> bool:
 
 def open_saved(path: Path, config: Node, folder: Path) -> Saved:
     """Read a checkpoint, if a run with `config` can continue from it in `folder`."""
-    saved = open_checkpoint(path)
+    saved = open_checkpoint(path, GROUPS)
     if not (saved and isinstance(saved.card, RunCard) and saved.card.resumable):
         raise UserError(
             f"Global.checkpoints: {path} holds only weights. Resume from {runs.LATEST}, or start "
@@ -100,7 +102,7 @@ def open_saved(path: Path, config: Node, folder: Path) -> Saved:
     for change in changes.values():
         log.warning("Changed since the save: %s", change)
     card = _with_best(saved.card, path.parent, folder)
-    return Saved(path, card, {group: saved.group(group) for group in GROUPS})
+    return Saved(path, card, saved.groups)
 
 
 def _locates_data(key: str, *values: Any) -> bool:
@@ -115,8 +117,8 @@ def restore_threads(saved: Saved) -> None:
     """Use the run's thread count, since float sums depend on how the work is divided."""
     if saved.card.ranks != runtime.ranks():
         log.warning(
-            "The run had %d ranks and now has %d, so it will not repeat bit for bit",
-            *(saved.card.ranks, runtime.ranks()),
+            "The run had %s and now has %d, so it will not repeat bit for bit",
+            *(counted(saved.card.ranks, "rank"), runtime.ranks()),
         )
     elif saved.card.threads != runtime.threads():
         log.info("Using the run's own thread count, which an exact resume needs")
@@ -125,7 +127,8 @@ def restore_threads(saved: Saved) -> None:
 
 def require_same_data(saved: Saved, card: RunCard) -> None:
     changes = [
-        f"{split} data: it has changed ({then.split(':')[0]} samples then, {now.split(':')[0]} now)"
+        f"{split} data: it has changed ({counted(int(then.split(':')[0]), 'sample')} then, "
+        f"{now.split(':')[0]} now)"
         for split, now in card.data.items()
         if (then := saved.card.data.get(split, "0")) != now
     ]
@@ -142,6 +145,28 @@ def require_same_data(saved: Saved, card: RunCard) -> None:
         )
     if changes:
         raise _refusal(saved.path, changes)
+
+
+def require_same_files(saved: Saved, watched: Mapping[str, Watched], settings: Settings) -> None:
+    """Name the files that were edited since the save. Format 1 has no record of them."""
+    for split, then in saved.groups["files"].items():
+        edited, touched = watched[split].changed_since(then) if split in watched else ([], [])
+        if touched:
+            log.warning(
+                "These files have a new time. If that is from an edit and not a copy, the run will "
+                "not repeat exactly: %s",
+                listing(touched, 5),
+            )
+        change = (
+            f"{split} data: {counted(len(edited), 'edit')} since the save: {listing(edited, 5)}"
+        )
+        if edited and not settings.resume_on_edited_data:
+            raise UserError(
+                f"Cannot resume from {saved.path} exactly.\n  {change}\nRestore the files, or go "
+                "on with them as they are: -o Global.resume_on_edited_data=true"
+            )
+        if edited:
+            log.warning("%s", change)
 
 
 def _refusal(path: Path, changes: list[str]) -> UserError:

@@ -1,33 +1,30 @@
 """A run from start to end: claim its folder, fit, and tell the outcome."""
 
-import errno
-import os
-import shlex
-import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from taskkit import distributed, runtime
 from taskkit.components import Node
 from taskkit.config import yaml_io
+from taskkit.config.duration import clock
 from taskkit.config.job import Job
 from taskkit.config.layers import override
 from taskkit.errors import UserError, counted
-from taskkit.files import RESUME, write_atomically
+from taskkit.files import DISK_FULL, RESUME, write_atomically
 from taskkit.inference import device
 from taskkit.inference.intervals import split_off
 from taskkit.inference.scoring import Scores
-from taskkit.logs import log, record_to
+from taskkit.logs import command_line, log, record_to
 from taskkit.model import runs
 from taskkit.signals import Stopped, StopRequest
-from taskkit.training import resume
+from taskkit.training import budget, resume
 from taskkit.training.assembly import assemble
 from taskkit.training.callbacks import notify
+from taskkit.training.memory import smaller_parts
 from taskkit.training.trainer import Trainer
 
 
@@ -47,23 +44,26 @@ class Run:
 
 
 def run_training(
-    job: Job, name: str, origin: Node, resuming: bool, observers: Sequence[Any]
+    job: Job, name: str, origin: Node, resuming: bool, observers: Sequence[Any], started: float
 ) -> Run:
     """Train a job. `origin` tells later commands which sections of its config have changed."""
-    started = time.monotonic()
+    budget.budget_of(job)
     device.select(job.settings)
     with ExitStack() as stack:
-        folder, saved = Path(), None
+        folder, saved, length = Path(), None, {}
         if runtime.rank() == 0:  # the others need not even see the run's folder
             place, continuing, file = resume.find_start(job.settings, name, resuming)
             folder = stack.enter_context(runs.claim(name, place, continuing))
-            saved = resume.open_saved(file, job.config, folder) if file else None
-        folder, saved = distributed.from_first((folder, saved))
-        placed = {"Global.save_model_dir": str(folder), "Global.checkpoints": None}
+            if file:
+                length = budget.carry_over(job, file)
+                saved = resume.open_saved(file, override(job.config, length), folder)
+        folder, saved, length = distributed.from_first((folder, saved, length))
+        placed = {"Global.save_model_dir": str(folder), "Global.checkpoints": None} | length
         job = replace(job, config=override(job.config, placed))
         if job.settings.to_static:
             stack.enter_context(runtime.plain_layers())
-        trainer = assemble(job, folder, origin, saved, observers)
+        trainer = assemble(job, folder, origin, saved, observers, started)
+        job = replace(job, config=trainer.saver.card.config)  # with the length of a timed run
         del saved  # a copy of every tensor
         with trainer.workers:
             _fit(trainer, job, folder)
@@ -73,7 +73,8 @@ def run_training(
 def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
     progress, new = trainer.learner.progress, False
     if progress.step >= trainer.learner.calendar.steps or trainer.out_of_patience:
-        key = "early_stop_patience" if trainer.out_of_patience else "epoch_num or max_steps"
+        key = "max_time" if job.settings.max_time else "epoch_num or max_steps"
+        key = "early_stop_patience" if trainer.out_of_patience else key
         log.info("This run has finished. To extend it, raise Global.%s", key)
         return
     if runtime.rank() == 0:
@@ -90,17 +91,19 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
             (folder / runs.CONFIG).unlink()
             for name in (runs.METRICS, runs.BEST, runs.LATEST):
                 (folder / name).unlink(missing_ok=True)
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, OSError) and error.errno in DISK_FULL:
             raise UserError(f"Cannot write {folder} ({error.strerror}). {RESUME}") from None
         if isinstance(error, MemoryError):
-            raise UserError(_out_of_memory(job, progress.step)) from None
+            raise UserError(
+                f"Out of memory after step {progress.step}; saved checkpoints are untouched. "
+                + smaller_parts(job)
+            ) from None
         raise
     finally:
         notify(trainer.callbacks, "on_end")
         trainer.faults.summarize()
     if stop.agreed:
-        join = subprocess.list2cmdline if os.name == "nt" else shlex.join
-        command = join(["taskkit", "train", "-c", str(folder / runs.CONFIG), "--resume"])
+        command = command_line(["taskkit", "train", "-c", str(folder / runs.CONFIG), "--resume"])
         if runtime.ranks() > 1:
             command += f" --nproc {runtime.ranks()}"
         log.info("Saved step %d. Continue with: %s", progress.step, command)
@@ -109,20 +112,9 @@ def _fit(trainer: Trainer, job: Job, folder: Path) -> None:
         log.info("Stopping early, after %s without a gain", counted(progress.stale, "evaluation"))
 
 
-def _out_of_memory(job: Job, step: int) -> str:
-    size, parts = job.train.loader.batch_size_per_card, job.settings.accumulate_steps
-    remedy = "Use smaller inputs or a smaller network."
-    if divisor := next((n for n in range(2, size + 1) if size % n == 0), None):
-        remedy = (
-            f"Take the same batches in smaller parts, with -o Global.accumulate_steps="
-            f"{parts * divisor} Train.loader.batch_size_per_card={size // divisor}"
-        )
-    return f"Out of memory after step {step}; saved checkpoints are untouched. {remedy}"
-
-
 def _conclude(trainer: Trainer, folder: Path, seconds: float) -> Run:
     step, best = trainer.learner.progress.step, trainer.saver.best_on_disk
-    log.info("Finished at step %d after %s", step, timedelta(seconds=round(seconds)))
+    log.info("Finished at step %d after %s", step, clock(seconds))
     if not (best and trainer.evaluation):
         log.info("The weights are in %s", folder / runs.LATEST)
         return Run(folder, step, None, {})

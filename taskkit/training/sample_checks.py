@@ -10,21 +10,21 @@ from taskkit.config.job import Job
 from taskkit.data.batches import Faults
 from taskkit.data.pipeline import Pipeline
 from taskkit.data.samples import Samples
+from taskkit.data.watch import spaced
 from taskkit.errors import SkipSample, counted
 from taskkit.logs import log
 from taskkit.problems import Problems, enforce
 from taskkit.task import Inspection
 
-MAX_CHECKED = 50_000
 MAX_CHECKED_GENERATED = 32
 MIN_VALIDATION = 10
 
 
 def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) -> Problems:
     """Run the task's quick check. A very large set is checked at evenly spaced places."""
-    chosen, problems = indices_to_check(samples, MAX_CHECKED), Problems()
+    chosen, problems = indices_to_check(samples, quick=True), Problems()
     split = {"train": "training"}.get(pipeline.mode, "evaluation")
-    if len(chosen) < (total := len(indices_to_check(samples))):
+    if len(chosen) < (total := sum(_checkable(samples, part) for part in samples.parts)):
         log.info("Checking %d of %d %s samples now, the rest in use", len(chosen), total, split)
     inspect(job, samples, chosen, pipeline, model, problems)
     enforce(problems, split, len(chosen), job.settings.max_bad_ratio)
@@ -45,14 +45,19 @@ def warn_if_tiny(validation: Samples) -> None:
         )
 
 
-def indices_to_check(samples: Samples, most: int | None = None) -> list[int]:
-    """Choose up to `most` indices of each part, and only a few of a generated one."""
+def indices_to_check(samples: Samples, quick: bool = False) -> list[int]:
+    """Choose the indices of each part: a few of a generated one, and if `quick`, of a vast one."""
     chosen = []
     for part in filter(len, samples.parts):
-        generated = optional(samples.dataset_of(part[0])[0], "generated")
-        count = min(len(part), MAX_CHECKED_GENERATED if generated else most or len(part))
+        count = _checkable(samples, part)
+        count = len(spaced(count)) if quick else count
         chosen += part[np.linspace(0, len(part) - 1, count).round().astype(int)].tolist()
     return chosen
+
+
+def _checkable(samples: Samples, part: np.ndarray) -> int:
+    generated = len(part) and optional(samples.dataset_of(part[0])[0], "generated")
+    return min(len(part), MAX_CHECKED_GENERATED) if generated else len(part)
 
 
 def inspect(

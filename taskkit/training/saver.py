@@ -1,6 +1,7 @@
 """When and where a run's checkpoints are written."""
 
 import time
+from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from taskkit import runtime
 from taskkit.components import Arrays, Node
+from taskkit.data.watch import Watched
 from taskkit.errors import UserError
 from taskkit.model import checkpoint, runs, weights
 from taskkit.model.card import Progress, RunCard
@@ -20,14 +22,17 @@ MAX_SECONDS_BETWEEN_SAVES = 600
 class Saver:
     """Writes a run's checkpoints, on rank 0. `card` is what all of them have in common."""
 
-    def __init__(self, folder: Path, card: RunCard, learner: Learner) -> None:
-        self._folder, self._card, self._learner = folder, card, learner
+    def __init__(
+        self, folder: Path, card: RunCard, learner: Learner, watched: Mapping[str, Watched]
+    ) -> None:
+        self._files = {"files": {name: files.record for name, files in watched.items()}}
+        self._folder, self.card, self._learner = folder, card, learner
         self._settings, self._calendar = learner.settings, learner.calendar
         self._saved_at = time.monotonic() - MIN_SECONDS_BETWEEN_EPOCH_SAVES
         self.best_on_disk: Progress | None = None
         self.calibration: Node = {}
         if runtime.rank() == 0 and (folder / runs.BEST).is_file():
-            self.best_on_disk = checkpoint.Checkpoint(folder / runs.BEST).progress
+            self.best_on_disk = checkpoint.Checkpoint(folder / runs.BEST, ()).progress
 
     def scheduled(self, step: int) -> bool:
         every = self._settings.save_batch_step
@@ -46,7 +51,7 @@ class Saver:
     def save_latest(self) -> None:
         if runtime.rank():
             return
-        step, groups = self._learner.progress.step, self._learner.groups()
+        step, groups = self._learner.progress.step, self._learner.groups() | self._files
         if self._snapshot_due(step):
             self._save(f"iter_epoch_{self._calendar.epoch(step)}{checkpoint.SUFFIX}", groups)
             if keep := self._settings.keep_checkpoint_max:
@@ -72,6 +77,6 @@ class Saver:
                     "checkpoints are untouched. Lower the learning rate, or set "
                     "Optimizer.clip_norm_global."
                 )
-        derived = self._card.derived | (calibration or {})
+        derived = self.card.derived | (calibration or {})
         now = {"progress": progress, "resumable": "optimizer" in groups, "derived": derived}
-        checkpoint.save(self._folder / name, self._card.model_copy(update=now), groups)
+        checkpoint.save(self._folder / name, self.card.model_copy(update=now), groups)

@@ -14,6 +14,7 @@ from taskkit.inference.scoring import Scorer, Scores
 from taskkit.model import weights
 from taskkit.signals import StopRequest
 from taskkit.training.callbacks import notify
+from taskkit.training.feeding import fed
 from taskkit.training.learner import Learner
 from taskkit.training.meter import Meter
 from taskkit.training.sample_checks import FaultLog
@@ -77,7 +78,7 @@ class Trainer:
         """Give each remaining step's batch. If the workers keep dying, save before giving up."""
         progress = self.learner.progress
         try:
-            yield from self.workers.map("train", self.batches.requests(progress.step))
+            yield from fed(self.workers.map("train", self.batches.requests(progress.step)))
         except WorkersLost as error:
             if runtime.ranks() > 1 or not progress.step:  # the other ranks are within a step
                 raise
@@ -104,18 +105,21 @@ class Trainer:
             buffers = {n: values.get(n, t.numpy()) for n, t in live.items() if t.stop_gradient}
             return values | distributed.from_first(buffers)
 
-        model.eval()
         raw: Scores = {}
         if average and average.log_raw:
-            with weights.swapped_in(model, ours({})):
+            with learner.evaluating(ours({})):
                 raw, _ = split_off(scorer.score(learner.evaluated, batches, self.workers, False))
-        with weights.swapped_in(model, ours(average.weights() if average else {})):
-            progress.scores = scorer.score(learner.evaluated, batches, self.workers)
+        with learner.evaluating(ours(average.weights() if average else {})):
+            progress.scores = scorer.score(learner.evaluated, batches, self.workers, False)
             score = progress.scores[scorer.indicator]
             counts = chooses or progress.step in (0, learner.calendar.steps)
+            if counts and not chooses and progress.best_step:  # the end of a run since extended
+                progress.best = self.saver.best_on_disk = None
             if counts and progress.record(score, scorer.sign, threshold):
                 self.saver.save_best(scorer.sign, scorer.calibration or {})
         learner.start_training()
+        last = progress.step == learner.calendar.steps or self.out_of_patience
+        scorer.report(file_only=not last)
 
         record = progress.scores | {f"raw_{n}": v for n, v in raw.items() if isinstance(v, float)}
         if progress.best is not None and progress.best_step is not None:

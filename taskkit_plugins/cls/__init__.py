@@ -22,12 +22,14 @@ from taskkit_plugins.vision.formats import (
     ClassNumbers,
     Formats,
     QuotedList,
+    format_of,
     formats_for,
 )
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import (
     CLASS,
     ClassList,
+    are_tag_lists,
     carry_classes,
     check_classes,
     check_tag_lists,
@@ -35,6 +37,9 @@ from taskkit_plugins.vision.labels import (
     classes_by_sample,
     listed_classes,
     require_same_classes,
+    source_of,
+    spaced,
+    variety,
 )
 from taskkit_plugins.vision.paddleocr import CLASSIFIERS
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
@@ -76,7 +81,7 @@ class Classification(ImageTask):
         postprocess=_own("postprocess", "ClsPostProcess"),
         metric=_own("metric", "ClsMetric"),
     )
-    reviewer = ClsReviewer
+    reviewer, default_config = ClsReviewer, "cls_vit.yml"
     published, open_folder = CLASSIFIERS, staticmethod(open_classifier)
     reads_bands = True
 
@@ -105,6 +110,19 @@ class Classification(ImageTask):
                 PAGES.find(folder, self.encoding, self.label_format), max_height=256, objects=True
             )
         return _FORMATS.find(folder, self.encoding, self.label_format, label_list=self.listed)
+
+    def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
+        if format_of(layout) == "folders":
+            sources = (Path(source).parts for source in spaced(train(), 200, source_of))
+            inner = {parts[-2].lower() for parts in sources if len(parts) > 1}
+            return (
+                None
+                if inner >= {"images", "masks"}
+                else "the images lie in a folder for each class"
+            )
+        labels = spaced(train(), 5000, label_of)
+        repeated = variety(labels) <= 0.5 and not are_tag_lists(labels)
+        return "each image has one label, and the labels repeat" if repeated else None
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         return {"classes": self.listed or classes_of(train())}

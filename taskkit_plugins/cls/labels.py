@@ -1,7 +1,6 @@
 """Class names: where they come from, and how labels become indices."""
 
 import filecmp
-import logging
 from pathlib import Path
 
 from taskkit import (
@@ -15,6 +14,7 @@ from taskkit import (
     UserError,
     counted,
     listing,
+    log,
 )
 from taskkit_plugins.vision.labels import (
     INTEGER,
@@ -25,8 +25,6 @@ from taskkit_plugins.vision.labels import (
     readable,
     source_of,
 )
-
-log = logging.getLogger("taskkit")
 
 
 def classes_of(dataset: Dataset) -> list[str]:
@@ -81,7 +79,7 @@ class ClsLabelEncode:
     Where `label_list` holds words only, a label may also be a position in it, counted from 0.
     """
 
-    skip_in_prediction = True
+    skip_in_prediction, reads_pixels = True, False
 
     def __init__(self, classes: Shared[list[str]], label_list: Shared[ClassList] = None) -> None:
         self.names = classes

@@ -29,7 +29,7 @@ class ClsMetric(Metric):
             self.main_indicator = "balanced_acc"
 
     def count_trials(self, sums: dict[str, Any]) -> float | None:
-        counts = sums["confusion"].sum(1)
+        counts = sums["confusion"].totals()[1]
         if self.main_indicator == "balanced_acc":  # as many as would give a mean this variance
             return np.count_nonzero(counts) ** 2 / (1 / counts[counts > 0]).sum()
         return counts.sum() if self.main_indicator.startswith(("acc", "top")) else None
@@ -46,9 +46,9 @@ class ClsMetric(Metric):
 
     def summarize(self, sums: dict[str, Any]) -> dict[str, float]:
         matrix, found_at = sums["confusion"], sums["found_at"]
-        scores, total = class_scores(matrix), matrix.sum()
+        scores, total = class_scores(matrix), sum(matrix.cells.values())
         return {
-            "acc": matrix.trace() / total,
+            "acc": found_at[0] / total,
             **({f"top{len(found_at)}": found_at.sum() / total} if len(found_at) > 1 else {}),
             "balanced_acc": np.nanmean(scores["recall"]),
             "macro_f1": np.nanmean(scores["f1"]),

@@ -7,7 +7,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from taskkit import Batch, Shared, UserError
+from taskkit import Batch, Shared, UserError, counted
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets import Backbone, pooled
 
@@ -53,7 +53,7 @@ class ClsHead(nn.Layer):
         super().__init__()
         if class_dim not in (None, len(classes)):
             raise UserError(
-                f"class_dim is {class_dim}, but there are {len(classes)} classes. "
+                f"class_dim is {class_dim}, but the data has {counted(len(classes), 'class')}. "
                 "Set it to null, or correct Global.label_list."
             )
         channels = in_channels if isinstance(in_channels, int) else in_channels[-1]

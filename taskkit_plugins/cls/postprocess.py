@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
-from taskkit import Arrays, Batch, PostProcess, Prediction, Shared, UserError
+from taskkit import Arrays, Batch, PostProcess, Prediction, Shared, UserError, counted
 
 _TEMPERATURES = 2 ** np.linspace(-3, 3, 49)
 _FEWEST = 30
@@ -30,8 +30,8 @@ class ClsPostProcess(PostProcess):
         scores = outputs.get("logits", outputs["probs"])
         if scores.shape[1] != len(self.classes):
             raise UserError(
-                f"The network gives {scores.shape[1]} classes, and {len(self.classes)} are named. "
-                "Use the list that belongs with these weights."
+                f"The network gives {counted(scores.shape[1], 'class')}, and the config names "
+                f"{len(self.classes)}. Use the list that belongs with these weights."
             )
         ranks = np.argsort(-scores, axis=1, kind="stable")[:, : self.topk].tolist()
         chances, predictions = outputs["probs"], []

@@ -42,13 +42,15 @@ class ClsReviewer(ClassReviewer):
                 span = f"{at / _BINS:g} to {(at + 1) / _BINS:g}"
                 rows.append((span, images, said / images, right / images))
                 gap, total = gap + abs(said - right), total + images
+        rows.sort(key=lambda row: -row[1] * abs(row[2] - row[3]))
         temperature = getattr(self.postprocess, "temperature", None)
         fitted = "No temperature was fitted."
         if temperature:
             fitted = f"The temperature is {temperature:g}; it flatters the data it was fitted on."
         note = (
             "A confidence can be trusted where the last two columns agree. They differ by "
-            f"{gap / total:.3f} on average (the expected calibration error). {fitted}"
+            f"{gap / total:.3f} on average (the expected calibration error), and the rows that add "
+            f"most to that come first. {fitted}"
         )
         columns = ["confidence", "images", "mean confidence", "share right"]
         return [Table("Calibration", columns, rows, note)]

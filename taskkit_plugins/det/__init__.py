@@ -1,14 +1,14 @@
 """Text detection: where on a page the words are."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from taskkit import Inspection, Node, Prediction, Sample, Shared, counted
+from taskkit import Dataset, Inspection, Layout, Node, Prediction, Sample, Shared, counted
 from taskkit_plugins.det.foreign import open_detector
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
@@ -18,7 +18,7 @@ from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import parse_regions, source_of, take_notes
 from taskkit_plugins.vision.paddleocr import DETECTORS, DetectorExport
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
-from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS
+from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, are_transcribed
 
 _own = entries_in(__name__)
 LabelFormat: Any = PAGES.names
@@ -42,13 +42,15 @@ class TextDetection(ImageTask):
         | {"SyntheticPages": TEXT_DATASETS["SyntheticPages"]}
         | {"TextDetDataset": PAGES.datasets["SimpleDataSet"]},
         transform=_own("labels", "DetLabelEncode")
-        | _own("augment", "CopyPaste", "EastRandomCropData", "IaaAugment", "RandomWindow")
+        | _own("paste", "CopyPaste")
+        | _own("augment", "EastRandomCropData", "IaaAugment", "RandomWindow")
         | _own("augment", "ColorJitter", "RandomCrop", "RandomPerspective")
         | _own("resize", "DetResizeForTest")
         | _own("db.targets", "MakeBorderMap", "MakeShrinkMap")
         | _own("east.targets", "EASTProcessTrain", "MakeQuadMaps"),
     )
     formats, reviewer = PAGES, DetReviewer
+    default_config = "det_ppocr.yml"
     scores_training_batches = False
     published, open_folder = DETECTORS, staticmethod(open_detector)
     export_formats = {"paddleocr": DetectorExport}
@@ -68,6 +70,9 @@ class TextDetection(ImageTask):
 
     def defaults(self, config: Mapping[str, Any]) -> Node:
         return {"Averaging": {"name": "EMA", "decay": self.ema_decay}} if self.ema_decay else {}
+
+    def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
+        return "pages have regions of text to find" if are_transcribed(layout, train()) else None
 
     def check(self, samples: Iterable[Sample], inspection: Inspection) -> None:
         self._small_text = SmallText(inspection.transforms)

@@ -7,19 +7,17 @@ import numpy as np
 from taskkit import Context, Problems, Sample
 from taskkit_plugins.det.augment import Warp
 from taskkit_plugins.vision.geometry import Affine
-from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.labels import Regions, parse_regions
+from taskkit_plugins.vision.transforms import size_of
 
 
 class DetLabelEncode:
     """Turns `label` into `polys` [count, points, 2], `texts` and `ignore_tags`."""
 
-    skip_in_prediction = True
+    skip_in_prediction, reads_pixels = True, False
 
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
-        image = sample["image"]
-        size = image.shape[:2] if isinstance(image, np.ndarray) else probe(image)
-        polygons, texts, ignored = parse_regions(sample["label"], size, ctx.note)
+        polygons, texts, ignored = parse_regions(sample["label"], size_of(sample), ctx.note)
         return {**sample, "polys": polygons, "texts": texts, "ignore_tags": ignored}
 
 

@@ -88,7 +88,8 @@ class DetReviewer(Reviewer):
             band = f"{low} to {_HEIGHTS[at + 1] - 1}" if low < _HEIGHTS[-1] else f"{low} or more"
             if right + missed:
                 rows.append([band, right + missed, missed, right / (right + missed)])
-        note = "A region's shorter side, in the image's own pixels."
+        rows.sort(key=lambda row: row[-1])
+        note = "A region's shorter side, in the image's own pixels. The lowest recall comes first."
         columns = ["pixels", "regions", "missed", "recall"]
         return [*sections, Table("By text size", columns, rows, note)]
 

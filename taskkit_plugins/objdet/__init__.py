@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Arrays, Dataset, Inspection, Node, Prediction, Sample, Shared
+from taskkit import Arrays, Dataset, Inspection, Layout, Node, Prediction, Sample, Shared
 from taskkit_plugins.objdet.labels import FLAGS, BoxLabelEncode, box_shares, names_in, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.scale import long_side_of, tile_for
@@ -16,7 +16,7 @@ from taskkit_plugins.objdet.transforms import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, carry_head, fit_anchors
 from taskkit_plugins.vision import ImageTask, only
 from taskkit_plugins.vision.draw import Canvas, save_picture
-from taskkit_plugins.vision.formats import Formats, formats_for, write_voc
+from taskkit_plugins.vision.formats import Formats, format_of, formats_for, write_voc
 from taskkit_plugins.vision.images import overview, probe
 from taskkit_plugins.vision.labels import (
     OBJECTS,
@@ -26,14 +26,17 @@ from taskkit_plugins.vision.labels import (
     classes_by_sample,
     derive_classes,
     listed_classes,
+    spaced,
     take_notes,
+    variety,
 )
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.transforms import Tile
 
 _own = entries_in(__name__)
 _MIN_SIDE, _DRAWN_SIDE = 4, 480
-_FORMATS = Formats("object detection", formats_for(OBJECTS), ["coco", "voc", "yolo"])
+_OWN_FORMATS = ["coco", "voc", "yolo"]
+_FORMATS = Formats("object detection", formats_for(OBJECTS), _OWN_FORMATS)
 LabelFormat: Any = _FORMATS.names
 
 
@@ -59,7 +62,7 @@ class ObjectDetection(ImageTask):
         | _own("transforms", "ResizeToFit"),
         batch_transform=_own("transforms", "BatchRandomResize"),
     )
-    formats, reviewer = _FORMATS, BoxReviewer
+    formats, reviewer, default_config = _FORMATS, BoxReviewer, "objdet_anchorfree.yml"
     scores_training_batches = False
     reads_bands = True
 
@@ -83,6 +86,12 @@ class ObjectDetection(ImageTask):
         self.listed = listed_classes(label_list)
         self.image_size, self.anchors, self.tile = image_size, anchors, tile
         self.learned = learn_crowds, learn_difficult
+
+    def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
+        names = [name for found in spaced(train(), 200, names_in) for name in found]
+        repeated = variety(names) <= 0.2 and set(names) != {"text"}  # the class of transcriptions
+        classes = format_of(layout) in _OWN_FORMATS or repeated
+        return "objects have a box and a class" if names and classes else None
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()

@@ -126,7 +126,7 @@ class BoxLabelEncode:
     """Turns `label` into `boxes`, `class_ids` and `ignored`, which marks crowds and difficult
     objects. Evaluation also keeps the objects, untransformed, in `meta["objects"]`."""
 
-    skip_in_prediction = True
+    skip_in_prediction, reads_pixels = True, False
 
     def __init__(
         self,

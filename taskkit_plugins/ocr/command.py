@@ -132,3 +132,6 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="let the models' configs import modules that are not installed plugins",
     )
+
+
+ocr.parser = _parser  # type: ignore[attr-defined]  # for shell completion

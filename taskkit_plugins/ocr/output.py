@@ -1,6 +1,5 @@
-"""Go through the pages, and write their text, pictures, labels or scores."""
+"""Send each page to the outputs that the command asked for."""
 
-import json
 import shutil
 import sys
 import tempfile
@@ -10,96 +9,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, Protocol
+from typing import IO
 
 import numpy as np
 
-from taskkit import Problems, UserError, counted, log, printable
-from taskkit_plugins.ocr import hocr
+from taskkit import Problems, UserError, counted, log
 from taskkit_plugins.ocr.destination import staged
 from taskkit_plugins.ocr.labels import LabelWriter
 from taskkit_plugins.ocr.results import Page
 from taskkit_plugins.ocr.score import Score
+from taskkit_plugins.ocr.writers import HocrWriter, JsonWriter, ScoreWriter, TextWriter, Writer
 from taskkit_plugins.vision.documents import Sheet
 from taskkit_plugins.vision.draw import save_picture
-
-
-class Writer(Protocol):
-    """Gets every page in order, those with an error too."""
-
-    def add(self, sheet: Sheet, page: Page) -> None: ...
-
-    def finish(self) -> None: ...
-
-
-@dataclass
-class TextWriter:
-    file: IO[str]
-    alone: str | None
-    """Each page gets a heading, unless it is all of this input."""
-    count: int = 0
-
-    def add(self, sheet: Sheet, page: Page) -> None:
-        if page.error:
-            return
-        if page.number or self.alone is None or Path(self.alone) != Path(page.input):
-            print("\n" * bool(self.count) + printable(f"==> {page.name} <=="), file=self.file)
-        if page.lines:
-            print(printable(page.text), file=self.file)
-        self.count += 1
-        self.file.flush()
-
-    def finish(self) -> None:
-        pass
-
-
-@dataclass
-class JsonWriter:
-    file: IO[str]
-    count: int = 0
-
-    def add(self, sheet: Sheet, page: Page) -> None:
-        self.file.write((",\n " if self.count else "[") + json.dumps(page.to_json()))
-        self.count += 1
-
-    def finish(self) -> None:
-        self.file.write("]\n" if self.count else "[]\n")
-
-
-@dataclass
-class HocrWriter:
-    file: IO[str]
-    count: int = 0
-
-    def __post_init__(self) -> None:
-        self.file.write(hocr.HEAD)
-
-    def add(self, sheet: Sheet, page: Page) -> None:
-        self.count += 1
-        if not page.error:
-            self.file.write(hocr.page_element(page, self.count))
-
-    def finish(self) -> None:
-        self.file.write(hocr.FOOT)
-
-
-@dataclass
-class ScoreWriter:
-    file: IO[str]
-    score: Score
-    as_json: bool
-
-    def add(self, sheet: Sheet, page: Page) -> None:
-        self.score.add(page)
-
-    def finish(self) -> None:
-        scores = self.score.finish()
-        if self.as_json:
-            print(json.dumps(scores), file=self.file)
-            return
-        for name, value in scores.items():
-            shown = value if isinstance(value, int) else f"{value:.4f}"
-            print(f"{name:10}  {shown}", file=self.file)
 
 
 @dataclass
@@ -153,7 +74,8 @@ class Output:
             self._say_where(total - failed)
         if failed:
             raise UserError(
-                f"{failed} of {total} pages or files could not be read; they are named above."
+                f"{failed} of {total} {'page or file' if total == 1 else 'pages or files'} could "
+                "not be read; see above."
             )
 
     def _writer(self, stack: ExitStack, score: Score | None, problems: Problems) -> Writer:

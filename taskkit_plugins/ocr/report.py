@@ -51,7 +51,8 @@ class ErrorReport:
                     edits[_named(old), _named(new)] += count
         near = sum(n for pair, n in self._misread.items() if len({*map(normalise, pair)}) == 1)
         note = f"{near:,} of the misread ones differ only in case, spaces or punctuation."
-        rows: list[list[float | str]] = [[at, self._kinds[at], _KINDS[at]] for at in _KINDS]
+        kinds = sorted(_KINDS, key=lambda kind: (kind == "right", -self._kinds[kind]))
+        rows: list[list[float | str]] = [[at, self._kinds[at], _KINDS[at]] for at in kinds]
         tables = [Table("Regions", ["outcome", "count", "meaning"], rows, note)]
         for title, counts in ("misreadings", self._misread), ("wrong characters", edits):
             rows = [[old, new, count] for (old, new), count in counts.most_common(_ROWS)]

@@ -36,7 +36,13 @@ from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.paddleocr import RECOGNISERS, RecogniserExport
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
-from taskkit_plugins.vision.text import TEXT_DATASETS, TEXTS, find_text_data, read_dictionary
+from taskkit_plugins.vision.text import (
+    TEXT_DATASETS,
+    TEXTS,
+    find_text_data,
+    read_dictionary,
+    why_text,
+)
 
 _own = entries_in(__name__)
 LabelFormat: Any = TEXTS.names
@@ -79,7 +85,7 @@ class TextRecognition(ImageTask):
     )
     del components["backbone"]["ResNet"]  # it gives several maps, and PaddleOCR's is another net
     known_elsewhere = ImageTask.known_elsewhere | {"branch": {"SARHead": "PaddleOCR"}}
-    reviewer = RecReviewer
+    reviewer, default_config = RecReviewer, "rec_ppocr.yml"
     published, open_folder = RECOGNISERS, staticmethod(open_recogniser)
     export_formats = {"paddleocr": RecogniserExport}
 
@@ -108,6 +114,9 @@ class TextRecognition(ImageTask):
 
     def find_data(self, folder: Path) -> Layout:
         return find_text_data(folder, self.encoding, self.label_format)
+
+    def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
+        return why_text(layout, train)
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         space = [" "] if self.use_space_char else []

@@ -73,7 +73,7 @@ class LabelCheck:
             self.texts.report(self.problems)
         if self.training and read and not self.usable:
             lines = "".join(f"\n  {line}" for line in self.problems.lines())
-            raise UserError(f"None of the {read} training labels can be learned:{lines}")
+            raise UserError(f"No training label can be learned, of {read} read:{lines}")
 
     def _require_joins_fit(self, joiner: RecConAug, encoder: LabelEncode) -> None:
         key, changes = "Train.dataset.transforms.RecConAug", []

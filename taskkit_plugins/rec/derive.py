@@ -1,14 +1,13 @@
 """What a recogniser takes from its data, and how weights follow a changed dictionary."""
 
 import string
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from taskkit import Arrays, Dataset, SkipSample, UserError, counted, listing, log
+from taskkit import Arrays, Dataset, UserError, counted, listing, log
 from taskkit_plugins.vision.images import image_of, probe
-from taskkit_plugins.vision.labels import readable, with_rows
+from taskkit_plugins.vision.labels import readable, spaced, with_rows
 
 DEFAULT_CHARACTERS = string.digits + string.ascii_lowercase
 
@@ -42,11 +41,8 @@ def extended(known: list[str], wanted: list[str]) -> list[str]:
 
 def aspect_of(dataset: Dataset) -> float:
     """The width over height that nine in ten training images stay within."""
-    ratios = []
-    for sample in readable(dataset, range(0, len(dataset), len(dataset) // 500 + 1)):
-        with suppress(SkipSample):
-            height, width = probe(image_of(sample))
-            ratios.append(width / height)
+    sizes = spaced(dataset, 500, lambda sample: probe(image_of(sample)))
+    ratios = [width / height for height, width in sizes]
     aspect = round(float(np.clip(np.percentile(ratios or [0], 90), 2, 40)), 1)
     log.info(f"Global.fit_width: the input is {aspect} times as wide as high.")
     return aspect
@@ -97,9 +93,10 @@ def carry_rows(weights: Arrays, theirs: list[str], model: Any, ours: list[str]) 
         if (moved := with_rows(fresh[name], weights[name], source, target, axis)) is not None:
             carried[name] = moved
     if carried:
+        new = len(ours) - len(pairs)
         log.info(
-            f"The dictionary differs from the weights': {len(pairs)} characters keep what they "
-            f"learned, and {len(ours) - len(pairs)} are new."
+            f"The dictionary differs from the weights': what was learned is kept for "
+            f"{counted(len(pairs), 'character')}, and {new} {'is' if new == 1 else 'are'} new."
         )
     if lost := sorted(old.keys() - set(ours)):
         log.warning(

@@ -7,7 +7,7 @@ import paddle
 from paddle import Tensor, nn
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from taskkit import UserError
+from taskkit import UserError, counted
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets import Backbone, Network, PPHGNetV2B4, PPLCNetV3, PPLCNetV4
 
@@ -29,8 +29,8 @@ class Recogniser(Network):
         channels = next(weight for weight in self.parameters() if weight.ndim == 4).shape[1]
         if image_shape[0] != channels:
             raise UserError(
-                f"image_shape has {image_shape[0]} channels and Architecture.in_channels is "
-                f"{channels}. Make them equal."
+                f"image_shape has {counted(image_shape[0], 'channel')} and "
+                f"Architecture.in_channels is {channels}. Make them equal."
             )
         with paddle.no_grad():
             return self(paddle.zeros([1, *image_shape]))["logits"].shape[1]

@@ -21,6 +21,8 @@ from taskkit_plugins.vision.formats import (
     Legend,
     MaskFolders,
     MaskList,
+    MaskShards,
+    format_of,
     formats_for,
     legend_from,
 )
@@ -33,17 +35,22 @@ from taskkit_plugins.vision.labels import (
     carry_classes,
     check_classes,
     classes_by_sample,
+    count_outlined,
     listed_classes,
+    patches_by_value,
     read_mask,
     require_same_classes,
     source_of,
+    spaced,
     take_notes,
 )
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 
 _own = entries_in(__name__)
 _OWN_FORMATS = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}
+_OWN_FORMATS |= {"shards-mask": MaskShards}
 _FORMATS = Formats("segmentation", formats_for(CLASS_MAP) | _OWN_FORMATS, list(_OWN_FORMATS))
+_MOST_CLASSES = 10  # in a mask whose values are one region each; more look like objects
 LabelFormat: Any = _FORMATS.names
 
 
@@ -63,7 +70,7 @@ class Segmentation(ImageTask):
         | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
         | _own("transforms", "RandomWarp", "Rescale"),
     )
-    reviewer = SegReviewer
+    reviewer, default_config = SegReviewer, "seg_unet.yml"
     reads_bands = True
 
     def __init__(
@@ -86,6 +93,19 @@ class Segmentation(ImageTask):
 
     def find_data(self, folder: Path) -> Layout:
         return _FORMATS.find(folder, self.encoding, self.label_format, labels_file=self.labels_file)
+
+    def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
+        if format_of(layout) not in _OWN_FORMATS:
+            return None
+        masks = spaced(train(), 20, read_mask)
+        if format_of(layout) == "labelme":
+            outlined = any(
+                not p.inside.all() for m in masks for p in patches_by_value(m.pixels).values()
+            )
+            few = len({value for mask in masks for value in mask.values}) <= _MOST_CLASSES * 3
+            return "outlines can be painted as classes" if outlined and few else None
+        objects = count_outlined([list(patches_by_value(mask.pixels).values()) for mask in masks])
+        return "masks give each pixel a class" if masks and objects <= _MOST_CLASSES else None
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()

@@ -6,7 +6,7 @@ import paddle
 from paddle import Tensor, nn
 from pydantic import PositiveInt
 
-from taskkit import Shared, UserError
+from taskkit import Shared, UserError, counted
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets import last_channels
 
@@ -46,8 +46,8 @@ class UNet(nn.Layer):
         last_channels(self, in_channels)
         if len(widths) < (count := image_levels + len(in_channels) - 1):
             raise UserError(
-                f"widths needs {count} entries: one for each of image_levels, and for each "
-                "backbone map but the last."
+                f"widths needs {counted(count, 'entry')}: one for each of image_levels, "
+                "and for each backbone map but the last."
             )
         widths, fine = widths[:count], widths[:image_levels]
         self.out_channels = widths[0]

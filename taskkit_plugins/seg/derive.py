@@ -1,13 +1,12 @@
 """What the training masks and the labels file say the classes are."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from taskkit import Dataset, Problems, Sample, SkipSample, UserError, listing
+from taskkit import Dataset, Problems, Sample, SkipSample, UserError, counted, listing, log
 from taskkit_plugins.seg.masks import out_of_range
 from taskkit_plugins.vision.formats import Legend
 from taskkit_plugins.vision.labels import (
@@ -22,8 +21,6 @@ from taskkit_plugins.vision.labels import (
     take_notes,
     warn_of_lookalikes,
 )
-
-log = logging.getLogger("taskkit")
 
 MAX_SURVEYED, MAX_SURVEYED_GENERATED = 5000, 32
 # Past these, unnamed values are more likely the greys and blends of smoothed edges.
@@ -131,7 +128,7 @@ def derive_mask_classes(
         names, count = ["background", *names], 2
     if count and count != len(values) or names and len(names) != len(values):
         raise UserError(
-            f"{source} has {count} classes, but the masks are read as {len(values)}: "
+            f"{source} has {counted(count, 'class')}, but the masks are read as {len(values)}: "
             f"{listing(values)}. Make Global.label_list and Global.mask_values agree."
         )
     named = dict(zip(values, names or map(str, values), strict=True))
@@ -167,12 +164,13 @@ def _counted(
     if count not in tally.pixels or count in ignored:
         return list(range(count)), []
     if 0 not in tally.pixels or 0 in ignored:
-        log.info(f"The masks count from 1: the {count} classes are stored as 1 to {count}.")
+        log.info(f"The masks count from 1: the classes are stored as 1 to {count}.")
         return list(range(1, count + 1)), []
     log.warning(
-        f"The value {count} is read as void: {source} has {count} classes, 0 to {count - 1}, and "
-        f"{count} is the next number ({tally.share(count):.1%} of the pixels, first in "
-        f"{tally.first[count]}). Void is neither learned nor scored. If instead the classes are "
+        f"The value {count} is read as void: {source} has {counted(count, 'class')}, 0 to "
+        f"{count - 1}, and {count} is the next number ({tally.share(count):.1%} of the pixels, "
+        f"first in {tally.first[count]}). "
+        "Void is neither learned nor scored. If instead the classes are "
         f"1 to {count}, list a first class for 0, or set Global.ignore_index to 0."
     )
     return list(range(count)), [count]

@@ -2,13 +2,16 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from pydantic import NonNegativeInt
 
-from taskkit import Context, Sample, Shared, UserError, listing
+from taskkit import Cache, Context, Sample, Shared, UserError, listing
 from taskkit_plugins.vision.geometry import TILES
+from taskkit_plugins.vision.images import LARGE_PIXELS, cache_key
 from taskkit_plugins.vision.labels import VOID, StoredMask, Value, is_colour, read_mask, take_notes
 from taskkit_plugins.vision.transforms import size_of
 
@@ -25,7 +28,7 @@ def as_values(given: Sequence[Value] | Value | None) -> list[Value]:
 class DecodeMask:
     """Turns `label` into `mask`: a uint8 class index for each pixel, or 255 for none."""
 
-    skip_in_prediction = True
+    skip_in_prediction, reads_pixels = True, False
 
     def __init__(
         self,
@@ -33,7 +36,9 @@ class DecodeMask:
         void_values: Shared[list[Value]],
         listed_classes: Shared[list[str]],
         ignore_index: Shared[list[Value] | Value | None] = VOID,
+        cache_disk_mb: Shared[NonNegativeInt] = Cache.DEFAULT_MB,
     ) -> None:
+        self._cache = Cache(cache_disk_mb)
         self.values, self.listed = mask_values, listed_classes
         self.table = dict.fromkeys([*void_values, *as_values(ignore_index)], VOID)
         self.table |= {value: index for index, value in enumerate(mask_values)}
@@ -43,9 +48,8 @@ class DecodeMask:
         if TAUGHT in sample:
             indices = np.array(Image.open(io.BytesIO(sample[TAUGHT])))
         else:
-            mask = read_mask(sample)
             take_notes(sample, ctx.problems)
-            indices = mask.translate(self.targets(mask, size_of(sample), sample["meta"]))
+            indices = self._indices(sample, ctx)
         meta = dict(sample["meta"])
         if "window" in meta and TILES not in meta:
             indices = meta["window"].image(indices, VOID, "nearest")
@@ -53,6 +57,19 @@ class DecodeMask:
             indices = np.where(no_data, VOID, indices).astype(np.uint8)
         kept = {key: value for key, value in sample.items() if key not in ("label", TAUGHT)}
         return kept | {"mask": indices, "meta": meta}
+
+    def _indices(self, sample: Sample, ctx: Context) -> np.ndarray:
+        """Read the mask. Training keeps that of a large image in the disk cache."""
+        size, file, key = size_of(sample), sample.get("label"), None
+        if ctx.mode == "train" and size[0] * size[1] > LARGE_PIXELS and isinstance(file, Path):
+            key = file.is_file() and cache_key(file, "mask", size, self.table, self.by_colour)
+        if key and (found := self._cache.get(key, mapped=True)):
+            return found["indices"]
+        mask = read_mask(sample)
+        indices = mask.translate(self.targets(mask, size, sample["meta"]))
+        if key:
+            self._cache.put(key, {"indices": indices})
+        return indices
 
     def targets(self, mask: StoredMask, size: tuple[int, int], meta: dict[str, Any]) -> list[int]:
         """The class of each of the mask's values. Refuses what does not fit the image or model."""

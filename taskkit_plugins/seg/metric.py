@@ -6,7 +6,13 @@ import numpy as np
 
 from taskkit import Batch, Metric, Prediction, Shared, UserError
 from taskkit_plugins.vision.labels import VOID
-from taskkit_plugins.vision.scoring import class_scores, confusion, confusion_lines, named_scores
+from taskkit_plugins.vision.scoring import (
+    Confusion,
+    class_scores,
+    confusion,
+    confusion_lines,
+    named_scores,
+)
 
 
 class SegMetric(Metric):
@@ -18,7 +24,7 @@ class SegMetric(Metric):
     def measure(self, predictions: list[Prediction], batch: Batch) -> dict[str, Any]:
         if "mask" not in batch:
             raise UserError("SegMetric needs mask: list DecodeMask in Eval, and mask in KeepKeys.")
-        matrix = np.zeros((len(self.classes),) * 2, np.int64)
+        matrix = Confusion(len(self.classes))
         for prediction, truth in zip(predictions, batch["mask"], strict=True):
             counted = (truth != VOID) & (prediction["mask"] != VOID)
             matrix += confusion(truth[counted], prediction["mask"][counted], len(self.classes))
@@ -27,9 +33,9 @@ class SegMetric(Metric):
     def summarize(self, sums: dict[str, Any]) -> dict[str, float]:
         matrix = sums["matrix"]
         scores = dict.fromkeys(("miou", "acc", "kappa"), float("nan"))
-        if matrix.any():
-            shares = matrix / matrix.sum()
-            right, by_chance = np.trace(shares), shares.sum(0) @ shares.sum(1)
+        if matrix:
+            hits, true, said = (counts / sum(matrix.cells.values()) for counts in matrix.totals())
+            right, by_chance = hits.sum(), true @ said
             scores |= {"miou": np.nanmean(class_scores(matrix)["iou"]), "acc": right}
             if by_chance < 1:
                 scores["kappa"] = (right - by_chance) / (1 - by_chance)

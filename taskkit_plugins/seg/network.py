@@ -8,7 +8,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 from pydantic import NonNegativeFloat, PositiveInt
 
-from taskkit import Batch, Builder, Kind, Shared, UserError, listing
+from taskkit import Batch, Builder, Kind, Shared, UserError, counted, listing
 from taskkit_plugins.vision import fast
 from taskkit_plugins.vision.nets import Network
 
@@ -75,8 +75,8 @@ class SegLoss:
             class_weights = [named.get(name, 1.0) for name in classes]
         if len(class_weights) != len(classes):
             raise UserError(
-                f"class_weights has {len(class_weights)} entries; give one for each of the "
-                f"{len(classes)} classes ({listing(classes)}), or auto."
+                f"class_weights has {counted(len(class_weights), 'entry')}; give one for each of "
+                f"the {len(classes)} classes ({listing(classes)}), or auto."
             )
         self.weights = paddle.to_tensor(class_weights, "float32")
 

@@ -1,5 +1,7 @@
 """Segmentation in a report."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -21,10 +23,11 @@ class SegReviewer(ClassReviewer):
     def judge(self, case: Case) -> Verdict:
         names, counted = self.classes(), (case["mask"] != VOID) & (case.prediction["mask"] != VOID)
         matrix = confusion(case["mask"][counted], case.prediction["mask"][counted], len(names))
-        if not matrix.any():
+        if not matrix:
             return Verdict(np.nan, dict.fromkeys(("miou", "acc"), np.nan))
-        ious, acc = class_scores(matrix)["iou"], matrix.trace() / matrix.sum()
-        pairs = {(names[a], names[b]): int(matrix[a, b]) for a, b in np.argwhere(matrix)}
+        right, true, _ = matrix.totals()
+        ious, acc = class_scores(matrix)["iou"], right.sum() / true.sum()
+        pairs: Any = {(names[a], names[b]): count for (a, b), count in matrix.cells.items()}
         by_class = {name: iou for name, iou in zip(names, ious, strict=True) if iou >= 0}
         return Verdict(1 - acc, {"miou": np.nanmean(ious), "acc": acc}, pairs, {"iou": by_class})
 

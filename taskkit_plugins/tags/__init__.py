@@ -12,6 +12,7 @@ from taskkit import (
     Arrays,
     Dataset,
     Inspection,
+    Layout,
     Prediction,
     Sample,
     Shared,
@@ -35,6 +36,7 @@ from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import (
     TAGS,
     ClassList,
+    are_tag_lists,
     carry_classes,
     check_classes,
     class_name,
@@ -43,6 +45,7 @@ from taskkit_plugins.vision.labels import (
     listed_classes,
     readable,
     source_of,
+    spaced,
     take_notes,
 )
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
@@ -69,7 +72,7 @@ class Tagging(ImageTask):
         postprocess=_own("postprocess", "TagPostProcess"),
         metric=_own("metric", "TagMetric"),
     )
-    formats, reviewer = _FORMATS, TagReviewer
+    formats, reviewer, default_config = _FORMATS, TagReviewer, "tags_vit.yml"
     reads_bands = True
 
     def __init__(
@@ -81,6 +84,10 @@ class Tagging(ImageTask):
     ) -> None:
         super().__init__(encoding, label_format)
         self.listed = listed_classes(label_list)
+
+    def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
+        labels = spaced(train(), 5000, lambda sample: ", ".join(pieces_of(sample.get("label"))))
+        return "images have several tags each" if are_tag_lists(labels) else None
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:
         dataset = train()
@@ -152,5 +159,5 @@ class Tagging(ImageTask):
     def write_label(
         self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived
     ) -> None:
-        """In brackets, so that an image without tags still has a label."""
+        """Write the tags in brackets, so that an image without any still has a label."""
         add_to_list(sample, f"[{', '.join(prediction['tags'])}]", folder, name)

@@ -55,7 +55,7 @@ def row_of(label: Any) -> list[int] | None:
 class TagLabelEncode:
     """Turns `label` into a row of 0 and 1, with a place for each tag."""
 
-    skip_in_prediction = True
+    skip_in_prediction, reads_pixels = True, False
 
     def __init__(self, classes: Shared[list[str]], tags_written_as: Shared[str] = "names") -> None:
         self.names, self.form = classes, tags_written_as
@@ -67,7 +67,7 @@ class TagLabelEncode:
         if self.form == "row" and (bits := row_of(sample["label"])):
             if len(bits) != len(self.names) or not set(bits) <= {0, 1}:
                 raise BadSample(
-                    f"a row needs a 0 or a 1 for each of the {len(self.names)} tags; correct it, "
+                    f"a row needs a 0 or a 1 for each tag ({len(self.names)} in all); correct it, "
                     "or Global.label_list",
                     source_of(sample),
                 )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from taskkit import Arrays, Batch, PostProcess, Prediction, Shared, UserError
+from taskkit import Arrays, Batch, PostProcess, Prediction, Shared, UserError, counted
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _TRIED = np.arange(1, 50) / 50
@@ -26,7 +26,7 @@ class TagPostProcess(PostProcess):
         threshold: _Share | None = None,
     ) -> None:
         if tag_thresholds and len(tag_thresholds) != len(classes):
-            raise UserError(f"tag_thresholds needs a value for each of the {len(classes)} tags.")
+            raise UserError(f"tag_thresholds needs {counted(len(classes), 'value')}, one per tag.")
         chosen = (tag_thresholds or _USUAL) if threshold is None else threshold
         self.classes, self.thresholds = classes, np.broadcast_to(chosen, len(classes))
 

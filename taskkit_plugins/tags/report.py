@@ -33,7 +33,14 @@ class TagReviewer(ClassReviewer):
     def show(self, sample: Sample, case: Case) -> list[Picture]:
         return [picture_of(sample)]
 
+    def count(self, case: Case) -> Counter[Any]:
+        said = case.prediction["tags"]
+        labels = zip(self.classes(), case["label"], strict=True)
+        return Counter(name for name, has in labels if bool(has) != (name in said))
+
     def sections(self, counts: Counter[Any]) -> list[Table]:
-        rows = list(zip(self.classes(), self.postprocess.thresholds.tolist(), strict=True))
+        thresholds = zip(self.classes(), self.postprocess.thresholds.tolist(), strict=True)
+        rows = [(name, threshold, counts[name]) for name, threshold in thresholds]
+        rows.sort(key=lambda row: -row[2])
         note = "Those other than 0.5 were chosen on validation data, so they flatter its F1."
-        return [Table("Thresholds", ["tag", "threshold"], rows, note)]
+        return [Table("Thresholds", ["tag", "threshold", "mistakes"], rows, note)]

@@ -1,7 +1,6 @@
 """The base of every task whose samples are images."""
 
 import hashlib
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +23,8 @@ from taskkit import (
     Task,
     Upload,
     UserError,
+    log,
+    runtime,
 )
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.documents import Sheet, sheets_of
@@ -34,13 +35,13 @@ from taskkit_plugins.vision.images.decoder import unsaid
 from taskkit_plugins.vision.images.ranges import band_ranges, picture_range
 from taskkit_plugins.vision.images.sources import is_per_band
 from taskkit_plugins.vision.labels import source_of
+from taskkit_plugins.vision.labels.samples import spread
 from taskkit_plugins.vision.paddleocr.names import COMPONENTS as PADDLEOCR_NAMES
+from taskkit_plugins.vision.toolkits import explain_config
 from taskkit_plugins.vision.uploads import sheets_in
 from taskkit_plugins.vision.videos import VIDEO, frames_of, is_video
 
 __all__ = ["Captioned", "Derived", "entries_in", "kit", "some_images", "table"]
-
-log = logging.getLogger("taskkit")
 
 
 def entries_in(package: str) -> Callable[..., dict[str, str]]:
@@ -81,6 +82,7 @@ class ImageTask(Task):
 
     components = COMPONENTS
     known_elsewhere = PADDLEOCR_NAMES
+    explain_config = staticmethod(explain_config)
     # A wheel carries the configs inside the package; a checkout keeps them beside it.
     configs = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
     formats: ClassVar[Formats | None] = None
@@ -92,6 +94,13 @@ class ImageTask(Task):
         self, encoding: Shared[str | None] = None, label_format: str | None = None
     ) -> None:
         self.encoding, self.label_format = encoding, label_format
+
+    @staticmethod
+    def self_test() -> None:
+        from taskkit_plugins.vision.fast.health import usable  # which needs Paddle
+
+        if runtime.tuned_layers():
+            usable()
 
     def merge_layers(self, model: Any) -> None:
         from taskkit_plugins.vision.nets.merging import merge  # which needs Paddle
@@ -111,7 +120,7 @@ class ImageTask(Task):
         return self.formats.find(folder, self.encoding, self.label_format)
 
     def derive_input_range(self, train: Dataset) -> Sequence[Any] | None:
-        """From evenly spaced samples, if they are deep, or have other bands than a photo."""
+        """Choose a range from evenly spaced samples, if they are deep or lack a photo's bands."""
         if getattr(train, "generated", False):
             return None
         by_band = band_ranges(some_images(train)) if self.reads_bands else None
@@ -135,13 +144,13 @@ class ImageTask(Task):
 
     def find_copies(self, dataset: Dataset) -> Iterable[Sequence[str]]:
         """Files whose names mark them as copies, and those with the same bytes."""
-        groups = getattr(dataset, "groups", None)
+        groups = getattr(dataset, "groups", None) if len(dataset) <= _MOST_COMPARED else None
         places = {str(group): index for index, group in enumerate(groups() if groups else ())}
         files = {}
-        for group, index in places.items() if len(places) <= _MOST_COMPARED else ():
+        for group, index in places.items():
             with suppress(SkipSample, UserError):
-                if isinstance(image := _image_at(dataset, index), np.ndarray):
-                    break  # this dataset decodes as it goes, which takes too long
+                if isinstance(image := _image_at(dataset, index), np.ndarray | bytes):
+                    break  # this dataset reads its images as it goes, which takes too long
                 if isinstance(image, Path | str):
                     files[group] = os.fspath(image)
         return copies.named_alike(places) + copies.same_bytes(files)
@@ -158,7 +167,7 @@ class ImageTask(Task):
         """Check the label of a sound image of `size` (height, width). May raise `BadSample`."""
 
     def fingerprint(self, sample: Sample) -> bytes | None:
-        """Of the pixels, so that a copy counts whatever its name, lossless format or label."""
+        """Hash the pixels, so that a copy counts whatever its name, lossless format or label."""
         image = image_of(sample)
         pixels = image if isinstance(image, np.ndarray) else decode(image, note=unsaid)
         return hashlib.sha1(np.ascontiguousarray(pixels).data).digest()
@@ -217,7 +226,7 @@ def only(transforms: list[Node], *names: str) -> list[Node]:
 
 def some_images(dataset: Dataset, most: int = _RANGE_SAMPLES) -> Iterator[Any]:
     """The undecoded images of evenly spaced samples."""
-    for index in range(0, len(dataset), len(dataset) // most + 1):
+    for index in spread(range(len(dataset)), most):
         with suppress(SkipSample, UserError):  # the check names it
             yield _image_at(dataset, index)
 

@@ -45,7 +45,9 @@ def test_scores_agree_with_scikit_learn(seed, classes, count):
     logits = rng.normal(size=(count, classes)) + np.eye(classes)[truth]
     sums, scores = scored(logits, truth, topk=3)
     said = logits.argmax(1)
-    assert (sums["confusion"] == metrics.confusion_matrix(truth, said, labels=labels)).all()
+    assert (
+        sums["confusion"].to_array() == metrics.confusion_matrix(truth, said, labels=labels)
+    ).all()
     expected = {
         "acc": metrics.accuracy_score(truth, said),
         "top3": metrics.top_k_accuracy_score(truth, logits, k=3, labels=labels),
@@ -74,8 +76,7 @@ def test_the_report_shows_the_matrix_or_else_the_worst():
         "2 cow - 0 . . .",
         "Not scored, as this data has none to find: cow",
     ]
-    many = np.eye(100, dtype=int)
-    many[70, 5] = 3
+    many = confusion([*range(100), 70, 70, 70], [*range(100), 5, 5, 5], 100)
     lines = confusion_lines(many, [f"c{index}" for index in range(100)], ["recall"])
     assert len(lines) < 50 and "c70 0.250 4" in " ".join(lines[-2].split())
     assert lines[-1].endswith("c70 as c5 (3)")
@@ -131,3 +132,19 @@ def test_each_operation_of_randaugment_has_its_own_effect():
     results = {RandAugment(1, 1)(sample, ctx)["image"].tobytes() for _ in range(400)}
     unsigned = 5  # identity, autocontrast, equalize, posterize and solarize
     assert len(results) == 2 * len(OPERATIONS) - unsigned
+
+
+def test_a_confusion_matrix_of_very_many_classes_holds_only_what_occurs():
+    classes = 200_000  # whose square no memory holds
+    matrix = confusion([0, 7], [0, classes - 1], classes) + confusion([7], [7], classes)
+    assert matrix.cells == {(0, 0): 1, (7, classes - 1): 1, (7, 7): 1}
+    assert [counts[7] for counts in matrix.totals()] == [1, 2, 1]
+
+
+def test_a_top_k_of_all_classes_is_shown_only_as_the_main_score():
+    from taskkit.training.callbacks import describe
+
+    _, scores = scored(np.eye(4), np.arange(4))
+    assert scores["top4"] == 1 and "top4" not in describe(scores)
+    assert "top4: 1" in describe(scores | {"top4_low": 0.5, "top4_high": 1.0})
+    assert "top5: 1" in describe(scored(np.eye(6), np.arange(6))[1])

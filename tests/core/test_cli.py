@@ -19,7 +19,8 @@ def test_json_is_alone_on_stdout(capsys):
     assert main(["eval", "--json"]) == 0
     printed = capsys.readouterr()
     assert json.loads(printed.out).keys() == {"mae", "mae_low", "mae_high", "samples"}
-    assert "The most recent run is output/toy" in printed.err
+    last = printed.err.partition("the most recent run")[2]
+    assert last.count("output/toy") == 1 and "Using the weights in output/toy/best" in last
 
 
 def test_a_users_mistake_is_one_message_and_exit_2(capsys):

@@ -85,7 +85,7 @@ def test_a_list_item_of_another_name_replaces_the_old_one():
 
 def test_unknown_keys_are_to_be_removed_and_the_known_ones_are_listed_once():
     with pytest.raises(UserError) as refusal:
-        job("Global: {use_wandb: false, uniform_output_enabled: false, distort: true}")
+        job("Metric: {use_space: false, uniform_output_enabled: false, distort: true}")
     message = str(refusal.value)
     assert (message.count("unknown key; remove it"), message.count("known: ")) == (3, 1)
 

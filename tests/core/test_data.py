@@ -72,7 +72,7 @@ def test_a_limit_takes_evenly_spaced_samples(train):
 def test_mixed_data_sets_the_epoch(train):
     mix = ["Train.dataset.mix=[{name: Points, count: 16}]", "Train.dataset.ratio_list=[0.4, 2]"]
     assert train(*mix).step == 4 * (16 + 32) // 8
-    with pytest.raises(UserError, match="ratio_list has 2 entries for 1"):
+    with pytest.raises(UserError, match="ratio_list has 2 values for 1"):
         train(mix[1])
 
 

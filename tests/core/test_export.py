@@ -192,7 +192,7 @@ def test_nothing_is_overwritten_and_a_damaged_or_newer_export_is_refused(train):
     Path("out/model.pdiparams").write_bytes(before["model.pdiparams"][:-9])
     with pytest.raises(UserError, match="model.pdiparams is missing, or is not the file exported"):
         taskkit.load("out")
-    for text, message in [('{"format": 2}', "export format 2"), ("{", "not a readable manifest")]:
+    for text, message in [('{"format": 3}', "export format 3"), ("{", "not a readable manifest")]:
         Path("out/export.json").write_text(text)
         with pytest.raises(UserError, match=message):
             taskkit.load("out")

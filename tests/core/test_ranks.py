@@ -140,12 +140,8 @@ def test_a_second_ctrl_c_exits_at_once(train):
 
 def test_random_kills_lose_nothing():
     script = Path(__file__).parents[2] / "tools" / "faults.py"
-    overrides = ["Global.max_steps=300", "Global.eval_batch_step=50", "Averaging={name: EMA}"]
-    result = subprocess.run(
-        [sys.executable, script, "--kills", "3", "-c", "toy.yml", "-o", *overrides],
-        capture_output=True,
-        text=True,
-    )
+    command = [sys.executable, script, "--kills", "3", "cls on shards"]
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
 
 

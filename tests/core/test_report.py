@@ -9,7 +9,7 @@ import pytest
 
 import taskkit
 from taskkit.cli import main
-from taskkit.report.charts import curves
+from taskkit.report.charts import curves, series_of
 from taskkit.review import Reviewer
 
 MANY = {"Eval.dataset.count": 150}
@@ -101,7 +101,7 @@ def test_long_and_broken_curves_are_drawn_within_their_axes():
         {"step": step, "split": "train", "loss": 1000 / step if step % 7 else None, "lr": 0.1}
         for step in range(1, 5000)
     ]
-    loss, rate = curves(records, "acc", 6000)
+    loss, rate = curves(series_of(records), "acc", 6000)
     assert loss.y.log and len(loss.lines["loss"]) == 300
     for chart in (loss, rate):
         for step, value in next(iter(chart.lines.values())):

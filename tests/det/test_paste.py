@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taskkit import Context, UserError
-from taskkit_plugins.det.augment import CopyPaste
+from taskkit_plugins.det.paste import CopyPaste
 from taskkit_plugins.vision.geometry import signed_areas, stack_polygons
 
 OWN = [[[10, 10], [70, 10], [70, 30], [10, 30]], [[40, 60], [110, 60], [110, 90], [40, 90]]]

@@ -14,7 +14,7 @@ COLOURS = ("blue", "green", "red")
 def features(tmp_path, monkeypatch):
     """The folder of the feature cache, which starts empty."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    return tmp_path / "cache/taskkit/features"
+    return tmp_path / "cache/taskkit/arrays"
 
 
 @pytest.fixture

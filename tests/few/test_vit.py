@@ -10,16 +10,14 @@ import pytest
 from safetensors.numpy import load_file
 
 import taskkit
-from taskkit import UserError
-from taskkit.inference.cache import Store
+from taskkit import Cache, UserError
 from taskkit_plugins.vision.nets import ViT, pretrained
 
 TRANSFORMERS = [1.1384, 2.573, -0.1338, -1.8012, 0.8891, 2.4861, 0.5111, 3.6354]
 
 
 @pytest.mark.slow
-def test_dinov2_gives_what_transformers_does(monkeypatch):
-    monkeypatch.delenv("XDG_CACHE_HOME")
+def test_dinov2_gives_what_transformers_does():
     model = ViT(3, pretrained="hf://facebook/dinov2-small")
     try:
         pretrained.read(model.pretrained)
@@ -131,9 +129,9 @@ def test_a_resume_is_exact_with_whatever_the_cache_holds(train, features, budget
 def test_the_store_keeps_its_budget_and_gives_up_the_oldest_first(features, caplog):
     tenth = {"x": np.zeros(25_000, np.float32)}
     for name in "ab":
-        Store(features, 1).put(name, tenth)
+        Cache(1).put(name, tenth)
         os.utime(features / name, (0, 0))
-    store = Store(features, 1)
+    store = Cache(1)
     assert store.get("a") is not None
     for number in range(20):
         store.put(str(number), tenth)
@@ -144,7 +142,7 @@ def test_the_store_keeps_its_budget_and_gives_up_the_oldest_first(features, capl
 def test_a_cache_that_cannot_be_written_only_slows_the_run(train, features, caplog):
     features.parent.mkdir(parents=True)
     features.touch()
-    assert train().best == 1 and "No more features are kept" in caplog.text
+    assert train().best == 1 and "Nothing more is cached" in caplog.text
 
 
 def test_it_says_why_it_cannot_cache(train, caplog):

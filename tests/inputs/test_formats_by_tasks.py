@@ -130,7 +130,10 @@ def painted(sample, name="oak"):
 
 
 def test_no_format_is_left_out_of_these_tests():
-    assert set(formats_for(View({"boxes", "polygons"}))) == set(FILES)
+    assert set(formats_for(View({"boxes", "polygons"}))) == {
+        *FILES,
+        "shards-json",
+    }  # see test_shards
 
 
 @every_format

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from taskkit_plugins.vision.formats.table import ANNOTATED
 from taskkit_plugins.vision.images import decode
 
 SCRIPT = """
@@ -101,3 +102,8 @@ def test_input_past_a_limit_is_refused_before_memory_is_spent(make_data, tmp_pat
 def test_a_large_scan_is_within_the_limits():
     Image.new("1", (7000, 5000)).save("scan.png")
     assert decode("scan.png").shape == (5000, 7000, 3)
+
+
+@pytest.mark.parametrize("text", ["9" * 9000 + " " + "9" * 9000 + " 9 x", "\n" * 60_000])
+def test_no_format_claims_a_file_that_would_make_a_loose_pattern_backtrack(text):
+    assert not [name for name in ("dota", "kitti", "yolo") if ANNOTATED[name].recognises(text)]

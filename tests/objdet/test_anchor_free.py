@@ -111,7 +111,7 @@ def test_fine_tuning_to_other_classes_keeps_the_boxes_and_the_common_classes(lea
     tuned = taskkit.train("objdet_anchorfree.yml", overrides=overrides | changes)
     old = load_file(run.folder / "best_accuracy.safetensors")
     new = load_file(tuned.folder / "latest.safetensors")
-    boxes, classes = "model/head.locate.0.1.weight", "model/head.classify.0.1.weight"
+    boxes, classes = "model/head.locate.0.1.weight", "model/head.classify.0.2.weight"
     assert new[boxes] == pytest.approx(old[boxes], abs=1e-6) and len(new[classes]) == 2
     assert new[classes][0] == pytest.approx(old[classes][CLASSES.index("star")], abs=1e-6)
     assert "anchors" not in taskkit.load(tuned).derived

@@ -176,7 +176,7 @@ def test_pycocotools_gives_the_same_scores_from_the_written_predictions(learned,
         assert [ours[f"{prefix}map{at}"] for at in ("", 50, 75)] == pytest.approx(theirs.stats[:3])
     assert ours["mask_map"] > 0.2
     true = np.bincount([e["image_id"] for e in entries if not e["iscrowd"]], minlength=12)
-    counts = np.array([sum(score > 0.4 for score in found["scores"]) for found in written])
+    counts = np.array([sum(score > 0.25 for score in found["scores"]) for found in written])
     assert ours["count_error"] == np.median(abs(counts - true) / true.clip(1))
 
 

@@ -169,6 +169,7 @@ def test_the_report_shows_the_errors_worst_page_first(ocr, browser):
     assert [worst.locator(f".mark.{kind}").count() for kind in kinds] == [3, 2, 1, 1]
     assert [best.locator(f".mark.{kind}").count() for kind in kinds] == [6, 0, 0, 0]
     rows = page.locator("tbody tr").all_inner_texts()
+    assert rows[3].startswith("right")  # after the three kinds of mistake
     assert {"rgg\trgb\t1", "g\tb\t1", f"{MARKUP}\tbrg\t1"} <= set(rows)
     page.uncheck("[data-layer=misread]")
     assert not page.locator(".mark.misread:visible, img").count() and not faults

@@ -85,7 +85,8 @@ def write_pages(names):
         {"transcription": text, "points": [[left, 10], [right, 10], [right, 20], [left, 20]]}
         for text, left, right in [("one", 10, 40), ("###", 0, 9), ("two", 50, 70), ("flat", 5, 5)]
     ]
-    for name in names:
+    for number, name in enumerate(names):
+        page[-1, -1] = number  # or they would be one entry in the cache
         cv2.imwrite(name, page)
     Path("train.txt").write_text("".join(f"{name}\t{json.dumps(regions)}\n" for name in names))
     return lambda: SimpleDataSet(".", "train.txt")

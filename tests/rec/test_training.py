@@ -127,7 +127,7 @@ def test_a_label_that_ctc_cannot_fit_does_not_lower_the_loss(caplog):
 @pytest.mark.parametrize(
     ("labels", "overrides", "message"),
     [
-        (["aabb"], {}, "None of the 1 training labels can be learned"),
+        (["aabb"], {}, "No training label can be learned, of 1 read"),
         (["a"], {"Architecture.in_channels": 3}, "in_channels is 3"),
         (["a"], {"Architecture.Backbone.height": 32}, "height is 32"),
         (["a"], {"Global.character_dict_path": "absent.txt"}, "absent.txt"),

@@ -89,11 +89,11 @@ def test_the_metric_agrees_with_scikit_learn(seed, used):
     rng, metric = np.random.default_rng(seed), SegMetric(NAMES)
     truths = [rng.choice([*range(used), 255], rng.integers(5, 20, 2)) for _ in range(3)]
     guesses = [np.where(rng.random(t.shape) < 0.5, t % 255, rng.integers(3)) for t in truths]
-    matrix = sum(
+    first, *rest = (
         metric.measure([{"mask": guess}], {"mask": [truth]})["matrix"]
         for guess, truth in zip(guesses, truths, strict=True)
     )
-    scores = metric.summarize({"matrix": matrix})
+    scores = metric.summarize({"matrix": sum(rest, first)})
     truth, guess = (np.concatenate([m.ravel() for m in masks]) for masks in (truths, guesses))
     pair = truth[truth != 255], guess[truth != 255]
     assert scores["miou"] == pytest.approx(metrics.jaccard_score(*pair, average="macro"))

@@ -213,7 +213,7 @@ def test_declared_fields_move_and_objects_leave_together():
     assert moved["tips"].tolist() == [[[3, 3, 1], [-5, 3, 0]]]
     assert moved["texts"] == sample["texts"]
     for change, affine, message in [
-        ({"names": ["one"]}, crop, "names has 1 rows for 2 objects"),
+        ({"names": ["one"]}, crop, "names has 1 row for 2 objects"),
         ({"fields": {"tips": "dots"}}, crop, "tips is 'dots'"),
         ({"mask": np.zeros((5, 5), np.uint8)}, crop, "not of its image's size"),
         ({}, crop.flip(), "needs `mirror`"),

@@ -53,8 +53,8 @@ def test_a_word_is_drawn_only_in_a_font_that_has_it(tmp_path, caplog):
     ).writer
     chosen = {(text, used.path) for text, used in (writer.word(Random(n)) for n in range(20))}
     assert chosen == {("жук", both.path)}
-    assert "left out 1 words that no font can draw" in caplog.text
-    with pytest.raises(UserError, match="none of its 2 words"):
+    assert "left out 1 word that no font can draw" in caplog.text
+    with pytest.raises(UserError, match="none of its words"):
         SyntheticText(fonts=[Path(latin.path)], words=Path("words.txt"))
 
 

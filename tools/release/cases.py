@@ -234,6 +234,7 @@ class Cases:
             if run.task not in TASKS:  # a plugin's own transforms repeat, so all its state must
                 tensors = load_file("resumed/latest.safetensors")
                 sizes = {key: np.log(np.abs(value).sum() + 1e-12) for key, value in tensors.items()}
+                sizes = {key: sizes[key] for key in sizes if not key.startswith("files/")}
                 answer[f"resumed by {way}"]["log of each tensor's sum"] = sizes
         return answer
 

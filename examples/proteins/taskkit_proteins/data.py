@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import NonNegativeInt, PositiveInt
 
-from taskkit import Layout, Node, Sample, Shared, UserError, read_text
+from taskkit import Layout, Node, Sample, Shared, UserError, counted, read_text
 
 AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 UNKNOWN_LABEL = "."
@@ -135,7 +135,8 @@ class Table(_Listed):
         for cells in filter(None, reader):
             source = f"{path}:{reader.line_num}"
             if len(cells) != len(columns):
-                raise UserError(f"{source}: {len(cells)} cells; give one for each column.")
+                found = counted(len(cells), "cell")
+                raise UserError(f"{source}: {found}; give one for each column.")
             row = dict(zip(columns, map(str.strip, cells), strict=True))
             sample: Sample = {key: row[key] for key in ("sequence", "label") if key in row}
             if "target" in row:

@@ -74,7 +74,7 @@ def test_fasta_files_give_splits_and_masked_labels():
     [
         ({"a.csv": "sequence,target\nMK,1\nMA,high\n"}, "a.csv:3: the target 'high' is no number"),
         ({"a.csv": "seq,target\nMK,1\n"}, "a.csv:1: no column is named sequence"),
-        ({"a.csv": "sequence,target\nMK\n"}, "a.csv:2: 1 cells"),
+        ({"a.csv": "sequence,target\nMK\n"}, "a.csv:2: 1 cell;"),
         ({"a.csv": "sequence,label\nMK,a\nMA,b\n"}, r"a.csv:\d: the data has no `target`"),
         ({"sequences.fasta": ">a\nMKT\n", "b.fasta": ">a\nHH\n"}, "b.fasta:1: 2 letters for the 3"),
         ({"sequences.fasta": ">a\nMK\n>a\nMA\n"}, "sequences.fasta:3: 'a' repeats"),

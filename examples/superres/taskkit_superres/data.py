@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from taskkit import BadSample, Layout, Node, Sample, Shared, UserError
+from taskkit import BadSample, Layout, Node, Sample, Shared, UserError, counted
 from taskkit_plugins.vision import decode, images_under, scene
 
 Scale = Shared[Annotated[int, Field(ge=2, le=8)]]
@@ -47,7 +47,7 @@ class ImagePairs:
         if low and (lone := sorted(self._high.keys() ^ self._low.keys())):
             path = (self._high | self._low)[lone[0]]
             raise UserError(
-                f"{len(lone)} images have no partner of the same name; the first is {path}. "
+                f"{counted(len(lone), 'image')} with no partner of the same name, first {path}. "
                 f"Give {high} and {low} the same names."
             )
         self._names = list(self._high)

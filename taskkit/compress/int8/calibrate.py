@@ -11,9 +11,9 @@ from taskkit.compress.int8.plan import make_plan
 from taskkit.compress.int8.simulate import KIND, Simulation, replay
 from taskkit.compress.sampling import also_scored, draw
 from taskkit.config.job import Job, Split
-from taskkit.errors import UserError
+from taskkit.errors import UserError, counted
 from taskkit.exporting import convert
-from taskkit.exporting.verify import Watched
+from taskkit.exporting.calls import Watched
 from taskkit.inference.engines import Layers
 from taskkit.inference.scoring import Scorer, scores_of
 from taskkit.logs import json_ready, log
@@ -93,7 +93,10 @@ class Quantization(Method):
         with model.quantization.calibrating():
             for batch in batches:
                 infer(network, batch)
-        log.info("Calibrated int8 on %d training samples", sum(len(b["meta"]) for b in batches))
+        log.info(
+            "Calibrated int8 on %s",
+            counted(sum(len(b["meta"]) for b in batches), "training sample"),
+        )
         return network
 
     def kept_float(self, layers: list[str]) -> list[str]:

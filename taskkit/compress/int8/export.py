@@ -17,7 +17,7 @@ from taskkit.compress.int8.qdq import Writer
 from taskkit.compress.int8.simulate import KIND
 from taskkit.compress.sampling import training_split
 from taskkit.config.job import Split
-from taskkit.errors import UserError, listing
+from taskkit.errors import UserError, counted, listing
 from taskkit.exporting.export import Export, Exporter
 from taskkit.exporting.verify import largest_difference
 from taskkit.inference.engines import Network
@@ -106,8 +106,8 @@ class Int8Exporter(Exporter):
                 return layers, scores
             tried.append((loss, layers, scores))
             log.info(
-                "With %d of %d layers in int8, %s is %.4f against %.4f",
-                *(len(layers), len(self._all), self.indicator),
+                "With %d of %s in int8, %s is %.4f against %.4f",
+                *(len(layers), counted(len(self._all), "layer"), self.indicator),
                 *(scores[self.indicator], self.expected[self.indicator]),
             )
             if count == len(order) // 2:
@@ -133,7 +133,7 @@ class Int8Exporter(Exporter):
 
     def _most_sensitive_first(self) -> list[str]:
         """Rank the layers by how far the outputs move when each alone is int8."""
-        log.info("Ranking %d layers by their sensitivity", len(self._layers))
+        log.info("Ranking %s by sensitivity", counted(len(self._layers), "layer"))
 
         def outputs(layers: list[str]) -> list[np.ndarray]:
             self._network.model.quantization.use(layers)

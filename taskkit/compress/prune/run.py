@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,13 +21,14 @@ from taskkit.config.resolve import Data
 from taskkit.data.batches import first_batch
 from taskkit.errors import UserError, gist, listing
 from taskkit.exporting import verify
+from taskkit.exporting.calls import Call
 from taskkit.files import require_writable
 from taskkit.inference import device
 from taskkit.inference.engines import Network
 from taskkit.inference.scoring import Scores, scores_of
 from taskkit.inference.splits import choose_split
 from taskkit.inference.stored import Stored
-from taskkit.logs import log, without_repeats
+from taskkit.logs import command_line, log, without_repeats
 from taskkit.model import checkpoint, runs, weights
 from taskkit.model.card import CheckpointCard
 
@@ -173,8 +173,8 @@ def _verify(
 ) -> None:
     with weights.swapped_in(original.model, silenced):
         expected = [
-            verify.Call(batch, sensitivity.copied_arrays(original(batch))),
-            verify.Call(training, _in_training(original.model, training)),
+            Call(batch, sensitivity.copied_arrays(original(batch))),
+            Call(training, _in_training(original.model, training)),
         ]
     try:
         verify.largest_difference(expected, [pruned(batch), _in_training(pruned.model, training)])
@@ -245,7 +245,7 @@ def _command(
     words += [f"{k}={json.dumps(v, default=str)}" for k, v in again.items() if k not in dropped]
     if saved and saved.progress and (steps := saved.progress.step):
         words.append(f"Global.max_steps={math.ceil(steps / 3)}")
-    return shlex.join(words)
+    return command_line(words)
 
 
 def _path_or(given: object, placeholder: str) -> str:

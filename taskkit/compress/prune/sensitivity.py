@@ -17,7 +17,7 @@ from taskkit.compress.sampling import draw
 from taskkit.config.job import Job, Split
 from taskkit.data.samples import Samples
 from taskkit.errors import UserError, counted
-from taskkit.exporting.verify import Call
+from taskkit.exporting.calls import Call
 from taskkit.files import write_atomically
 from taskkit.inference.engines import Network
 from taskkit.logs import log

@@ -10,7 +10,7 @@ from taskkit.inference.graphs.on_openvino import OpenVinoGraph
 from taskkit.inference.graphs.on_paddle import PaddleGraph
 from taskkit.logs import log
 
-__all__ = ["Graph", "GraphFiles", "OnnxGraph", "open_graph"]
+__all__ = ["GraphFiles", "OnnxGraph", "open_graph"]
 
 
 def open_graph(files: GraphFiles, settings: Settings) -> Graph:

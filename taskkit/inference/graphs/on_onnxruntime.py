@@ -99,4 +99,5 @@ def _session(graph: Path | bytes, providers: list[str], sizes: _Sizes = ()) -> A
     options.log_severity_level = 4  # what fails is raised too
     for name, length in sizes:
         options.add_free_dimension_override_by_name(name, length)
-    return onnxruntime.InferenceSession(graph, options, providers=providers)
+    retry = len(providers) > 1  # with the CPU alone; it announces that on stdout
+    return onnxruntime.InferenceSession(graph, options, providers=providers, enable_fallback=retry)

@@ -16,16 +16,23 @@ from taskkit_plugins.vision.nets import Channels
 
 FIRST_BIN = -1
 """The distance, in cells, of the first bin. An object may lie beside a cell's centre, if tiny."""
-_PRIOR = 0.01  # most cells are background, so start there
+_PRIOR = 0.005  # most cells are background, so start there
 _FADING = 0.3  # boxes start about three cells wide, so that an object goes to a level of its size
 
 
-def towers(in_channels: list[int], depth: int, bias: list[float]) -> nn.LayerList:
-    """Make a branch for each level, whose outputs start near `bias`."""
+def towers(
+    in_channels: list[int], depth: int, bias: list[float], centred: bool = False
+) -> nn.LayerList:
+    """Make a branch for each level, whose outputs start near `bias`.
+
+    Scores need `centred` features. A ReLU's are never negative, so the background drives all of a
+    rare class's weights below 0. Its objects then do best with no features, and stay at the bias.
+    """
     small, start = nn.initializer.Normal(std=0.01), nn.initializer.Assign(bias)
     return nn.LayerList(
         nn.Sequential(
             *(conv(width, width) for _ in range(depth)),
+            *(fast.BatchNorm2D(width) for _ in range(centred)),
             fast.Conv2D(width, len(bias), 1, weight_attr=small, bias_attr=start),
         )
         for width in in_channels
@@ -55,7 +62,8 @@ class AnchorFreeHead(nn.Layer):
     ) -> None:
         super().__init__()
         self.strides, self.bins = Channels.of(in_channels).strides, bins
-        self.classify = towers(in_channels, depth, [math.log(_PRIOR / (1 - _PRIOR))] * len(classes))
+        priors = [math.log(_PRIOR / (1 - _PRIOR))] * len(classes)
+        self.classify = towers(in_channels, depth, priors, centred=True)
         self.locate = towers(in_channels, depth, 4 * [-_FADING * at for at in range(bins)])
 
     def forward(self, maps: list[Tensor]) -> dict[str, Any]:

@@ -1,12 +1,13 @@
 """Instance segmentation: a box, a class and a mask for each object in an image."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Inspection, Prediction, Sample, Shared
+from taskkit import Dataset, Inspection, Layout, Prediction, Sample, Shared
 from taskkit_plugins.objdet import ObjectDetection
 from taskkit_plugins.objdet.transforms import IMAGE_SIZE
 from taskkit_plugins.vision.draw import Canvas
@@ -14,10 +15,18 @@ from taskkit_plugins.vision.formats import (
     Formats,
     InstanceFiles,
     InstanceMasks,
+    format_of,
     formats_for,
     write_labelme,
 )
-from taskkit_plugins.vision.labels import INSTANCES, ClassList, Patch
+from taskkit_plugins.vision.labels import (
+    INSTANCES,
+    ClassList,
+    Patch,
+    count_outlined,
+    spaced,
+    variety,
+)
 from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
 from taskkit_plugins.vision.transforms import Tile
 
@@ -45,7 +54,7 @@ class InstanceSegmentation(ObjectDetection):
         | {k: v for k, v in _detector["transform"].items() if k not in ("BoxLabelEncode", "Mixup")},
         batch_transform={**_detector["batch_transform"]},
     )
-    formats = _FORMATS
+    formats, default_config = _FORMATS, "instances.yml"
 
     def __init__(
         self,
@@ -60,6 +69,16 @@ class InstanceSegmentation(ObjectDetection):
         """`label_list` comes from the training data unless it is given."""
         flags = learn_crowds, learn_difficult
         super().__init__(image_size, label_list, (), label_format, encoding, None, *flags, tile)
+
+    def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
+        labels = spaced(train(), 20, lambda sample: sample["label"])
+        if format_of(layout) == "masks":
+            numbered = count_outlined([label["masks"] for label in labels]) > 1
+            return "each value of a mask is one object" if numbered else None
+        outlined = any(not mask.inside.all() for label in labels for mask in label["masks"])
+        names = [name for label in labels for name in label["names"]]
+        classes = format_of(layout) in ("coco", "yolo", "files") or variety(names) <= 0.5
+        return "objects have outlines" if outlined and classes else None
 
     def draw_targets(self, image: np.ndarray, sample: Sample, inspection: Inspection) -> Captioned:
         learned = sample["instance_ids"][~sample["ignored"]]

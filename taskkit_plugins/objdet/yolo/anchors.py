@@ -13,13 +13,14 @@ STRIDES = (8, 16, 32)
 Anchors = Annotated[list[tuple[PositiveFloat, PositiveFloat]], Field(min_length=len(STRIDES))]
 """Widths and heights in the network's pixels. Each stride takes a third, the finest first."""
 
+_COUNT = 9
 _DRAWN = 5000
 _ZOOM = 1.35
 _ROUNDS = 50
 _ANCHORS = "head.anchors"
 
 
-def fit_anchors(sizes: np.ndarray, count: int = 9) -> list[tuple[float, float]]:
+def fit_anchors(sizes: np.ndarray) -> list[tuple[float, float]]:
     """Cluster widths and heights by IoU. The result is ordered by area, and always the same."""
     rng = np.random.default_rng(0)
     # Zooming as augmentation does also keeps the anchors apart when all objects are alike.
@@ -27,7 +28,7 @@ def fit_anchors(sizes: np.ndarray, count: int = 9) -> list[tuple[float, float]]:
     points = points.clip(2)
     # Starting evenly over the range of areas gives a rare class of another size its own anchor.
     scales = np.log(points).sum(axis=1)
-    marks = np.linspace(np.quantile(scales, 0.01), np.quantile(scales, 0.99), count)
+    marks = np.linspace(np.quantile(scales, 0.01), np.quantile(scales, 0.99), _COUNT)
     anchors = points[np.abs(scales - marks[:, None]).argmin(axis=1)]
     for _ in range(_ROUNDS):
         nearest = shape_iou(points, anchors).argmax(axis=1)

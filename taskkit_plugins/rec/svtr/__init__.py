@@ -1,1 +1,1 @@
-"""PP-OCRv4 and PP-OCRv5 mobile: CTC on an SVTR neck, guided in training by an NRTR decoder."""
+"""PP-OCR's recognisers since v4: CTC on an SVTR neck, guided in training by an NRTR decoder."""

@@ -16,6 +16,7 @@ from taskkit_plugins.vision.discover.pairing import Pair, Pairing, closest, sett
 from taskkit_plugins.vision.discover.paths import is_image, short_stem, stem_of
 from taskkit_plugins.vision.discover.splits import split_of
 from taskkit_plugins.vision.images import opened
+from taskkit_plugins.vision.labels.samples import spread
 
 _MASK_WORD = re.compile(r"mask|label|annot|seg|truth|(?<![a-z])gt", re.I)
 _MASK_TAIL = re.compile(
@@ -140,7 +141,7 @@ class _Group:
     def colours(self) -> int:
         """The most that any of a few files has."""
         most = 0
-        for file in self.files[:: len(self.files) // 4 + 1]:
+        for file in spread(self.files, 4):
             with suppress(BadSample), opened(self.root / file) as image:
                 small = np.asarray(image.resize((64, 64), Image.Resampling.NEAREST))
                 most = max(most, len(np.unique(small.reshape(64 * 64, -1), axis=0)))

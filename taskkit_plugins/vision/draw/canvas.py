@@ -59,12 +59,15 @@ class Canvas:
         """Outline and caption each in its class's colour. The first caption ends on top."""
         colours = [_colour(1 + index % 255) for index in class_ids]
         rows = [*zip(self._pixels(boxes).tolist(), colours, strict=True)]
+        # In a mosaic, lettering that suits the whole picture would hide its objects.
+        widths = [right - left for (left, _, right, _), _ in rows] or [0]
+        unit = float(np.clip(np.median(widths) / 100, 1, self._unit))
         for (left, top, right, bottom), colour in rows:
             corners = (left, top), (right - 1, bottom - 1)
-            cv2.rectangle(self.image, *corners, colour, round(2 * self._unit))
+            cv2.rectangle(self.image, *corners, colour, round(2 * unit))
         height, width = self.image.shape[:2]
         for ((left, top, _, _), colour), text in reversed([*zip(rows, captions, strict=False)]):
-            tag = caption(text, 13 * self._unit, colour, width)[:height]
+            tag = caption(text, 13 * unit, colour, width)[:height]
             y, x = np.clip((top - len(tag), left), 0, (height - len(tag), width - tag.shape[1]))
             self.image[y : y + len(tag), x : x + tag.shape[1]] = tag
         return self

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from taskkit import Layout, Node, Sample
 from taskkit_plugins.vision.discover.account import Account
 from taskkit_plugins.vision.discover.folder import Folder, head
-from taskkit_plugins.vision.images import ImageSource
+from taskkit_plugins.vision.images.sources import ImageSource
 from taskkit_plugins.vision.labels.annotations import Annotations
 from taskkit_plugins.vision.labels.views import Part, View
 
@@ -29,6 +29,11 @@ class Reading(Layout):
     """The files and folders that it leaves out, by reason."""
     label_format: str = ""
     account: Account | None = None
+
+
+def format_of(layout: Layout) -> str:
+    """Give the `Global.label_format` that a layout was read in."""
+    return layout.label_format if isinstance(layout, Reading) else ""
 
 
 class Format:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from taskkit import UserError, listing
+from taskkit import UserError, counted, listing
 from taskkit_plugins.vision.discover.account import MAX_ACCOUNTED, take_account
 from taskkit_plugins.vision.discover.folder import Folder, head
 from taskkit_plugins.vision.discover.paths import names_an_image
@@ -113,8 +113,9 @@ class Formats:
         if len(best) > 1:
             readings = "".join(f"\n  {name}: {found[name].description}" for name in best)
             raise UserError(
-                f"{folder.root}: its {' and '.join(best)} labels cover {counts[best[0]]} images "
-                f"each.{readings}\nChoose one, as in -o Global.label_format={best[0]}"
+                f"{folder.root}: its {' and '.join(best)} labels cover "
+                f"{counted(counts[best[0]], 'image')} each.{readings}\n"
+                f"Choose one, as in -o Global.label_format={best[0]}"
             )
         layout = found.pop(best[0])
         others = f"the {' and '.join(found)} labels cover fewer images; Global.label_format chooses"

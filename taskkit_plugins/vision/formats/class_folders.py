@@ -1,13 +1,23 @@
 """A folder of images per class."""
 
-import logging
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, counted, listing, read_text
+from taskkit import (
+    BadSample,
+    Lines,
+    Node,
+    Sample,
+    Shared,
+    UserError,
+    counted,
+    listing,
+    log,
+    read_text,
+)
 from taskkit_plugins.vision.discover.account import NAMED_LATER
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.image_sets import find_image_sets, listed
@@ -20,8 +30,6 @@ from taskkit_plugins.vision.formats.lists import SpacedList
 from taskkit_plugins.vision.formats.rows import read_rows
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.views import CLASS
-
-log = logging.getLogger("taskkit")
 
 _TABLES = r".*\.(csv|jsonl?|tsv|txt|xml)"
 _NO_CLASS = re.compile(r"(jpeg)?images|imgs?", re.IGNORECASE)

@@ -1,13 +1,12 @@
 """Tables with named columns: CSV and TSV files, and Hugging Face's `metadata.jsonl`."""
 
-import logging
 import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from taskkit import BadSample, UserError, listing, read_text
+from taskkit import BadSample, UserError, listing, log, read_text
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder, head
 from taskkit_plugins.vision.discover.paths import is_image, stem_of
 from taskkit_plugins.vision.discover.splits import split_of
@@ -17,8 +16,6 @@ from taskkit_plugins.vision.formats.rows import Row, read_rows
 from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape
 from taskkit_plugins.vision.labels.outlines import UNTURNED
-
-log = logging.getLogger("taskkit")
 
 
 def _named(pattern: str) -> re.Pattern[str]:

@@ -4,7 +4,8 @@ import json
 import mmap
 import zlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from taskkit_plugins.vision.discover.splits import SplitName, group_splits, spli
 from taskkit_plugins.vision.formats.base import FAULTS, Reading
 from taskkit_plugins.vision.formats.indexed import IndexedFormat, Locator
 from taskkit_plugins.vision.labels.annotations import Annotations
+from taskkit_plugins.vision.labels.samples import spread
+
+_MOST_SEARCHED = 2 << 30  # the limit of `read_text`
 
 
 class Entry(NamedTuple):
@@ -78,16 +82,23 @@ class DocumentFormat(IndexedFormat):
 
     def __getitem__(self, index: int) -> Sample:
         name, labels, _ = self.entries[index]
-        self._find = self._find or self.locator(
-            self.path, self.root, self.groups(), Folder(self.root)
-        )
-        image, source = self._find(name) or self.root / tidy(name), f"{self.path.name}: {name}"
+        image, source = self._image(name), f"{self.path.name}: {name}"
         try:
             annotations = self.annotations(labels, image, source)
         except FAULTS:
             cause = f"an image's labels are not in the form of {self.title}; export them again"
             raise BadSample(cause, source) from None
         return self.sample(image, annotations, source)
+
+    def _image(self, name: str) -> Path:
+        self._find = self._find or self.locator(
+            self.path, self.root, self.groups(), Folder(self.root)
+        )
+        return self._find(name) or self.root / tidy(name)
+
+    def files_to_watch(self, indices: Iterable[int]) -> list[list[Path]]:
+        images = [[self._image(self.entries[index].name)] for index in indices]
+        return images + [[self.path]] * (self.digest is None)
 
     def groups(self) -> list[str]:
         return [tidy(entry.name) for entry in self.entries]
@@ -115,7 +126,7 @@ class DocumentFormat(IndexedFormat):
         Tools write the folders of their own machines. A name that several entries share is never
         matched alone, since the one that is there may be another's.
         """
-        if any(locate(root, name) for name in names[:: len(names) // SAMPLED + 1] if _near(name)):
+        if any(locate(root, name) for name in spread(names, SAMPLED) if _near(name)):
             return lambda name: locate(root, name)
         uses = Counter(map(stem_of, set(names)))
 
@@ -175,10 +186,16 @@ def _by_split(entries: list[Entry]) -> dict[str, list[Entry]]:
 
 
 def mentions(path: Path, *words: str) -> bool:
-    """Whether the file has all these words. It may be huge, so it is searched and not parsed."""
-    try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            codec = "utf-16-le" if b"\0" in data[:4] else "utf-8"
-            return all(data.find(word.encode(codec)) >= 0 for word in words)
-    except (OSError, ValueError):  # empty, or too large to map
-        return any(word in head(path) for word in words)
+    """Whether the file has all these words. It may be huge, so it is searched and not parsed.
+
+    One that is too large to read is judged by its beginning, so that it is refused at once.
+    """
+    with suppress(OSError, ValueError):  # it is empty
+        if path.stat().st_size <= _MOST_SEARCHED:
+            with (
+                path.open("rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            ):
+                codec = "utf-16-le" if b"\0" in data[:4] else "utf-8"
+                return all(data.find(word.encode(codec)) >= 0 for word in words)
+    return any(word in head(path) for word in filter(None, words))

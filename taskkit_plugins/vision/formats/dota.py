@@ -13,7 +13,7 @@ class DOTADataSet(PerImageFormat):
     """Images with a file each, of lines `x1 y1 x2 y2 x3 y3 x4 y4 class difficult`."""
 
     title, suffixes, holds = "DOTA files", (".txt",), ("boxes", "polygons")
-    signature = r"^\s*((?:-?\d+\.?\d* +){8})([^\d\s.-]\S*)(?: +([012]))?\s*$"
+    signature = r"^[^\S\n]*((?:-?\d+(?:\.\d*)? +){8})([^\d\s.-]\S*)(?: +([012]))?\s*$"
 
     def parse(self, source: str, image: Path) -> Annotations:
         found = Annotations()

@@ -13,6 +13,7 @@ from taskkit_plugins.vision.formats.list_lines import unquoted, word_in
 from taskkit_plugins.vision.formats.per_image import PerImageFormat
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of, limit_polygons
 from taskkit_plugins.vision.labels.regions import text_shape
+from taskkit_plugins.vision.labels.samples import spread
 
 _NUMBER = r"[-+]?(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:[eE][-+]?\d{1,3})?"
 _CELL = rf' {{0,9}}"?{_NUMBER}"? {{0,9}}'
@@ -51,7 +52,7 @@ class ICDARDataSet(PerImageFormat):
     def _quoted(self) -> bool:
         """Whether the tool that wrote these files put every text in quotes."""
         files = [self.root / pair.label for pair in self.pairs if pair.label]
-        heads = (head(file).splitlines()[:SAMPLED] for file in files[:: len(files) // SAMPLED + 1])
+        heads = (head(file).splitlines()[:SAMPLED] for file in spread(files, SAMPLED))
         rows = (_LINE.fullmatch(line.strip()) for lines in heads for line in lines)
         texts = [row["text"].strip() for row in rows if row and row["text"]]
         return len(texts) > 1 and all(len(t) > 1 and t[0] == t[-1] == '"' for t in texts)

@@ -12,6 +12,7 @@ from taskkit_plugins.vision.discover.folder import SAMPLED, Folder
 from taskkit_plugins.vision.discover.paths import locate, stem_of, tidy
 from taskkit_plugins.vision.discover.splits import assign_splits, split_of
 from taskkit_plugins.vision.formats.base import Format, Reading
+from taskkit_plugins.vision.labels.samples import spread
 
 Locator = Callable[[str], Path | None]
 """Finds the image that a label file means by a name."""
@@ -116,7 +117,7 @@ class IndexedFormat(Format):
     @classmethod
     def _image_root(cls, file: Path, every: list[str], folder: Folder) -> Path | None:
         """Where the file's paths start: a folder above it, or else any one. None if nowhere."""
-        names, top = every[:: len(every) // SAMPLED + 1], folder.root
+        names, top = spread(every, SAMPLED), folder.root
         # Other entries matter only where they share a sampled one's name.
         stems = set(map(stem_of, names))
         alike = [name for name in every if stem_of(name) in stems]

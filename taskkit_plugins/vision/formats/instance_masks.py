@@ -97,8 +97,11 @@ class InstanceFiles(PerImageFormat):
     def _groups(self) -> dict[Path, list[Path]]:
         return {masks[0]: masks for masks in group_masks(Folder(self.root), "", "").values()}
 
+    def masks_of(self, first: Path) -> list[Path]:
+        return self._groups[first]
+
     def read(self, source: str, image: Path) -> Sample:
-        files, size, patches, notes = self._groups[Path(source)], probe(image), [], []
+        files, size, patches, notes = self.masks_of(Path(source)), probe(image), [], []
         limit_boxes(len(files), source)
         for file in files:
             mask = _mask_of(self.root / file, size)

@@ -12,7 +12,7 @@ class KITTIDataSet(PerImageFormat):
     """Images with a KITTI file each, of which the class and the box in the image are read."""
 
     title, suffixes, holds = "KITTI files", (".txt",), ("boxes",)
-    signature = r"^\s*[^\d\s.-][^\s:]*(?: +-?\d+\.?\d*){14,15}\s*$"
+    signature = r"^[^\S\n]*[^\d\s.-][^\s:]*(?: +-?\d+(?:\.\d*)?){14,15}\s*$"
 
     def parse(self, source: str, image: Path) -> Annotations:
         found = Annotations()

@@ -18,7 +18,8 @@ from taskkit_plugins.vision.discover.paths import locate, tidy
 from taskkit_plugins.vision.formats.base import FAULTS
 from taskkit_plugins.vision.formats.per_image import PerImageFormat
 from taskkit_plugins.vision.formats.prelabels import copy_image
-from taskkit_plugins.vision.images import ImageSource, opened, probe
+from taskkit_plugins.vision.images import opened, probe
+from taskkit_plugins.vision.images.sources import ImageSource
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, limit_polygons
 from taskkit_plugins.vision.labels.patches import Patch
 
@@ -47,21 +48,26 @@ class LabelMeDataSet(PerImageFormat):
     def read(self, source: str, image: Path) -> Sample:
         try:
             content = json.loads(self.text_of(source))
-            if not isinstance(content["shapes"], list):
-                raise TypeError
-            longest = max((len(shape["points"]) for shape in content["shapes"]), default=0)
-            limit_polygons(len(content["shapes"]), longest, source, _MAX_POINTS)
-            shapes = list(map(_shape, content["shapes"]))
-            flags = content["flags"] if isinstance(content.get("flags"), dict) else {}
-            height, width = (int(content.get(key) or 0) for key in ("imageHeight", "imageWidth"))
+            annotations = annotations_in(content, source)
             found = _named_image(image, content) if image == self.root / source else image
         except json.JSONDecodeError as error:
             raise BadSample(_FORM, f"{source}:{error.lineno}") from None
         except FAULTS:
             raise BadSample(_FORM, source) from None
-        size = (height, width) if height > 0 and width > 0 else None
-        tags = [name for name, ticked in flags.items() if ticked is True]
-        return self.sample(found, Annotations(shapes, size, tags=tags), source)
+        return self.sample(found, annotations, source)
+
+
+def annotations_in(content: Any, source: str) -> Annotations:
+    """Read a parsed file. One of another structure raises one of `FAULTS`."""
+    if not isinstance(content["shapes"], list):
+        raise TypeError
+    longest = max((len(shape["points"]) for shape in content["shapes"]), default=0)
+    limit_polygons(len(content["shapes"]), longest, source, _MAX_POINTS)
+    flags = content["flags"] if isinstance(content.get("flags"), dict) else {}
+    height, width = (int(content.get(key) or 0) for key in ("imageHeight", "imageWidth"))
+    size = (height, width) if height > 0 and width > 0 else None
+    tags = [name for name, ticked in flags.items() if ticked is True]
+    return Annotations(list(map(_shape, content["shapes"])), size, tags=tags)
 
 
 def _named_image(path: Path, content: dict[str, Any]) -> ImageSource:

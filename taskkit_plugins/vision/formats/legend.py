@@ -3,12 +3,13 @@
 import csv
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from taskkit import Lines, UserError
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.paths import is_image
+from taskkit_plugins.vision.formats.base import Reading
 from taskkit_plugins.vision.labels.masks import IGNORED, Value, colour_of
 
 _FILE = r"_?(labels?|class(es)?|categories)([ _-]?(names?|map|list|dict|colou?rs?))?\.(txt|csv|tsv)"
@@ -161,3 +162,21 @@ def _columns(rows: list[tuple[int, str]]) -> dict[int, dict[str, str]]:
         if len(found) == len(rows) and not numbered:
             return found
     return {}
+
+
+def with_legend(reading: Reading | None, folder: Folder) -> Reading | None:
+    """Add the folder's labels file to a reading, unless `Global.labels_file` names one."""
+    given = folder.keys.get("labels_file")
+    if not reading or not (
+        files := [Path(given).expanduser().absolute()] if given else find_legends(folder)
+    ):
+        return reading
+    if used := reading.used:
+        reading = replace(reading, used=lambda: [*files, *used()])
+    splits = {
+        split: node | {"labels_file": str(files[0])} for split, node in reading.splits.items()
+    }
+    if given:
+        return reading
+    description = f"{reading.description}; class names in {folder.shown(files[:1])}"
+    return replace(reading, description=description, splits=splits)

@@ -1,15 +1,12 @@
 """Splitting the lines of a label list into paths and labels."""
 
 import json
-import logging
 import re
 from itertools import islice
 from pathlib import Path
 
-from taskkit import Lines, UserError
+from taskkit import Lines, UserError, log
 from taskkit_plugins.vision.discover.paths import IMAGE_NAME, locate, names_an_image, tidy
-
-log = logging.getLogger("taskkit")
 
 WORD_ENTRY = re.compile(rf"\s*(?!{IMAGE_NAME}[ \t])({IMAGE_NAME})[,;](.*)", re.IGNORECASE)
 _MAX_SPACES_IN_PATH, _MAX_HEADINGS = 32, 6

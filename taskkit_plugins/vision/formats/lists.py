@@ -22,7 +22,7 @@ from taskkit_plugins.vision.formats.list_lines import (
     unquoted,
 )
 from taskkit_plugins.vision.labels.classes import class_name
-from taskkit_plugins.vision.labels.samples import readable
+from taskkit_plugins.vision.labels.samples import spaced, spread
 
 ENTRY = re.compile(rf"\s*({IMAGE_NAME})[ \t]+(\S.*)", re.IGNORECASE)
 _ENTRY_OR_BLANK = re.compile(rf"\s*({IMAGE_NAME})(?:[ \t]+(?=\S)| *\t)(.*)", re.IGNORECASE)
@@ -99,7 +99,7 @@ class SimpleDataSet(IndexedFormat):
     def names(cls, file: Path, folder: Folder, some: bool = False) -> tuple[list[str], int]:
         form = WORD_ENTRY if cls.kind == "words" else _ENTRY_OR_BLANK if cls.blank_labels else ENTRY
         lines = Lines(file, folder.encoding)
-        rows = range(0, len(lines), len(lines) // SAMPLED + 1 if some else 1)
+        rows = spread(range(len(lines)), SAMPLED) if some else range(len(lines))
         return [entry[1] for at in rows if (entry := form.match(lines[at][1]))], len(lines)
 
     @classmethod
@@ -125,7 +125,7 @@ class SpacedList(SimpleDataSet):
     def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
         """Name a space as the delimiter if it is one, so that a missing image's line splits."""
         lines = Lines(file, folder.encoding)
-        rows = range(len(lines) - 1, -1, -(len(lines) // SAMPLED + 1))
+        rows = spread(range(len(lines))[::-1], SAMPLED)
         tabs = any("\t" in lines[at][1].strip() for at in rows)
         return super().node_of(file, root, folder) | {"delimiter": "\t" if tabs else " "}
 
@@ -136,7 +136,7 @@ class SpacedList(SimpleDataSet):
             return []
         node = next(iter(lists.splits.values()))
         lines = cls(node["data_dir"], node["label_file_list"], node["delimiter"], folder.encoding)
-        samples = readable(lines, range(0, len(lines), len(lines) // _LABELS_SAMPLED + 1))
+        samples = spaced(lines, _LABELS_SAMPLED)
         return [(s["image"], name) for s in samples if (name := class_name(s["label"]))]
 
 

@@ -1,6 +1,7 @@
 """LMDB databases of text images, as the recognition benchmarks ship them."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from itertools import accumulate
 from os.path import commonpath
 from pathlib import Path
@@ -48,6 +49,9 @@ class LMDBDataSet(Format):
             return {"image": image, "label": label.decode(), "meta": {"source": source}}
         except UnicodeDecodeError:
             raise BadSample("the label is not UTF-8; write the database again", source) from None
+
+    def files_to_watch(self, indices: Iterable[int]) -> list[list[Path]]:
+        return [[folder / "data.mdb"] for folder in self._folders]
 
     @classmethod
     def find(cls, folder: Folder) -> Reading | None:

@@ -1,7 +1,6 @@
 """Images with their masks. A dataset's `legend` holds the classes that it declares."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -16,29 +15,11 @@ from taskkit_plugins.vision.discover.paths import is_image, locate, tidy
 from taskkit_plugins.vision.discover.splits import SplitName
 from taskkit_plugins.vision.formats.base import Reading
 from taskkit_plugins.vision.formats.labelme import LabelMeDataSet
-from taskkit_plugins.vision.formats.legend import find_legends, legend_from
+from taskkit_plugins.vision.formats.legend import legend_from, with_legend
 from taskkit_plugins.vision.formats.lists import ENTRY, SpacedList
 from taskkit_plugins.vision.formats.per_image import PerImageFormat
 from taskkit_plugins.vision.labels.masks import read_masks
 from taskkit_plugins.vision.labels.views import CLASS_MAP
-
-
-def _with_legend(reading: Reading | None, folder: Folder) -> Reading | None:
-    """Add the folder's labels file to a reading, unless `Global.labels_file` names one."""
-    given = folder.keys.get("labels_file")
-    if not reading or not (
-        files := [Path(given).expanduser().absolute()] if given else find_legends(folder)
-    ):
-        return reading
-    if used := reading.used:
-        reading = replace(reading, used=lambda: [*files, *used()])
-    splits = {
-        split: node | {"labels_file": str(files[0])} for split, node in reading.splits.items()
-    }
-    if given:
-        return reading
-    description = f"{reading.description}; class names in {folder.shown(files[:1])}"
-    return replace(reading, description=description, splits=splits)
 
 
 class MaskList(SpacedList):
@@ -83,7 +64,7 @@ class MaskList(SpacedList):
 
     @classmethod
     def find(cls, folder: Folder) -> Reading | None:
-        return _with_legend(super().find(folder), folder)
+        return with_legend(super().find(folder), folder)
 
 
 class _WithLegend(PerImageFormat):
@@ -106,7 +87,7 @@ class _WithLegend(PerImageFormat):
 
     @classmethod
     def find(cls, folder: Folder) -> Reading | None:
-        return _with_legend(super().find(folder), folder)
+        return with_legend(super().find(folder), folder)
 
 
 class MaskFolders(_WithLegend):
@@ -121,9 +102,12 @@ class MaskFolders(_WithLegend):
     def _further(self) -> dict[Path, list[Path]]:
         return further_masks(list(Folder(self.root).files()))
 
+    def masks_of(self, first: Path) -> list[Path]:
+        return [first, *self._further.get(first, ())]
+
     def read(self, source: str, image: Path) -> Sample:
         meta = {"source": str(image), "listed_classes": self.legend.names}
-        files = [self.root / file for file in (source, *self._further.get(Path(source), ()))]
+        files = [self.root / file for file in self.masks_of(Path(source))]
         return {"image": image, "label": read_masks(files) if files[1:] else files[0], "meta": meta}
 
     @classmethod

@@ -10,6 +10,7 @@ from taskkit import BadSample, Lines, Node, Sample, Shared, UserError, counted, 
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.image_sets import find_image_sets, listed
 from taskkit_plugins.vision.discover.pairing import Pair, Pairing, pair_files
+from taskkit_plugins.vision.discover.paths import is_image
 from taskkit_plugins.vision.discover.splits import SplitName, group_splits, split_of
 from taskkit_plugins.vision.formats.base import FAULTS, Format, Reading
 from taskkit_plugins.vision.labels.annotations import Annotations
@@ -101,6 +102,16 @@ class PerImageFormat(Format):
             with suppress(OSError), file.open("rb") as content:  # reported when it is read
                 crc = zlib.crc32(content.read(self.max_bytes), crc)
         return "\n".join([*self.groups(), str(crc)])
+
+    def files_to_watch(self, indices: Iterable[int]) -> Iterator[list[Path]]:
+        """Give each image and its masks. Labels that are text are in the `digest`."""
+        for image, label in map(self.pairs.__getitem__, indices):
+            masks = self.masks_of(label) if label and is_image(label) else []
+            yield [self.root / file for file in (image, *masks) if file]
+
+    def masks_of(self, first: Path) -> list[Path]:
+        """List the masks of the image whose label file is `first`."""
+        return [first]
 
     def groups(self) -> list[str]:
         return [pair.path.as_posix() for pair in self.pairs]

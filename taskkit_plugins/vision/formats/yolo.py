@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from taskkit import BadSample, Lines, UserError
+from taskkit import BadSample, Lines, UserError, counted
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.image_sets import listed
 from taskkit_plugins.vision.discover.pairing import Pair
@@ -20,7 +20,7 @@ from taskkit_plugins.vision.formats.yolo_names import Declared, find_declared, r
 from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, Skeleton, limit_boxes
 
-_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_NUMBER = r"[-+]?(\d+(?:\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 _LINE = re.compile(rf"\d{{1,9}}(\.0*)?(\s+{_NUMBER}){{4,}}", re.ASCII)
 _MAX_SHARE = 2  # beyond it, coordinates are pixels and not a box that reaches outside
 
@@ -35,7 +35,7 @@ class YOLODataSet(PerImageFormat):
 
     title, suffixes, unlabelled_is_empty = "YOLO text", (".txt",), True
     holds = "boxes", "polygons", "points"
-    expected = "a YOLO .txt file per image (class, centre x, centre y, width, height)"
+    expected = "a YOLO .txt file per image (a class, then a box's centre and size, or a polygon)"
 
     @classmethod
     def recognises(cls, head: str) -> bool:
@@ -175,7 +175,7 @@ def _shape(
         notes.append("a line ends in one more number, such as a confidence; that is left out")
         numbers = numbers[:-1]
     if not len(numbers) or count and len(numbers) != 4 + count * columns:
-        more = f" and {count} keypoints of {columns} numbers" * bool(count)
+        more = f" and {counted(count, 'keypoint')} of {columns} numbers" * bool(count)
         cause = f"a line is not `class x y width height`{more}, with spaces and decimal points"
         raise BadSample(cause, place)
     corners = numbers[: 4 if count else None].reshape(-1, 2)

@@ -6,6 +6,8 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
+from taskkit import SkipSample
+
 Size = tuple[int, int]
 """Height and width."""
 Method = Literal["linear", "area", "nearest", "cubic"] | None
@@ -20,6 +22,7 @@ _METHODS = {
     "cubic": cv2.INTER_CUBIC,
 }
 _NOISE = 1e-6
+_MOST_PIXELS = 500_000_000
 
 
 def resize(image: np.ndarray, size: Size, method: Method = None) -> np.ndarray:
@@ -64,6 +67,12 @@ class Affine:
             moved.window = max(x - u, 0), max(y - v, 0), min(x + u, width), min(y + v, height)
         moved._method = self._method if abs(a * d - b * c) == 1 else None
         return moved
+
+    def after(self, first: "Affine") -> "Affine":
+        """This map, from the image that `first` turns into its source."""
+        both = first.then(self.matrix, self.size)
+        both.window = self.window
+        return both
 
     def crop(self, left: float, top: float, size: Size) -> "Affine":
         """Frame `size` from this corner on. A frame that reaches past the image pads it."""
@@ -121,6 +130,9 @@ class Affine:
 
         Whole-pixel crops, padding, flips and quarter turns interpolate nothing.
         """
+        if math.prod(self.size) > _MOST_PIXELS:
+            cause = "a transform would give it over 500 million pixels; lower the config's sizes"
+            raise SkipSample(cause, f"{self.size[1]}x{self.size[0]}")
         if image.ndim == 3 and image.shape[2] > 4:  # more than OpenCV takes at once
             parts = (image[..., at : at + 4].copy() for at in range(0, image.shape[2], 4))
             return np.dstack([self.image(part, fill, method) for part in parts])

@@ -5,7 +5,7 @@ from itertools import compress
 
 import numpy as np
 
-from taskkit import Batch, Sample, UserError
+from taskkit import Batch, Sample, UserError, counted
 from taskkit_plugins.vision.geometry.affine import Affine, Fill
 from taskkit_plugins.vision.geometry.boxes import areas, clip
 
@@ -71,8 +71,9 @@ def move_labels(sample: Sample, affine: Affine, min_visible: float = 0.0) -> Sam
         for key in (key for key, kind in kinds.items() if kind not in (*_MAPS, None)):
             if len(rows := moved[key]) != len(kept):
                 raise UserError(
-                    f"{key} has {len(rows)} rows for {len(kept)} objects. Give it one for each, "
-                    f"or add fields: {{{key!r}: None}} to the sample to leave it alone."
+                    f"{key} has {counted(len(rows), 'row')} for {counted(len(kept), 'object')}. "
+                    f"Give it one for each, or add fields: {{{key!r}: None}} to the sample to "
+                    "leave it alone."
                 )
             moved[key] = rows[kept] if isinstance(rows, np.ndarray) else [*compress(rows, kept)]
     return moved

@@ -2,11 +2,13 @@
 
 from .decoder import decode, edit, probe, read_deep
 from .files import MAX_PIXELS, opened
+from .keys import cache_key
 from .overviews import overview
+from .pyramid import LARGE_PIXELS
 from .rasters import write_geotiff
-from .sources import ImageSource, image_of, with_range
+from .sources import image_of, with_range
 
 __all__ = [
-    "MAX_PIXELS", "ImageSource", "decode", "edit", "image_of", "opened", "probe", "read_deep",
-    "with_range", "overview", "write_geotiff",
+    "MAX_PIXELS", "decode", "edit", "image_of", "opened", "probe", "read_deep",
+    "with_range", "overview", "write_geotiff", "LARGE_PIXELS", "cache_key",
 ]  # fmt: skip

@@ -1,7 +1,6 @@
 """From a file or an array to upright 8-bit BGR, with a note of each thing that is lost."""
 
 import io
-import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 from PIL.TiffImagePlugin import BITSPERSAMPLE, SAMPLESPERPIXEL
 
-from taskkit import BadSample
+from taskkit import BadSample, log
 from taskkit_plugins.vision.images import bands
 from taskkit_plugins.vision.images.depth import to_8_bits
 from taskkit_plugins.vision.images.files import FAULTS, name_of, opened, stream
@@ -28,8 +27,6 @@ from taskkit_plugins.vision.images.sources import (
     range_of,
 )
 from taskkit_plugins.vision.images.transparency import on_ground
-
-log = logging.getLogger("taskkit")
 
 Note = Callable[[str], object]
 _ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}

@@ -86,6 +86,8 @@ def with_range(source: Any, input_range: Range | None) -> Any:
 
 def image_of(sample: Sample) -> ImageSource:
     """For a sample that may come from the user's own code."""
+    if not isinstance(sample.get("image"), np.ndarray) and hasattr(sample.get("image"), "moved"):
+        return np.asarray(sample["image"])  # a `Pyramid`
     if not isinstance(image := sample.get("image"), ImageSource):
         fault = f"is a {type(image).__name__}" if "image" in sample else "is missing"
         raise UserError(

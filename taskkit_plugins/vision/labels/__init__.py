@@ -22,10 +22,16 @@ from taskkit_plugins.vision.labels.masks import (
     is_colour,
     read_mask,
 )
-from taskkit_plugins.vision.labels.patches import Patch
+from taskkit_plugins.vision.labels.patches import Patch, count_outlined, patches_by_value
 from taskkit_plugins.vision.labels.regions import PLACEHOLDERS, Regions, parse_regions
-from taskkit_plugins.vision.labels.samples import readable, source_of, take_notes
-from taskkit_plugins.vision.labels.sense import Texts, check_classes, check_tag_lists
+from taskkit_plugins.vision.labels.samples import readable, source_of, spaced, take_notes
+from taskkit_plugins.vision.labels.sense import (
+    Texts,
+    are_tag_lists,
+    check_classes,
+    check_tag_lists,
+    variety,
+)
 from taskkit_plugins.vision.labels.transfer import (
     announce,
     carry_classes,
@@ -45,8 +51,9 @@ from taskkit_plugins.vision.labels.views import (
 __all__ = ["Annotations", "Shape", "Skeleton", "derive_skeleton", "limit_boxes"]
 __all__ += ["CLASS", "CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
 __all__ += ["BACKGROUNDS", "IGNORED", "VOID", "StoredMask", "Value", "colour_of", "is_colour"]
-__all__ += ["Texts", "check_classes", "check_tag_lists"]
+__all__ += ["Texts", "check_classes", "check_tag_lists", "are_tag_lists", "spaced", "variety"]
 __all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
 __all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
 __all__ += ["warn_of_lookalikes", "announce", "carry_classes", "common_classes", "with_rows"]
+__all__ += ["count_outlined", "patches_by_value"]
 __all__ += ["INSTANCES", "Patch", "TAGS", "classes_by_sample", "require_same_classes"]

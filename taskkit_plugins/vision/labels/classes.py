@@ -1,16 +1,13 @@
 """Names of classes and keypoints: their spelling, and deriving them from a dataset."""
 
-import logging
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from taskkit import Dataset, Sample, UserError, counted, listing
+from taskkit import Dataset, Sample, UserError, counted, listing, log
 from taskkit_plugins.vision.labels.samples import readable
-
-log = logging.getLogger("taskkit")
 
 ClassList = list[str | int] | None
 """`Global.label_list`: the classes in order, or null to derive them."""
@@ -35,15 +32,20 @@ def listed_classes(label_list: ClassList) -> list[str]:
 
 
 def derive_classes(dataset: Dataset, names_in: Callable[[Sample], Iterable[str]]) -> list[str]:
-    """The dataset's own `classes`, or else the names in its labels; numbers sort by value."""
+    """The dataset's own `classes`, or else the names in its labels."""
     names = list(dict.fromkeys(map(class_name, getattr(dataset, "classes", ()))))
     if not names:
         found = {name for some in readable(dataset, range(len(dataset)), names_in) for name in some}
-        names = sorted(found, key=lambda n: (0, int(n), n) if INTEGER.fullmatch(n) else (1, 0, n))
+        names = in_order(found)
     if names:
         log.info(f"{counted(len(names), 'class')}: {listing(names)}")
     warn_of_lookalikes(names)
     return names
+
+
+def in_order(names: Iterable[str]) -> list[str]:
+    """Sort class names. Numbers come first, by value."""
+    return sorted(names, key=lambda n: (0, int(n), n) if INTEGER.fullmatch(n) else (1, 0, n))
 
 
 def classes_by_sample(

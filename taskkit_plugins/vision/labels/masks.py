@@ -10,6 +10,7 @@ from PIL import ImageOps
 
 from taskkit import BadSample, Sample, UserError, listing
 from taskkit_plugins.vision.images import opened
+from taskkit_plugins.vision.labels.samples import source_of
 
 Value = int | str
 """What marks a class in a mask: a number, a colour as `#rrggbb`, or a shape's name."""
@@ -68,16 +69,16 @@ def is_colour(value: Value) -> bool:
 
 
 def read_mask(sample: Sample) -> StoredMask:
-    """The sample's `label`: a file, an array of numbers or BGR colours, or a `StoredMask`."""
+    """The sample's `label`: a file or its bytes, an array of numbers or BGR colours, or a mask."""
     label = sample.get("label")
     if isinstance(label, StoredMask):
         return label
     if isinstance(label, np.ndarray):
         return _from_array("the mask", label[..., 2::-1] if label.ndim == 3 else label)
-    if not isinstance(label, Path | str):
+    if not isinstance(label, Path | str | bytes):
         raise UserError("a segmentation sample needs `label`: its mask, as a path or an array.")
     try:
-        return _from_file(Path(label))
+        return _from_file(label, source_of(sample) if isinstance(label, bytes) else str(label))
     except BadSample as error:
         raise BadSample(error.cause.replace("the image", "the mask"), error.detail) from None
 
@@ -100,25 +101,25 @@ def read_masks(files: Sequence[Path]) -> StoredMask:
     )
 
 
-def _from_file(path: Path) -> StoredMask:
-    with opened(path) as image:
+def _from_file(file: Path | str | bytes, name: str) -> StoredMask:
+    with opened(file) as image:
         if image.format in ("JPEG", "MPO"):
             values = StoredMask.of("", np.asarray(image.convert("RGB"))).values
             raise UserError(
-                f"{path} is a JPEG mask, and JPEG alters values (it holds {listing(values, 6)}). "
+                f"{name} is a JPEG mask, and JPEG alters values (it holds {listing(values, 6)}). "
                 "Save the masks as PNG again, from the original annotations."
             )
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "P":
-            mask = StoredMask.of(str(path), np.asarray(image))
+            mask = StoredMask.of(name, np.asarray(image))
             palette = np.resize(image.getpalette() or [0], (256, 3))
             mask.colours = [colour_of(palette[code]) for code in mask.codes]
             return mask
         if len(image.getbands()) == 1:
-            return _from_array(str(path), np.asarray(image))
+            return _from_array(name, np.asarray(image))
         pixels = np.asarray(image.convert("RGBA"))
-        return StoredMask.of(str(path), pixels[..., :3] * (pixels[..., 3:] > 0))
+        return StoredMask.of(name, pixels[..., :3] * (pixels[..., 3:] > 0))
 
 
 def _from_array(name: str, pixels: np.ndarray) -> StoredMask:

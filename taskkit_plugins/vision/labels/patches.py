@@ -87,3 +87,13 @@ def patches_by_value(values: np.ndarray) -> dict[int, Patch]:
         part = values[top : bottom + 1, left : columns[own].max() + 1]
         patches[value] = Patch(left, top, part == value)
     return patches
+
+
+def count_outlined(images: Sequence[Sequence[Patch]]) -> int:
+    """Count the patches of the fullest image, if nearly all are in one piece, as objects are."""
+    whole = [
+        cv2.connectedComponents(np.ascontiguousarray(patch.inside).view(np.uint8))[0] == 2
+        for patches in images
+        for patch in patches
+    ]
+    return max(map(len, images)) if whole and np.mean(whole) >= 0.9 else 0

@@ -1,9 +1,11 @@
 """Reading a dataset's samples, and counting what their readers repaired."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from taskkit import Dataset, Problems, Sample, SkipSample
+
+_T = TypeVar("_T")
 
 
 def source_of(sample: Sample) -> str:
@@ -17,6 +19,16 @@ def take_notes(sample: Sample, problems: Problems) -> Callable[[str, int], None]
     for cause in sample.get("notes", ()):
         problems.add(cause, source)
     return lambda cause, count: problems.add(cause, source, count)
+
+
+def spread(items: Sequence[_T], most: int) -> Sequence[_T]:
+    """Pick up to `most` evenly spaced items, starting with the first."""
+    return items[:: len(items) // most + 1]
+
+
+def spaced(dataset: Dataset, most: int, read: Callable[[Sample], Any] = lambda s: s) -> list[Any]:
+    """List what `read` gives for the readable ones of up to `most` evenly spaced samples."""
+    return list(readable(dataset, spread(range(len(dataset)), most), read))
 
 
 def readable(

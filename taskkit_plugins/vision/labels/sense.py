@@ -3,18 +3,21 @@
 No list of formats is complete, so these look at what came out, whichever reader gave it.
 """
 
+import math
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from taskkit import Inspection, Problems
 from taskkit_plugins.vision.labels.regions import placeholders_among
+from taskkit_plugins.vision.labels.samples import spread
 
 _NEARLY_ALL, _FEWEST, _SAMPLED, _LONGEST_AFFIX = 0.9, 4, 2000, 40
 _UNBALANCED = 20
 SEVERAL_TAGS = "Keep one class for each image, or learn several tags with -c tags_vit.yml"
 _LIST_SYNTAX = re.compile(r"""["=|;\[\]{}\\]|'.*\n.*'|,$|\.(png|jpe?g)$""", re.IGNORECASE)
 _SENTENCE_ENDS = ".:?!。：？！।"
+_NO_TEXT = re.compile(r"(?i)\.(png|jpe?g|tiff?|bmp)$|^\[(\{|\]$)")
 _DIGIT = re.compile(r"\d")
 _NUMBER_COLUMNS = re.compile(r"(\D+?)[ ,]([01]|[01]\.\d+|[\d.]+([ ,][\d.]+){3,})")
 
@@ -41,8 +44,31 @@ def check_classes(inspection: Inspection, counts: Mapping[str, int], unit: str) 
             )
 
 
+def variety(labels: Collection[str]) -> float:
+    """Give the share of distinct labels: high for texts, and low for classes.
+
+    It is NaN if they are paths of images or JSON, which belong to other tasks.
+    """
+    if not labels or 2 * sum(bool(_NO_TEXT.search(label)) for label in labels) > len(labels):
+        return math.nan
+    return len(set(labels)) / len(labels)
+
+
 def check_tag_lists(names: Collection[str], problems: Problems) -> None:
-    """Warn if a fifth of the class names are combinations of tags that other names hold too."""
+    for name in _tag_lists(names):
+        problems.add(
+            "a class's name looks like a list of tags, and each combination is learned as a class "
+            f"of its own. {SEVERAL_TAGS}",
+            name,
+        )
+
+
+def are_tag_lists(labels: Collection[str]) -> bool:
+    return not math.isnan(variety(labels)) and bool(_tag_lists(set(labels)))
+
+
+def _tag_lists(names: Collection[str]) -> list[str]:
+    """Find the names that combine tags which other names hold too, if they are a fifth of all."""
     listed = {name: re.findall(r"[^\s,;|+\[\]'\"][^,;|+\[\]'\"]*", name) for name in names}
     spaced = {name: re.findall(r"[^\s_]+", name) for name in names}
     tags = Counter(tag for parts in listed.values() for tag in {part.strip() for part in parts})
@@ -59,12 +85,7 @@ def check_tag_lists(names: Collection[str], problems: Problems) -> None:
         return len(words) > 2 and (set(words) <= {"0", "1"} or any(shorter))
 
     lists = list(filter(is_list, names))
-    for name in lists if 5 * len(lists) >= len(names) else ():
-        problems.add(
-            "a class's name looks like a list of tags, and each combination is learned as a class "
-            f"of its own. {SEVERAL_TAGS}",
-            name,
-        )
+    return lists if 5 * len(lists) >= len(names) else []
 
 
 class Texts:
@@ -92,7 +113,7 @@ class Texts:
             if text in self._counts
         ]
         texts = list(self._counts)
-        some = texts[:: len(texts) // _SAMPLED + 1]
+        some = spread(texts, _SAMPLED)
         if len(some) < _FEWEST:
             return doubts
         heads = [head for text in some if (head := _before_columns(text))]
@@ -130,7 +151,7 @@ def _before_columns(text: str) -> str:
     return numbers[1] if numbers else ""
 
 
-def _affixes(texts: list[str]) -> tuple[str, str]:
+def _affixes(texts: Sequence[str]) -> tuple[str, str]:
     """Find what nearly all texts begin and end with, unless honest ones might."""
     start = _common_start(texts)
     end = _common_start([text[len(start) :][::-1] for text in texts])[::-1]
@@ -146,7 +167,7 @@ def _affixes(texts: list[str]) -> tuple[str, str]:
     return start * doubtful(start), end * doubtful(end.rstrip(_SENTENCE_ENDS))
 
 
-def _common_start(texts: list[str]) -> str:
+def _common_start(texts: Sequence[str]) -> str:
     start = ""
     for size in range(1, _LONGEST_AFFIX):
         [(longer, count)] = Counter(text[:size] for text in texts).most_common(1)

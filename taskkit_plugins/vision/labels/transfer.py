@@ -1,13 +1,10 @@
 """Fine-tuning to other classes: which parts of a trained head still mean something."""
 
-import logging
 from typing import Any
 
 import numpy as np
 
-from taskkit import counted
-
-log = logging.getLogger("taskkit")
+from taskkit import counted, log
 
 
 def common_classes(old: list[str], new: list[str]) -> tuple[list[int], list[int]]:

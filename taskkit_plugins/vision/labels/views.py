@@ -11,8 +11,9 @@ from PIL import Image
 
 from taskkit import BadSample, listing
 from taskkit_plugins.vision.geometry import order_quads
-from taskkit_plugins.vision.images import MAX_PIXELS, ImageSource, probe
+from taskkit_plugins.vision.images import MAX_PIXELS, probe
 from taskkit_plugins.vision.images.files import too_large
+from taskkit_plugins.vision.images.sources import ImageSource
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of, limit_boxes
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.masks import BACKGROUNDS, IGNORED, StoredMask, Value
@@ -93,7 +94,8 @@ def _regions(annotations: Annotations, image: ImageSource, source: str) -> list[
         if len(shape.polygons) > 1:
             annotations.notes.append("a shape has several pieces, and the box around them is used")
         outline = shape.polygons[0] if len(shape.polygons) == 1 else _corners(shape)
-        if len(outline) == 4 and not shape.ordered:  # it may start at any corner
+        if len(outline) == 4 and not shape.ordered and np.isfinite(outline).all():
+            # It may start at any corner.
             outline = order_quads(outline[None])[0]
         named = {"untranscribed": True} if shape.text is None else {}
         named |= {"flagged": True} if flagged else {}

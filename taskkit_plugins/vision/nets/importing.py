@@ -10,7 +10,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 
-from taskkit import Arrays, Foreign, UserError, log
+from taskkit import Arrays, Foreign, UserError, counted, log
 from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.paddleocr.graph_layers import GraphLayer, read_layers
 
@@ -39,8 +39,8 @@ def import_weights(model: Any, source: Foreign, graph: Callable[[np.ndarray], An
                 ours[key].set_value(found[f"{name}.{key}"])
     if spare := [layer for layer in theirs if layer.weight.size > 1]:
         raise UserError(
-            f"its graph has {len(spare)} more layers than this network, the first with weights of "
-            f"shape {list(spare[0].weight.shape)}. {_REMEDY}"
+            f"its graph has {counted(len(spare), 'more layer')} than this network, the first with "
+            f"weights of shape {list(spare[0].weight.shape)}. {_REMEDY}"
         )
     _verify(model, source, image, graph(image))
     return found

@@ -88,7 +88,8 @@ def set_weights(backbone: nn.Layer, found: Arrays, source: str, name: str, remed
     if wrong := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
         first = wrong[0]
         raise UserError(
-            f"{_KEY}: {source} does not hold a {name}: {len(wrong)} tensors differ. The first is "
+            f"{_KEY}: {source} does not hold a {name}: it differs in "
+            f"{counted(len(wrong), 'tensor')}. The first is "
             f"{first}, which is {theirs.get(first, 'absent')} there and "
             f"{ours.get(first, 'absent')} here. {remedy}, or name other weights. For a taskkit "
             "checkpoint, use Global.pretrained_model."

@@ -66,10 +66,12 @@ def read_layers(files: Sequence[Path]) -> list[GraphLayer]:
     try:
         read = _read_onnx if files[0].suffix == ".onnx" else _read_paddle
         return _layers(*read(*files))
-    except (ValueError, LookupError, TypeError, struct.error) as error:
+    except ImportError:
+        raise
+    except Exception as error:  # a damaged graph can fail in protobuf, NumPy or anywhere here
         raise UserError(
-            f"cannot read the weights of {files[0].name} ({error}). They must be float32, as "
-            "PaddleOCR exports them."
+            f"cannot read the weights of {files[0].name} ({error}). They must be whole and in "
+            "float32, as PaddleOCR exports them."
         ) from None
 
 

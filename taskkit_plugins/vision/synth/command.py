@@ -73,3 +73,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--degrade", type=Within(0.0, 1.0), default=0.5, help="wear, 0 to 1 (%(default)s)")
     add("--seed", type=Within(0, 2**32), default=0)
     return parser
+
+
+synth.parser = _parser  # type: ignore[attr-defined]  # for shell completion

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
-from taskkit import UserError, log, read_text
+from taskkit import UserError, counted, log, read_text
 from taskkit_plugins.vision.synth.fonts import Font, load_fonts, require_shaping
 
 DEFAULT_CHARACTERS = string.digits + string.ascii_letters + ".,:-/()$%&#?"
@@ -50,13 +50,14 @@ class Writer:
         short = [word for word in listed if len(word) <= self.max_length]
         kept = [word for word in short if _visible(word) and self._drawable(word)]
         if len(short) < len(listed):
-            count = len(listed) - len(short)
-            log.warning(f"{path}: left out {count} words over {self.max_length} characters.")
+            count, most = len(listed) - len(short), counted(self.max_length, "character")
+            log.warning(f"{path}: left out {counted(count, 'word')} over {most}.")
         if lost := sorted(set(short) - set(kept)):
-            log.warning(f"{path}: left out {len(lost)} words that no font can draw: {lost[:3]}")
+            words = counted(len(lost), "word")
+            log.warning(f"{path}: left out {words} that no font can draw: {lost[:3]}")
         if not kept:
             raise UserError(
-                f"{path}: none of its {len(listed)} words can be drawn. List one word per line, "
+                f"{path}: none of its words can be drawn. List one word per line, "
                 f"of up to {self.max_length} characters, and name fonts that cover their script."
             )
         return kept

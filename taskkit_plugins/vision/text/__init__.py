@@ -5,11 +5,13 @@ from taskkit_plugins.vision.text.data import (
     PAGES,
     TEXT_DATASETS,
     TEXTS,
+    are_transcribed,
     cropped,
     find_angles,
     find_text_data,
+    why_text,
 )
 from taskkit_plugins.vision.text.dictionary import read_dictionary
 
 __all__ = ["ANGLES", "PAGES", "TEXTS", "TEXT_DATASETS", "cropped", "find_angles", "find_text_data"]
-__all__ += ["read_dictionary"]
+__all__ += ["are_transcribed", "read_dictionary", "why_text"]

@@ -1,28 +1,43 @@
 """The text regions of a detection set, as recognition samples."""
 
-import logging
 import math
+import time
 from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from taskkit import BadSample, Builder, Kind, Problems, Sample, UserError, counted
+from taskkit import (
+    Arrays,
+    BadSample,
+    Builder,
+    Cache,
+    Kind,
+    Problems,
+    Sample,
+    Shared,
+    UserError,
+    counted,
+    log,
+)
 from taskkit_plugins.vision.geometry import crop_polygon, quad_of, resize
-from taskkit_plugins.vision.images import edit, probe, read_deep
+from taskkit_plugins.vision.images import cache_key, edit, probe, read_deep
+from taskkit_plugins.vision.images.sources import ImageSource, losses_of, marked
 from taskkit_plugins.vision.labels.regions import DONT_CARE, parse_regions, placeholders_among
-from taskkit_plugins.vision.labels.samples import source_of, take_notes
+from taskkit_plugins.vision.labels.samples import readable, source_of, take_notes
 
-log = logging.getLogger("taskkit")
+_MEMORY_MB, _LOG_SECONDS = 512, 5
 
 
 class TextCrops:
     """One sample per transcribed region of the dataset `pages`.
 
-    A page is decoded once, when one of its crops is first needed, and all of them stay in memory,
-    scaled down to `max_height` if taller. With `objects`, the regions are labelled with classes
-    instead of texts, so none is turned or doubted.
+    A page is decoded once, when one of its crops is first needed. They are scaled down to
+    `max_height` if taller, and kept in the disk cache. With `objects`, the regions are labelled
+    with classes instead of texts, so none is turned or doubted.
     """
 
     def __init__(
@@ -31,15 +46,17 @@ class TextCrops:
         margin: NonNegativeFloat = 0.0,
         max_height: PositiveInt = 96,
         objects: bool = False,
+        cache_disk_mb: Shared[NonNegativeInt] = Cache.DEFAULT_MB,
     ) -> None:
-        self._pages = pages()
+        self.pages, self._cache = pages(), Cache(cache_disk_mb)
+        self._room, self._cropped, self._told = _MEMORY_MB << 20, 0, time.monotonic()
         self.margin, self.max_height, self.objects = margin, max_height, objects
         self._polygons: dict[int, list[np.ndarray]] = {}
         self._crops: dict[int, list[np.ndarray]] = {}
         self._faults: dict[int, tuple[str, str]] = {}
         self._entries: list[tuple[int, int, str, str]] = []  # page, crop, label, source
         problems = Problems()
-        for page in range(len(self._pages)):
+        for page in range(len(self.pages)):
             self._list(page, problems)
         untyped = placeholders_among(Counter(text for _, _, text, _ in self._entries))
         for _, _, text, place in self._entries:
@@ -49,12 +66,12 @@ class TextCrops:
         if problems.causes and not self._entries:
             raise UserError(f"no region has a text to learn: {' '.join(problems.lines())}")
         for line in problems.lines():
-            log.warning(f"Cropping {counted(len(self._pages), 'page')}: {line}")
+            log.warning(f"Cropping {counted(len(self.pages), 'page')}: {line}")
 
     def _list(self, page: int, problems: Problems) -> None:
         source = ""
         try:
-            sample = self._pages[page]
+            sample = self.pages[page]
             source = source_of(sample)
             note = take_notes(sample, problems)
             try:
@@ -87,10 +104,9 @@ class TextCrops:
 
     def __getitem__(self, index: int) -> Sample:
         page, crop, label, source = self._entries[index]
-        if page not in self._crops and page not in self._faults:
+        if page not in self._faults:
             try:
-                image, outlines = read_deep(self._pages[page]["image"]), self._polygons[page]
-                self._crops[page] = [edit(image, self._cut, outline) for outline in outlines]
+                image = self._crops_of(page)[crop]
             except BadSample as error:
                 self._faults[page] = error.cause, error.detail
         if page in self._faults:
@@ -98,7 +114,33 @@ class TextCrops:
             raise BadSample(
                 cause, f"{source} ({detail})" if source and detail else source or detail
             )
-        return {"image": self._crops[page][crop], "label": label, "meta": {"source": source}}
+        return {"image": image, "label": label, "meta": {"source": source}}
+
+    def _crops_of(self, page: int) -> list[np.ndarray]:
+        """Take them from memory, which holds the first pages and the last, or else from disk."""
+        if page in self._crops:
+            return self._crops[page]
+        source, outlines, key = self.pages[page]["image"], self._polygons[page], None
+        if isinstance(source, Path | str | bytes):
+            key = cache_key(source, "crops", self.margin, self.max_height, *outlines)
+        if found := key and self._cache.get(key):
+            crops = _unpacked(found)
+        else:
+            crops = self._cut_all(source, outlines)
+            if key:
+                self._cache.put(key, _packed(crops))
+        if self._room < 0:
+            self._crops.popitem()
+        self._room -= sum(crop.nbytes for crop in crops)
+        return self._crops.setdefault(page, crops)
+
+    def _cut_all(self, source: ImageSource, outlines: list[np.ndarray]) -> list[np.ndarray]:
+        image = read_deep(source)
+        self._cropped += 1
+        if time.monotonic() - self._told > _LOG_SECONDS and 1 < self._cropped <= len(self.pages):
+            self._told = time.monotonic()
+            log.info("Cropped %d of %s", self._cropped, counted(len(self.pages), "page"))
+        return [edit(image, self._cut, outline) for outline in outlines]
 
     def _cut(self, image: np.ndarray, polygon: np.ndarray) -> np.ndarray:
         crop = crop_polygon(image, polygon, self.margin)
@@ -110,13 +152,35 @@ class TextCrops:
     def digest(self) -> str:
         return "\n".join([*self.groups(), *(label for _, _, label, _ in self._entries)])
 
+    def files_to_watch(self, indices: Iterable[int]) -> Iterable[Iterable[Path]]:
+        pages = dict.fromkeys(self._entries[index][0] for index in indices)
+        if declared := getattr(self.pages, "files_to_watch", None):
+            return declared(pages)
+        images = (sample["image"] for sample in readable(self.pages, pages))
+        return [[image] for image in images if isinstance(image, Path)]
+
     def groups(self) -> list[str]:
         """Each crop's page, so that no page lands on both sides of a held-out split."""
-        if hasattr(self._pages, "groups"):
-            names = self._pages.groups()
+        if hasattr(self.pages, "groups"):
+            names = self.pages.groups()
         else:
-            names = [str(page) for page in range(len(self._pages))]
+            names = [str(page) for page in range(len(self.pages))]
         return [names[page] for page, *_ in self._entries]
+
+
+def _packed(crops: list[np.ndarray]) -> Arrays:
+    return {
+        "values": np.concatenate([np.ravel(crop) for crop in crops]),
+        "shapes": np.array([crop.shape for crop in crops]),
+        "losses": np.array(losses_of(crops[0]), str),
+    }
+
+
+def _unpacked(entry: Arrays) -> list[np.ndarray]:
+    shapes, losses = entry["shapes"], entry["losses"].tolist()
+    crops = list(map(np.reshape, np.split(entry["values"], shapes.prod(1).cumsum()[:-1]), shapes))
+    plain = not losses and crops[0].dtype == np.uint8
+    return crops if plain else [marked(crop, losses) for crop in crops]
 
 
 def _runs_down(polygon: np.ndarray, text: str) -> bool:

@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from taskkit import Context, Sample, Transform, UserError
-from taskkit_plugins.vision.geometry import Affine, warp
+from taskkit_plugins.vision.geometry import Affine, move_labels
 from taskkit_plugins.vision.geometry.fields import shape_of
+from taskkit_plugins.vision.images.pyramid import Pyramid, moved
 
 Share = Annotated[float, Field(ge=0, le=1)]
 PositiveShare = Annotated[float, Field(gt=0, le=1)]
@@ -58,13 +59,15 @@ class Geometric(Transform):
                 raise UserError(
                     f"the sample has no {key} yet; list {maker} right after DecodeImage."
                 )
-        if not isinstance(image := sample["image"], np.ndarray):
+        if not isinstance(image := sample["image"], np.ndarray | Pyramid):
             raise UserError("the image is not decoded yet; list DecodeImage first.")
-        affine = self.plan(start := Affine(image.shape[:2]), sample, ctx)
+        start = Affine((image.shape[0], image.shape[1]))
+        affine = self.plan(start, sample, ctx)
         if self.scored_in_source and not augments:
-            sample = {**sample, "image": affine.image(image, self.fill)}
-        elif affine is not start:
-            sample = warp(sample, affine, self.fill, self.min_visible)
+            sample = {**sample, "image": moved(image, affine, self.fill)}
+        elif affine is not start or isinstance(image, Pyramid):
+            sample = move_labels(sample, affine, self.min_visible)
+            sample["image"] = moved(image, affine, self.fill)
         if not augments:
             meta = sample.get("meta", {})
             affine = meta["affine"].then(affine.matrix, affine.size) if "affine" in meta else affine

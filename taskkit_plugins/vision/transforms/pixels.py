@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -9,19 +10,22 @@ import cv2
 import numpy as np
 from pydantic import NonNegativeInt, PositiveFloat
 
-from taskkit import BadSample, Context, Sample, Transform, UserError
-from taskkit_plugins.vision.images import ImageSource, decode, image_of
+from taskkit import BadSample, Cache, Context, Sample, Shared, Transform, UserError, counted
+from taskkit_plugins.vision.images import cache_key, decode, image_of, opened
 from taskkit_plugins.vision.images.decoder import read_bands
 from taskkit_plugins.vision.images.files import TooLarge
 from taskkit_plugins.vision.images.parts import no_data_in
-from taskkit_plugins.vision.images.sources import is_per_band, losses_of, range_of
+from taskkit_plugins.vision.images.pyramid import LARGE_PIXELS, Pyramid
+from taskkit_plugins.vision.images.sources import ImageSource, is_per_band, losses_of, range_of
+from taskkit_plugins.vision.transforms.base import Geometric
 
 _FROM_BGR = {"RGB": [cv2.COLOR_BGR2RGB], "GRAY": [cv2.COLOR_BGR2GRAY, cv2.COLOR_GRAY2BGR]}
 _FROM_RGB = {"BGR": [cv2.COLOR_RGB2BGR], "GRAY": [cv2.COLOR_RGB2GRAY, cv2.COLOR_GRAY2BGR]}
 
 
 class Decoded(NamedTuple):
-    image: np.ndarray
+    image: Any
+    """An array, or a `Pyramid`."""
     no_data: np.ndarray | None
     losses: Sequence[str]
 
@@ -41,18 +45,25 @@ class DecodeImage(Transform):
     band, into floats from 0 to 255.
 
     Each loading process keeps up to `cache_mb` of decoded files, which pays when small crops are
-    cut from a few large pages.
+    cut from a few pages. Images of over four million pixels are cached on disk instead, at the
+    scales that training asks for.
     """
 
     img_mode: Literal["BGR", "RGB", "GRAY"] = "RGB"
     channel_first: bool = False
     ignore_orientation: bool = False
     cache_mb: NonNegativeInt = 0
+    cache_disk_mb: Shared[NonNegativeInt] = Cache.DEFAULT_MB
     decodes = True
 
     def __post_init__(self) -> None:
         self._cache: dict[Path, Decoded] = {}
         self._cached_bytes = 0
+        self._disk, self._moved_next = Cache(self.cache_disk_mb), False
+
+    def look_ahead(self, following: Sequence[Any]) -> None:
+        reader = next((step for step in following if getattr(step, "reads_pixels", True)), None)
+        self._moved_next = isinstance(reader, Geometric)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_cache": {}, "_cached_bytes": 0}
@@ -66,19 +77,33 @@ class DecodeImage(Transform):
             raise
 
     def _decode(self, sample: Sample, ctx: Context) -> Sample:
-        return self.whole(image_of(sample), ctx).into(sample, ctx)
+        return self.whole(image_of(sample), ctx, self._moved_next).into(sample, ctx)
 
-    def whole(self, source: ImageSource, ctx: Context) -> Decoded:
-        """Like `decoded`, by way of the cache."""
+    def whole(self, source: ImageSource, ctx: Context, to_move: bool = False) -> Decoded:
+        """Like `decoded`, by way of the caches. A large image `to_move` comes as a `Pyramid`."""
         path = source if isinstance(source, Path) and ctx.mode == "train" else None
         if path and path in self._cache:
             return self._cache[path]
+        if to_move and ctx.mode == "train" and not self.channel_first and _is_large(source):
+            return self._as_pyramid(source)
         decoded = self.decoded(source)
         if path and self._cached_bytes + decoded.image.nbytes <= self.cache_mb << 20:
             decoded.image.flags.writeable = False
             self._cache[path] = decoded
             self._cached_bytes += decoded.image.nbytes
         return decoded
+
+    def _as_pyramid(self, source: Any) -> Decoded:
+        key = cache_key(source, self.img_mode, self.ignore_orientation)
+        decoded = cache(lambda: self.decoded(source))
+        if not (facts := self._disk.get(key)):
+            image, no_data, losses = decoded()
+            if no_data is not None:
+                return decoded()
+            facts = {"shape": np.array(image.shape), "losses": np.array(losses, str)}
+            self._disk.put(key, facts)
+        pyramid = Pyramid(tuple(facts["shape"].tolist()), lambda: decoded().image, self._disk, key)
+        return Decoded(pyramid, None, facts["losses"].tolist())
 
     def decoded(self, source: ImageSource) -> Decoded:
         losses: list[str] = []
@@ -92,6 +117,13 @@ class DecodeImage(Transform):
         for code in change:
             image = cv2.cvtColor(image, code)
         return Decoded(image.transpose(2, 0, 1) if self.channel_first else image, no_data, losses)
+
+
+def _is_large(source: ImageSource) -> bool:
+    if not isinstance(source, Path | str | bytes) or is_per_band(range_of(source)):
+        return False
+    with opened(source) as image:
+        return image.width * image.height > LARGE_PIXELS
 
 
 class ToCHWImage:
@@ -113,6 +145,8 @@ class NormalizeImage(Transform):
     ) -> None:
         if len(mean) != len(std):
             raise UserError("mean and std need one value per channel each.")
+        if not np.isfinite([scale, *mean, *std]).all():
+            raise UserError("scale, mean and std must be finite numbers.")
         self.gain = (scale / np.array(std)).astype(np.float32)
         self.offset = (-np.array(mean) / np.array(std)).astype(np.float32)
         self._tables = np.arange(256, dtype=np.float32) * self.gain[:, None] + self.offset[:, None]
@@ -130,7 +164,7 @@ class NormalizeImage(Transform):
             gain, offset = self.for_bands(len(image))
         if len(image) != len(gain):
             raise UserError(
-                f"NormalizeImage has {len(self.gain)} means for an image of shape "
+                f"NormalizeImage has {counted(len(self.gain), 'mean')} for an image of shape "
                 f"{list(sample['image'].shape)}. Check its order (hwc or chw) and mean."
             )
         planes = np.empty(image.shape, np.float32)

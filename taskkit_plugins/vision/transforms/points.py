@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taskkit import BadSample, Context, Sample, Shared, Transform
+from taskkit import BadSample, Context, Sample, Shared, Transform, counted
 from taskkit_plugins.vision.labels import take_notes
 
 
@@ -24,7 +24,7 @@ class PointLabelEncode(Transform):
             raise BadSample("the labels are for an image of another size", f"{label.size}, {size}")
         posed = [one for one in label.shapes if one.points is not None and not one.crowd]
         if any(len(one.points) != count for one in posed):
-            raise BadSample(f"an object does not have the model's {count} keypoints")
+            raise BadSample(f"an object does not have the model's {counted(count, 'keypoint')}")
         posed = [one for one in posed if one.points[:, 2].any()]
         note = take_notes(sample, ctx.problems)
         if left_out := len(label.shapes) - len(posed):

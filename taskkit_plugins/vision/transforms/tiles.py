@@ -11,9 +11,11 @@ from pydantic import Field
 from taskkit import Batch, Context, Sample, Shared, log
 from taskkit_plugins.vision.geometry import Affine, Window, windows
 from taskkit_plugins.vision.geometry.fields import TILES
-from taskkit_plugins.vision.images import ImageSource, image_of, probe
+from taskkit_plugins.vision.images import image_of, probe
 from taskkit_plugins.vision.images.bands import GREY
 from taskkit_plugins.vision.images.parts import read_window
+from taskkit_plugins.vision.images.pyramid import Pyramid, moved
+from taskkit_plugins.vision.images.sources import ImageSource
 from taskkit_plugins.vision.transforms.pixels import Decoded, DecodeImage
 
 Tile = Annotated[int, Field(ge=64, le=8192)] | Literal["auto"] | None
@@ -46,7 +48,7 @@ class DecodeTiles(DecodeImage):
                 corner = (centre - extent * ctx.rng.random(2)).clip(0, room).astype(int)
         (top, left), (bottom, right) = corner.tolist(), (corner + extent).tolist()
         tiles = Tiles(self, source, size, side, ctx.prepare)
-        part, window = tiles.cut((left, top, right, bottom), lambda: self.whole(source, ctx))
+        part, window = tiles.cut((left, top, right, bottom), lambda: self.whole(source, ctx, True))
         meta = {"window": window} | ({} if ctx.mode == "train" else {TILES: tiles})
         return part.into(sample | {"meta": sample["meta"] | meta}, ctx)
 
@@ -100,7 +102,7 @@ class Tiles:
         else:
             part, move = self.decoder.decoded(pixels), Affine(size).crop(0, 0, frame)
         no_data = None if part.no_data is None else move.image(part.no_data.view(np.uint8)) > 0
-        return Decoded(move.image(part.image, GREY), no_data, part.losses), window
+        return Decoded(moved(part.image, move, GREY), no_data, part.losses), window
 
 
 def _as_batch(value: Any) -> Any:
@@ -111,5 +113,6 @@ def size_of(sample: Sample) -> tuple[int, int]:
     """The height and width of the image that a sample's labels belong to."""
     if window := sample.get("meta", {}).get("window"):
         return window.source
-    image = image_of(sample)
-    return image.shape[:2] if isinstance(image, np.ndarray) else probe(image)
+    if isinstance(image := sample.get("image"), np.ndarray | Pyramid):
+        return image.shape[0], image.shape[1]
+    return probe(image_of(sample))
