@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLES := $(wildcard examples/*)
 
-.PHONY: demo quick test lint generated
+.PHONY: demo quick test lint docs generated
 
 demo: $(VENV)/installed
 	$(BIN)/taskkit train -c det_db.yml
@@ -14,9 +14,12 @@ demo: $(VENV)/installed
 quick: $(VENV)/examples
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
-test: lint
+test: lint docs
 	$(BIN)/pytest -n 2 --dist worksteal
 	$(BIN)/python tools/check_release.py --quick
+
+docs: $(VENV)/installed
+	$(BIN)/mkdocs build
 
 generated: $(VENV)/installed
 	$(BIN)/python tools/interface.py
@@ -30,7 +33,7 @@ lint: $(VENV)/examples
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[cpu,dev,export,openvino,pdf,serve,tiff,video]"
+	$(BIN)/python -m pip install --quiet --editable ".[cpu,dev,export,mlflow,openvino,pdf,serve,tensorboard,tiff,video,wandb]"
 	touch $@
 
 # Built and installed as a user would, so that a file missing from a wheel fails the tests.
