@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLES := $(wildcard examples/*)
 
-.PHONY: demo quick test lint docs generated
+.PHONY: demo quick test suite release-check lint docs generated
 
 demo: $(VENV)/installed
 	$(BIN)/taskkit train -c det_db.yml
@@ -14,8 +14,14 @@ demo: $(VENV)/installed
 quick: $(VENV)/examples
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
-test: lint docs
+# The other checks use one core each, so they take turns beside the suite.
+test: $(VENV)/examples
+	$(MAKE) --jobs 2 suite lint docs release-check
+
+suite: $(VENV)/examples
 	$(BIN)/pytest -n 2 --dist worksteal
+
+release-check: $(VENV)/installed
 	$(BIN)/python tools/check_release.py --quick
 
 docs: $(VENV)/installed
