@@ -77,45 +77,16 @@ def _forward(
     k, v = k + (image * keys * stride + head * size), v + (image * keys * stride + head * size)
     for start in range(0, queries, block):
         rows, first = min(block, queries - start), image * queries + start
-        product(
-            half,
-            rows,
-            keys,
-            size,
-            q + (first * stride + head * size),
-            stride,
-            0,
-            k,
-            stride,
-            1,
-            p,
-            pitch,
-            0,
-        )
+        query, result = q + (first * stride + head * size), y + (first * width + head * size)
+        product(half, rows, keys, size, query, stride, 0, k, stride, 1, p, pitch, 0)
         for row in range(rows):
-            own, at = (
-                p + row * pitch,
-                image * bias_image + head * bias_head + (start + row) * bias_row,
-            )
+            own = p + row * pitch
+            at = image * bias_image + head * bias_head + (start + row) * bias_row
             _softmax(own, keys, scale, bias + at, biased)
             mask = kept + (task * queries + start + row) * keys
             for i in range(0, keys * dropping, LANES):
                 store(own + i, load(own + i) * take(mask + i, keys - i, 0))
-        product(
-            half,
-            rows,
-            size,
-            keys,
-            p,
-            pitch,
-            0,
-            v,
-            stride,
-            0,
-            y + (first * width + head * size),
-            width,
-            0,
-        )
+        product(half, rows, size, keys, p, pitch, 0, v, stride, 0, result, width, 0)
 
 
 @Kernel

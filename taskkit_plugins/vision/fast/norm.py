@@ -65,10 +65,8 @@ def _forward(
         mean, variance, keep = float(means[c]), float(variances[c]), as_float(momentum)
         if learning:
             offset = sums[2 * c] / (images * size)
-            mean, variance = (
-                used[2 * c] + offset,
-                abs(sums[2 * c + 1] / (images * size) - offset**2),
-            )
+            mean = used[2 * c] + offset
+            variance = abs(sums[2 * c + 1] / (images * size) - offset**2)
             means[c] = keep * means[c] + (1 - keep) * mean
             variances[c] = keep * variances[c] + (1 - keep) * variance
         used[2 * c], used[2 * c + 1] = mean, 1 / math.sqrt(variance + as_float(epsilon))
@@ -205,11 +203,8 @@ class LayerNorm(PyLayer):
         size = weight.shape[0]
         rows, run = math.prod(x.shape) // size, max(16, (1 << 15) // size)
         y, ctx.used = empty(x.shape), Space([rows, 2])
-        ctx.tasks, ctx.sizes, ctx.wanted = (
-            ceil_div(rows, run),
-            (rows, size, run),
-            wanted(x, weight, bias),
-        )
+        ctx.tasks, ctx.sizes = ceil_div(rows, run), (rows, size, run)
+        ctx.wanted = wanted(x, weight, bias)
         ctx.save_for_backward(x, weight)
         _rows_forward(ctx.tasks, x, y, weight, bias, ctx.used, float_bits(epsilon), *ctx.sizes)
         return y

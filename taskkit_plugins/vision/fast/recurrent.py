@@ -42,20 +42,8 @@ def _forward(
         if step:
             at, weights = first * pitch + now, w + way * 4 * size * size
             before, target = y + (at + back), gates + 4 * at
-            gemm(
-                end - first,
-                4 * size,
-                size,
-                before,
-                pitch,
-                0,
-                weights,
-                size,
-                1,
-                target,
-                4 * pitch,
-                True,
-            )
+            gemm(end - first, 4 * size, size, before, pitch, 0, weights, size, 1, target,
+                 4 * pitch, True)  # fmt: skip
         for row in range(first, end):
             at = row * pitch + now
             for j in range(0, size, LANES):
@@ -93,12 +81,8 @@ def _backward(
             for j in range(0, size, LANES):
                 n = size - j
                 p, q, i = gates + (4 * at + j), d_gates + (4 * at + j), (row - first) * size + j
-                write, keep, new, read = (
-                    take(p, n, 0),
-                    take(p + size, n, 0),
-                    take(p + 2 * size, n, 0),
-                    take(p + 3 * size, n, 0),
-                )
+                write, keep = take(p, n, 0), take(p + size, n, 0)
+                new, read = take(p + 2 * size, n, 0), take(p + 3 * size, n, 0)
                 shown = _tanh(take(cells + (at + j), n, 0))
                 before = take(cells + (at + back + j), n, 0) if step else splat(0)
                 dh = take(dy + (at + j), n, 0) + take(d_hidden + i, n, 0)
@@ -109,20 +93,7 @@ def _backward(
                 put(q + 3 * size, n, dh * shown * read * (1 - read))
                 put(d_cells + i, n, dc * keep)
         source, weights = d_gates + 4 * (first * pitch + now), w + way * 4 * size * size
-        gemm(
-            end - first,
-            size,
-            4 * size,
-            source,
-            4 * pitch,
-            0,
-            weights,
-            size,
-            0,
-            d_hidden,
-            size,
-            False,
-        )
+        gemm(end - first, size, 4 * size, source, 4 * pitch, 0, weights, size, 0, d_hidden, size, 0)
 
 
 @Kernel

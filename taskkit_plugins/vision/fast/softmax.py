@@ -64,17 +64,9 @@ def _log_chance(x, used, label):
 
 @Kernel
 def _entropy(
-    task,
-    _: Floats,
-    x: Floats,
-    labels: Ints,
-    used: Floats,
-    losses: Floats,
-    smoothing,
-    rows,
-    size,
+    task, _: Floats, x: Floats, labels: Ints, used: Floats, losses: Floats, smoothing, rows, size,
     run,
-):
+):  # fmt: skip
     share = as_float(smoothing)
     for row in range(task * run, min(rows, (task + 1) * run)):
         own = used + 3 * row
@@ -169,11 +161,8 @@ def _ctc_back(
     dx: Floats, steps, size, longest,
 ):  # fmt: skip
     x, used, states = x + line * steps * size, used + 3 * line * steps, 2 * lengths[line] + 1
-    label, more, settings = (
-        labels + line * longest,
-        space + 2 * steps * states,
-        space + 4 * steps * states,
-    )
+    label = labels + line * longest
+    more, settings = space + 2 * steps * states, space + 4 * steps * states
     _paths(x, used, label, steps, size, states, 0, space)
     _paths(x, used, label, steps, size, states, 1, more)
     early, late = as_doubles(space), as_doubles(more)

@@ -61,36 +61,14 @@ def _prepare_filters(task, _: Floats, w: Floats, u: Floats, ins, outs, backwards
 
 @Kernel
 def _prepare_tiles(
-    task,
-    lines: Floats,
-    x: Floats,
-    v: Floats,
-    channels,
-    height,
-    width,
-    start,
-    end,
-    step,
-    halo,
+    task, lines: Floats, x: Floats, v: Floats, channels, height, width, start, end, step, halo,
     pitch,
-):
+):  # fmt: skip
     blocks = -(-channels // BLOCK)
     block, skipped = task % blocks, task // blocks * step
     target = v + (block * 36 * pitch + skipped * ((width + 3) // 4) * BLOCK)
-    stop = min(end, start + skipped + step)
-    transform_tiles(
-        x,
-        channels,
-        height,
-        width,
-        block * BLOCK,
-        start + skipped,
-        stop,
-        halo,
-        target,
-        pitch,
-        lines,
-    )
+    first, begin, stop = block * BLOCK, start + skipped, min(end, start + skipped + step)
+    transform_tiles(x, channels, height, width, first, begin, stop, halo, target, pitch, lines)
 
 
 @Kernel

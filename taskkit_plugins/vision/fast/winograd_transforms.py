@@ -131,17 +131,8 @@ def transform_tiles(
         for c in range(first, min(first + BLOCK, channels), LANES):
             planes = x + ((image * channels + c) * height + low) * width
             inside = lines + ((low - top) * line + halo * LANES)
-            interleave(
-                planes,
-                height * width,
-                channels - c,
-                high - low,
-                width,
-                inside,
-                line,
-                LANES,
-                LANES * height * width,
-            )
+            interleave(planes, height * width, channels - c, high - low, width, inside, line,
+                       LANES, LANES * height * width)  # fmt: skip
             target = v + ((row - start) * across * BLOCK + c - first)
             for i in range(rows):
                 for j in range(across):
@@ -172,14 +163,6 @@ def restore_tiles(
                     source = source + BLOCK
             planes = y + ((image * channels + c) * height + top) * width
             count = min(4 * rows, height - top)
-            deinterleave(
-                planes,
-                height * width,
-                channels - c,
-                count,
-                width,
-                lines,
-                line,
-                LANES * height * width,
-            )
+            ahead = LANES * height * width
+            deinterleave(planes, height * width, channels - c, count, width, lines, line, ahead)
         row += rows
