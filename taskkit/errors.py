@@ -85,15 +85,19 @@ def require_paddle() -> None:
         )
 
 
+def require_extra(feature: str, module: str, extra: str) -> None:
+    """Refuse a feature whose module is not installed, and name the extra that brings it."""
+    if find_spec(module) is None:
+        raise UserError(
+            f"{feature} needs {module}, which is not installed. Install taskkit with its `{extra}` "
+            f"extra, or run:\n  python -m pip install {module}"
+        )
+
+
 def require_for_onnx(module: str) -> None:
-    if find_spec(module) is not None:
-        return
-    if module == "paddle2onnx" and sys.version_info >= (3, 13):
+    if module == "paddle2onnx" and sys.version_info >= (3, 13) and find_spec(module) is None:
         raise UserError(
             "paddle2onnx, which converts to ONNX, needs Python 3.12 or older. Export with one of "
             "those, or use --format paddle."
         )
-    raise UserError(
-        f"ONNX needs {module}, which is not installed. Install taskkit with its `export` extra, "
-        f"or run:\n  python -m pip install {module}"
-    )
+    require_extra("ONNX", module, "export")

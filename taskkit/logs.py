@@ -8,7 +8,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from logging.handlers import MemoryHandler
 from pathlib import Path
 from typing import Any
@@ -59,6 +59,11 @@ def filtered(keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
         yield
     finally:
         log.removeFilter(keep)
+
+
+def silenced() -> AbstractContextManager[None]:
+    """Drop all that is logged inside."""
+    return filtered(lambda _: False)
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any, Literal
 
+from taskkit.config.duration import clock
 from taskkit.errors import UserError, counted, listing
 from taskkit.logs import filtered
 from taskkit.problems import Problems
@@ -102,7 +102,7 @@ class Findings:
                 f"A step takes {trial['step_seconds']:.2g} s, from a loss of {trial['loss']:.4g}. "
                 f"{counted(trial['steps'], 'step')} and "
                 f"{counted(trial['evaluations'], 'evaluation')} will take about "
-                f"{timedelta(seconds=round(trial['run_seconds']))} (h:mm:ss) on this machine."
+                f"{clock(trial['run_seconds'])} (h:mm:ss) on this machine."
             )
         if self.suspects_page:
             yield f"\nThe most doubtful labels; more, with pictures, are in {self.suspects_page}:"

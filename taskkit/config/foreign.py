@@ -8,7 +8,6 @@ from taskkit.components import Node
 from taskkit.config import yaml_io
 from taskkit.config.registry import registries
 from taskkit.errors import UserError
-from taskkit.text import read_text
 
 
 def refuse_foreign(path: Path) -> None:
@@ -25,10 +24,7 @@ def refuse_foreign(path: Path) -> None:
 def _read(path: Path, seen: set[Path]) -> Node:
     """Read leniently. Under the key of the bases, in any case, stay those that cannot be read."""
     seen.add(path.resolve())
-    text = read_text(path, remedy="save it as UTF-8", max_bytes=yaml_io.MAX_BYTES)
-    config = yaml_io.parse(text, str(path), lenient=True)
-    if not isinstance(config, dict):
-        raise UserError(f"{path}: not a config.")
+    config = yaml_io.read(path, lenient=True)
     merged: Node = {}
     for key in [key for key in config if str(key).lower() == "_base_"]:
         bases, missing = config[key] or [], []
@@ -44,6 +40,7 @@ def _read(path: Path, seen: set[Path]) -> Node:
 
 
 def _merge(base: Any, layer: Any) -> Any:
+    """Merge mappings, without taskkit's rules for a component of another name or a rival key."""
     if not (isinstance(base, dict) and isinstance(layer, dict)):
         return layer
     return base | {key: _merge(base.get(key), value) for key, value in layer.items()}

@@ -14,7 +14,6 @@ from taskkit.config.foreign import refuse_foreign
 from taskkit.config.registry import Registry, bundled_config
 from taskkit.config.sections import INERT, SECTIONS
 from taskkit.errors import UserError, near
-from taskkit.text import read_text
 
 ConfigLike = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Iterable[str] | None
@@ -57,11 +56,7 @@ def _read(path: Path, chain: tuple[Path, ...]) -> Node:
     if path in chain:
         cycle = " -> ".join(str(link) for link in (*chain, path))
         raise UserError(f"_base_ forms a cycle: {cycle}. Remove one of these links.")
-    text = read_text(path, remedy="save it as UTF-8", max_bytes=yaml_io.MAX_BYTES)
-    config = yaml_io.parse(text, str(path))
-    if not isinstance(config, dict):
-        raise UserError(f"{path}: not a config; expected sections such as Global and Architecture.")
-    return _with_bases(config, path.parent, (*chain, path))
+    return _with_bases(yaml_io.read(path), path.parent, (*chain, path))
 
 
 def _with_bases(config: Node, folder: Path, chain: tuple[Path, ...]) -> Node:

@@ -9,7 +9,7 @@ from taskkit.config.layers import Changes, of_sections, override, read_config
 from taskkit.config.registry import registries
 from taskkit.config.resolve import Data, data_folder, find_layout, with_source
 from taskkit.errors import SkipSample, UserError
-from taskkit.logs import command_line, filtered, log
+from taskkit.logs import command_line, log, silenced
 from taskkit.progress import working
 
 
@@ -22,7 +22,7 @@ def propose_config(data: Data | None, overrides: Changes, command: str) -> str:
         )
     folder, reasons = data_folder(data), {}
     configs = {each.name: each.task.default_config for each in registries()[0]}
-    with working("Looking at the labels"), filtered(lambda _: False):
+    with working("Looking at the labels"), silenced():
         for task, config in configs.items():
             with suppress(UserError, SkipSample):  # the task cannot read this folder
                 if config and (reason := _reason(config, folder, overrides)):

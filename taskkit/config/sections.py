@@ -12,6 +12,7 @@ from pydantic import (
     PositiveInt,
 )
 
+from taskkit.cache import Cache
 from taskkit.components import Builder, Kind
 
 SECTIONS = [
@@ -73,7 +74,7 @@ class Settings:
     use_wandb: bool | None = None
 
     cached_views: PositiveInt | None = None
-    cache_disk_mb: NonNegativeInt = 4096
+    cache_disk_mb: NonNegativeInt = Cache.DEFAULT_MB
 
     accumulate_steps: PositiveInt = 1
     find_unused_parameters: bool = True

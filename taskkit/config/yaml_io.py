@@ -1,13 +1,15 @@
 """YAML without its traps: `no` and `010` stay text, `1e-3` is a number, `None` is null."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import yaml
 
 from taskkit.errors import UserError
+from taskkit.text import read_text
 
-MAX_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 MAX_NODES = 1_000_000
 _TEXT_A_NODE = 16  # a long text counts as a value for so many characters
 _TAG = "tag:yaml.org,2002:"
@@ -37,6 +39,14 @@ class _Dumper(yaml.SafeDumper):
 for _name, _pattern in _SCALARS.items():
     for _class in (_Loader, _Dumper):
         _class.add_implicit_resolver(_TAG + _name, re.compile(f"^(?:{_pattern})$"), None)
+
+
+def read(path: Path, lenient: bool = False) -> dict[str, Any]:
+    """Read a config's own file, without its bases. For `lenient`, see `parse`."""
+    text = read_text(path, remedy="save it as UTF-8", max_bytes=_MAX_BYTES)
+    if not isinstance(config := parse(text, str(path), lenient), dict):
+        raise UserError(f"{path}: not a config; expected sections such as Global and Architecture.")
+    return config
 
 
 def parse(text: str, source: str, lenient: bool = False) -> Any:

@@ -47,8 +47,13 @@ def fetch_weights(address: str, key: str) -> Path:
     try:
         return _fetch(address, None, _weights_suffix)
     except UserError as error:
-        scratch = f" To train from scratch, add -o {key}=null" * (key == "Global.pretrained_model")
-        raise UserError(f"{key}: {error}{scratch}") from None
+        raise refusal(key, str(error)) from None
+
+
+def refusal(key: str, reason: str) -> UserError:
+    """Word a failure to get the weights that `key` names."""
+    scratch = f" To train from scratch, add -o {key}=null" * (key == "Global.pretrained_model")
+    return UserError(f"{key}: {reason}{scratch}")
 
 
 def fetch_folder(name: str, address: str, files: Mapping[str, str | None]) -> Path:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from taskkit.config.registry import registries
-from taskkit.errors import UserError, listing
+from taskkit.errors import listing
 from taskkit.foreign import Foreign, Published
 
 MODELS = "TASKKIT_MODELS"
@@ -31,11 +31,11 @@ def published_folder(name: str, model: Published, key: str) -> Path:
     try:
         return download.fetch_folder(name, model.address, model.files)
     except download.Failed as error:
-        scratch = f" To train from scratch, add -o {key}=null" * (key == "Global.pretrained_model")
-        raise UserError(
-            f"{key}: cannot download {name}: {error}. Try again, or put {listing([*model.files])} "
+        raise download.refusal(
+            key,
+            f"cannot download {name}: {error}. Try again, or put {listing([*model.files])} "
             f"from {download.web_page(model.address)} into a folder called {name}. Then name that "
-            f"folder instead, or set {MODELS} to the folder that holds it.{scratch}"
+            f"folder instead, or set {MODELS} to the folder that holds it.",
         ) from None
 
 

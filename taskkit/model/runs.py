@@ -17,7 +17,7 @@ from taskkit.model.checkpoint import SUFFIX
 OUTPUT = Path("output")
 BEST, LATEST = f"best_accuracy{SUFFIX}", f"latest{SUFFIX}"
 CONFIG, METRICS, LOG = "config.yml", "metrics.jsonl", "train.log"
-_LOCK = ".lock"
+_LOCK, _SNAPSHOT = ".lock", "iter_epoch_"
 
 
 def holds_run(folder: Path) -> bool:
@@ -109,11 +109,16 @@ def history(folder: Path, last_step: int) -> list[dict[str, Any]]:
     return [record for record in records if record["step"] <= last_step]
 
 
+def snapshot(epoch: int) -> str:
+    """Name the checkpoint that is kept of an epoch."""
+    return f"{_SNAPSHOT}{epoch}{SUFFIX}"
+
+
 def keep_last_snapshots(folder: Path, keep: int) -> None:
     snapshots = {
         int(match[1]): path
         for path in folder.iterdir()
-        if (match := re.fullmatch(rf"iter_epoch_(\d+)\{SUFFIX}", path.name))
+        if (match := re.fullmatch(rf"{_SNAPSHOT}(\d+)\{SUFFIX}", path.name))
     }
     for epoch in sorted(snapshots)[:-keep]:
         snapshots[epoch].unlink()

@@ -14,7 +14,7 @@ from taskkit.config.job import Job
 from taskkit.config.layers import Changes, override, section
 from taskkit.data.batches import TrainBatches
 from taskkit.errors import UserError, counted
-from taskkit.logs import filtered, log
+from taskkit.logs import log, silenced
 from taskkit.model.checkpoint import open_checkpoint
 from taskkit.progress import working
 from taskkit.training.learner import Learner
@@ -34,7 +34,7 @@ def budget_of(job: Job) -> float | None:
 def settle(job: Job, learner: Learner, batches: TrainBatches, started: float) -> Job:
     """Time a learner, which spoils it, and give the job a length that ends with the budget."""
     budget, calendar = budget_of(job) or 0, learner.calendar
-    with working("Timing a few steps"), filtered(lambda _: False):
+    with working("Timing a few steps"), silenced():
         seconds = min(_TRIAL_SHARE * budget, _LONGEST_TRIAL)
         trial = try_training(job, learner, batches, seconds, most_steps=2000)
     left = budget - (time.monotonic() - started) - _RESTART_SECONDS

@@ -12,7 +12,7 @@ from taskkit import runtime
 from taskkit.config.job import Job
 from taskkit.data.batches import TrainBatches
 from taskkit.inference import device
-from taskkit.logs import filtered, log
+from taskkit.logs import log, silenced
 from taskkit.training.learner import Learner
 
 _GB = 1 << 30
@@ -48,7 +48,7 @@ def bytes_a_sample(learner: Learner, batches: TrainBatches) -> int:
     epoch, start, indices, _ = batches.plan.batch(0)
     sizes: list[int] = []
     # What is wrong with the sample or the network is for the first step to report.
-    with ExitStack() as stack, suppress(Exception), filtered(lambda _: False):
+    with ExitStack() as stack, suppress(Exception), silenced():
         for layer in learner.trained.sublayers():
             if not layer.sublayers() or any(_has_weights(child) for child in layer.children()):
                 hook = layer.register_forward_post_hook(lambda *call: sizes.append(_size(call[2])))

@@ -53,7 +53,7 @@ class Saver:
             return
         step, groups = self._learner.progress.step, self._learner.groups() | self._files
         if self._snapshot_due(step):
-            self._save(f"iter_epoch_{self._calendar.epoch(step)}{checkpoint.SUFFIX}", groups)
+            self._save(runs.snapshot(self._calendar.epoch(step)), groups)
             if keep := self._settings.keep_checkpoint_max:
                 runs.keep_last_snapshots(self._folder, keep)
         self._save(runs.LATEST, groups)

@@ -11,7 +11,7 @@ from taskkit.data.batches import TrainBatches
 from taskkit.data.workers import Workers
 from taskkit.inference import device
 from taskkit.inference.scoring import Scorer
-from taskkit.logs import filtered
+from taskkit.logs import silenced
 from taskkit.training.feeding import fed
 from taskkit.training.frozen import CachedViews, cache_frozen_part
 from taskkit.training.learner import Learner
@@ -94,7 +94,7 @@ def _evaluation(job: Job, learner: Learner, seconds: float) -> tuple[float, floa
 
     cold, warm, done = 0.0, 0.0, 0
     # Warnings would be about an untrained network's output.
-    with learner.evaluating({}), filtered(lambda _: False):
+    with learner.evaluating({}), silenced():
         while done < len(batches) and (not done or cold + warm < seconds):
             cold, warm, done = cold + timed(done), warm + timed(done), done + 1
     share = 1 / max(done, 1) / runtime.ranks()

@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Mapping
-from importlib.util import find_spec
 from itertools import chain, count
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,7 +10,7 @@ from typing import Any, ClassVar
 from taskkit.components import Node
 from taskkit.config.job import Job
 from taskkit.config.layers import without
-from taskkit.errors import UserError, listing
+from taskkit.errors import listing, require_extra
 from taskkit.files import write_atomically
 from taskkit.logs import json_ready, log, printable
 from taskkit.model import runs
@@ -103,9 +102,5 @@ def require_clients(job: Job) -> None:
     """Refuse a config that names a tracker whose client is not installed."""
     for callback in job.listed("Callbacks"):
         kind = callback.factory
-        if isinstance(kind, type) and issubclass(kind, Tracker) and not find_spec(kind.client):
-            raise UserError(
-                f"{callback.path}: {kind.__name__} needs {kind.client}, which is not installed. "
-                f"Install taskkit with its `{kind.extra}` extra, or run:\n"
-                f"  python -m pip install {kind.client}"
-            )
+        if isinstance(kind, type) and issubclass(kind, Tracker):
+            require_extra(f"{callback.path}: {kind.__name__}", kind.client, kind.extra)
