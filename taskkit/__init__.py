@@ -87,16 +87,22 @@ __all__ = [
 ]
 
 # Imported on first use, so that `taskkit --help` starts at once.
-_LAZY = dict.fromkeys(["train", "check", "compare", "evaluate", "export", "prune", "load"], "api")
-_LAZY |= dict.fromkeys(["Lines", "read_text"], "text") | {"log": "logs", "printable": "logs"}
-_LAZY |= {"Architecture": "architecture", "fetch": "model.download"}
-_LAZY |= {"Report": "report.standalone", "Cache": "cache"}
+_LAZY = {
+    "api": ["check", "compare", "evaluate", "export", "load", "prune", "train"],
+    "architecture": ["Architecture"],
+    "cache": ["Cache"],
+    "logs": ["log", "printable"],
+    "model.download": ["fetch"],
+    "report.standalone": ["Report"],
+    "text": ["Lines", "read_text"],
+}
+_MODULE_OF = {name: module for module, names in _LAZY.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'taskkit' has no attribute '{name}'")
-    return getattr(import_module(f"taskkit.{_LAZY[name]}"), name)
+    return getattr(import_module(f"taskkit.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

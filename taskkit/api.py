@@ -25,6 +25,7 @@ from taskkit.inference.splits import choose_split
 from taskkit.inference.stored import open_stored, origin_of
 from taskkit.model.locate import read_run_config
 from taskkit.model.manifest import GRAPH_FILES
+from taskkit.progress import working
 from taskkit.report.run import checked_file, score_and_report
 from taskkit.training.launch import launch, remove_environment_logs
 from taskkit.training.trackers.base import require_clients
@@ -93,9 +94,6 @@ def check(
         if config is None:
             config = propose_config(data, parse_overrides(overrides), "check")
         given, name = read_config(config)
-
-        from taskkit.progress import working
-
         with working("Listing the data"):
             job = resolve(given, data, parse_overrides(overrides))
         job.validate()

@@ -17,7 +17,7 @@ from taskkit.data.samples import Samples
 from taskkit.data.workers import Workers
 from taskkit.errors import BadSample, SkipSample, UserError
 from taskkit.problems import SHOWN, Problems, enforce
-from taskkit.training.sample_checks import indices_to_check, inspect
+from taskkit.training.sample_checks import indices_to_check, run_task_check
 
 
 @dataclass
@@ -143,7 +143,8 @@ def read_split(
 
     stream, counts = sound(), Counter[str]()
     with findings.noting(split):
-        counts = inspect(job, reader.samples, stream, reader.pipeline, model, tally.problems).counts
+        found = run_task_check(job, reader.samples, stream, reader.pipeline, model, tally.problems)
+        counts = found.counts
     for _ in stream:  # what a task's check did not ask for
         pass
     findings.left_out[split] = tally.left_out

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from taskkit.components import Dataset, Derived, Mode, Node, Sample, optional
 from taskkit.config.layers import section, without
@@ -23,7 +23,16 @@ RANGE, HELD_OUT = "input_range", "held_out"
 """The derived values that the core adds: see `Job.with_data_rules`."""
 FIXED = "fixed_shape"
 """A derived value that is true for a graph whose input has one width."""
-_SINGLE = ("Architecture", "Loss", "Optimizer", "PostProcess", "Metric", "Averaging")
+_FOR_TRAINING, _FOR_SCORING = ("Architecture", "Loss", "Optimizer"), ("PostProcess", "Metric")
+_SINGLE = (*_FOR_TRAINING, *_FOR_SCORING, "Averaging")
+"""The sections that name one component."""
+
+
+class _Global(NamedTuple):
+    """The two components that divide the keys of `Global` between them."""
+
+    settings: Component
+    task: Component
 
 
 @dataclass
@@ -94,18 +103,18 @@ class Job:
         return Schema(self.registry, section(self.config, "Global"), self.derived)
 
     @cached_property
-    def _global(self) -> list[Component]:
-        """The settings and the task, which divide the keys of `Global` between them."""
-        keys, bind = self.schema.global_keys, self.schema.bind
-        return [bind(each, dict(keys), "Global", keys) for each in (Settings, self.registry.task)]
+    def _global(self) -> _Global:
+        keys = self.schema.global_keys
+        bind = partial(self.schema.bind, keys=keys, path="Global", also=keys)
+        return _Global(bind(Settings), bind(self.registry.task))
 
     @cached_property
     def settings(self) -> Settings:
-        return self._checked(self._global[0])()
+        return self._checked(self._global.settings)()
 
     @cached_property
     def task(self) -> Task:
-        return self._once("task", self._checked(self._global[1]))
+        return self._once("task", self._checked(self._global.task))
 
     @property
     def shared(self) -> dict[str, Any]:
@@ -140,7 +149,8 @@ class Job:
 
     def _wandb(self, listed: list[Component]) -> list[Component]:
         """The callback that `Global.use_wandb` or a `wandb` section asks for."""
-        wanted, keys = self._global[0].arguments.get("use_wandb"), section(self.config, "wandb")
+        wanted = self._global.settings.arguments.get("use_wandb")
+        keys = section(self.config, "wandb")
         if not (wanted or (wanted is None and "wandb" in self.config)):
             return []
         if all(callback.name != "WandB" for callback in listed):
@@ -232,7 +242,7 @@ class Job:
         """Check these top-level sections and `keys` of `Global`. Report all problems at once."""
         known = [key for component in self._global for key in parameters(component.factory)]
         self.schema.unknown(self.config, SECTIONS + INERT[""], "")
-        needed = _SINGLE[: 5 if self.config.get("Eval") else 3]
+        needed = _FOR_TRAINING + (_FOR_SCORING if self.config.get("Eval") else ())
         for name in (name for name in SECTIONS if name in names):
             if name in _SINGLE and (name in needed or self.config.get(name)):
                 self.component(name)
@@ -247,7 +257,7 @@ class Job:
 
     def with_defaults(self) -> "Job":
         """Add the sections that the task supplies, unless `Global` has faults to report first."""
-        if self._global and self.schema.errors:
+        if self._global and self.schema.errors:  # reading `_global` is what finds them
             return self
         return replace(self, config=self.config | self.task.defaults(self.config) | self.config)
 
@@ -263,7 +273,7 @@ class Job:
             return self.train.samples.whole
 
         values = self.task.derive(training_data)
-        own = parameters(self._global[1].factory)
+        own = parameters(self._global.task.factory)
         for key in values.keys() - own.keys():
             if self.schema.global_keys.get(key) is not None:
                 raise UserError(

@@ -9,6 +9,7 @@ import numpy as np
 
 from taskkit.components import Batch, Context, Mode, Sample, optional
 from taskkit.errors import SkipSample, UserError
+from taskkit.problems import Problems
 
 KEPT = "kept"
 """The key in `meta` that names fields which a method added, and no config lists."""
@@ -78,7 +79,7 @@ class Pipeline:
             raise UserError("a transform that mixes samples belongs in Train only.")
         for _ in range(100):
             try:  # its faults are counted when its own turn comes
-                return self.run(draw(), replace(ctx, problems=type(ctx.problems)()), draw, stop)
+                return self.run(draw(), replace(ctx, problems=Problems()), draw, stop)
             except SkipSample:
                 continue
         raise SkipSample("found no usable sample to mix with")

@@ -22,8 +22,13 @@ def try_device() -> tuple[dict[str, str], list[str]]:
     device.select(Settings())
     facts = {"Device": device.describe().removeprefix("Device: "), "Threads": runtime.describe()}
     records: list[logging.LogRecord] = []
+
+    def divert(record: logging.LogRecord) -> bool:
+        records.append(record)
+        return False
+
     log.setLevel(logging.INFO)
-    with filtered(lambda record: bool(records.append(record))):  # type: ignore[func-returns-value]
+    with filtered(divert):
         for self_test in dict.fromkeys(registry.task.self_test for registry in registries()[0]):
             self_test()
     problems = [record.getMessage() for record in records if record.levelno > logging.INFO]

@@ -7,9 +7,10 @@ import numpy as np
 import paddle
 from pydantic import Field, PositiveInt
 
+from taskkit.components import Arrays
 from taskkit.errors import UserError
 from taskkit.logs import log
-from taskkit.model.weights import Arrays, tensors
+from taskkit.model.weights import tensors
 
 
 class Average:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from taskkit import distributed, runtime
-from taskkit.components import Batch, optional
+from taskkit.components import Arrays, Batch, optional
 from taskkit.config.job import Job
 from taskkit.config.schema import Component
 from taskkit.data.compact import restored
@@ -76,7 +76,7 @@ class Learner:
         """Whether a step whose gradients are not finite leaves the weights as they are."""
         return self.precision.scaler is not None
 
-    def groups(self) -> dict[str, weights.Arrays]:
+    def groups(self) -> dict[str, Arrays]:
         """Collect the tensors that a resume needs."""
         groups = {"model": weights.read(self.model), "optimizer": self.optimizer.state()}
         if self.average:
@@ -104,7 +104,7 @@ class Learner:
         self.optimizer.start_training()
 
     @contextmanager
-    def evaluating(self, values: weights.Arrays) -> Iterator[None]:
+    def evaluating(self, values: Arrays) -> Iterator[None]:
         """Enter evaluation mode, with these values in place of the network's own for a while."""
         self.model.eval()
         with weights.swapped_in(self.model, values):

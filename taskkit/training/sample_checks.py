@@ -1,10 +1,11 @@
 """Find faulty samples before the first step, and keep count of those found later."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from taskkit import distributed
 from taskkit.components import Sample, optional
 from taskkit.config.job import Job
 from taskkit.data.batches import Faults
@@ -23,10 +24,10 @@ MIN_VALIDATION = 10
 def check_samples(job: Job, samples: Samples, pipeline: Pipeline, model: Any) -> Problems:
     """Run the task's quick check. A very large set is checked at evenly spaced places."""
     chosen, problems = indices_to_check(samples, quick=True), Problems()
-    split = {"train": "training"}.get(pipeline.mode, "evaluation")
+    split = "training" if pipeline.mode == "train" else "evaluation"
     if len(chosen) < (total := sum(_checkable(samples, part) for part in samples.parts)):
         log.info("Checking %d of %d %s samples now, the rest in use", len(chosen), total, split)
-    inspect(job, samples, chosen, pipeline, model, problems)
+    run_task_check(job, samples, chosen, pipeline, model, problems)
     enforce(problems, split, len(chosen), job.settings.max_bad_ratio)
     for line in problems.lines():
         log.warning("In the %s data: %s", split, line)
@@ -60,7 +61,7 @@ def _checkable(samples: Samples, part: np.ndarray) -> int:
     return min(len(part), MAX_CHECKED_GENERATED) if generated else len(part)
 
 
-def inspect(
+def run_task_check(
     job: Job,
     samples: Samples,
     indices: Iterable[int],
@@ -99,9 +100,10 @@ class FaultLog:
     def add(self, faults: Faults) -> None:
         self._pending += faults
 
-    def settle(self, gather: Callable[[Faults], list[Faults]]) -> None:
+    def settle(self) -> None:
         """Take in what every rank has met since the last call."""
-        faults, self._pending = [fault for rank in gather(self._pending) for fault in rank], []
+        faults = [fault for rank in distributed.gather(self._pending) for fault in rank]
+        self._pending = []
         for index, problems in faults:
             problems.causes = {
                 cause: entry

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from taskkit import distributed, runtime
+from taskkit.components import Arrays
 from taskkit.data.batches import EvalBatches, TrainBatches
 from taskkit.data.workers import Workers, WorkersLost
 from taskkit.errors import UserError
@@ -62,7 +63,7 @@ class Trainer:
             asking = step % _ASK_RANKS_EVERY == 0 if runtime.ranks() > 1 else stop.signal
             if logging or saving or asking or calendar.ends_epoch(step) or device.on_cpu():
                 meter.settle()
-                self.faults.settle(distributed.gather)
+                self.faults.settle()
                 stop.agreed = max(distributed.gather(stop.signal))
                 if logging:
                     self.emit("on_log", "train", {"lr": learner.rate, **meter.report()})
@@ -97,7 +98,7 @@ class Trainer:
         model, average, progress = learner.model, learner.average, learner.progress
         threshold = learner.settings.early_stop_threshold
 
-        def ours(values: weights.Arrays) -> weights.Arrays:
+        def ours(values: Arrays) -> Arrays:
             """Take rank 0's BatchNorm statistics, which are the ones saved: ranks differ."""
             if runtime.ranks() == 1:
                 return values
