@@ -1,6 +1,7 @@
 """Build what the loop needs from a job: data, network, state and observers."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from taskkit.data.workers import Workers
 from taskkit.errors import UserError, counted
 from taskkit.inference import device
 from taskkit.inference.scoring import Scorer
-from taskkit.logs import filtered, log
+from taskkit.logs import log, silenced
 from taskkit.model import runs
 from taskkit.model.card import Progress, RunCard
 from taskkit.progress import working
@@ -65,14 +66,14 @@ def assemble(
     if settings.resume_on_edited_data:  # it covers the edits so far, so the run does not keep it
         job = replace(job, config=override(job.config, {"Global.resume_on_edited_data": False}))
     timed = settings.max_time is not None and not saved
-    with filtered(lambda _: not timed):  # it is built again, once the length is known
+    with silenced() if timed else nullcontext():  # the learner that trains will say it all
         learner = Learner(job, calendar, methods, saved)
         batches = cache_frozen_part(job, learner, plain)
     found = check_samples(job, samples, batches.pipeline, learner.model)
     evaluation = _evaluation(job, learner)
     if not isinstance(batches, CachedViews):  # whose trained part is small
         warn_of_large_batch(job, learner, batches)
-    if timed:
+    if timed:  # timing trains the first learner, so the run gets a new one, of the settled length
         job = budget.settle(job, learner, plain, started)
         calendar = Calendar(job.settings, plan.steps_per_epoch)
         learner = Learner(job, calendar, methods)
@@ -87,14 +88,7 @@ def assemble(
         log.warning("Global.cal_metric_during_train has no effect on this task")
     card = card.model_copy(update={"config": job.config, "edits": learner.edits})
     functions: dict[str, Any] = {"train": batches, "eval": evaluation and evaluation.batches}
-    log.info(
-        "Training in %s: %s, batches of %s%s, %s (%s)",
-        *(folder, counted(plan.epoch_size, "sample"), "/".join(map(str, plan.sizes))),
-        f" over {runtime.ranks()} ranks" if runtime.ranks() > 1 else "",
-        *(counted(calendar.steps, "step"), counted(calendar.steps / plan.steps_per_epoch, "epoch")),
-    )
-    if calendar.stretch > 1:
-        log.info("That is %d times Global.epoch_num, to reach Global.min_steps", calendar.stretch)
+    _announce(folder, plan, calendar)
     workers = runtime.workers(job.train.loader.num_workers, device.on_cpu())
     if isinstance(batches, CachedViews):
         batches.fill()
@@ -111,6 +105,7 @@ def assemble(
 
 
 def plan_run(job: Job, methods: Methods = ()) -> tuple[TrainBatches, Calendar]:
+    """Lay out a run's batches and its length, once the methods have edited its data."""
     settings, loader, samples = job.settings, job.train.loader, job.train.samples
     for _, method in methods:
         if (edited := optional(method, "edit_data")(InUse(samples), job)) is not None:
@@ -130,6 +125,17 @@ def plan_run(job: Job, methods: Methods = ()) -> tuple[TrainBatches, Calendar]:
     shard = runtime.rank(), runtime.ranks(), settings.accumulate_steps
     length, split = (calendar.steps, calendar.epochs), loader.split_by_shape
     return TrainBatches(samples, pipeline, plan, *length, shard, split), calendar
+
+
+def _announce(folder: Path, plan: Plan, calendar: Calendar) -> None:
+    log.info(
+        "Training in %s: %s, batches of %s%s, %s (%s)",
+        *(folder, counted(plan.epoch_size, "sample"), "/".join(map(str, plan.sizes))),
+        f" over {runtime.ranks()} ranks" if runtime.ranks() > 1 else "",
+        *(counted(calendar.steps, "step"), counted(calendar.steps / plan.steps_per_epoch, "epoch")),
+    )
+    if calendar.stretch > 1:
+        log.info("That is %d times Global.epoch_num, to reach Global.min_steps", calendar.stretch)
 
 
 def _warn_of_long_warmup(schedule: Any, calendar: Calendar) -> None:
