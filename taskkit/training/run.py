@@ -124,5 +124,9 @@ def _conclude(trainer: Trainer, folder: Path, seconds: float) -> Run:
     score = f"{which} {indicator}: {best.best:.4f}{interval}"
     log.info("%s, at step %d, in %s", score, best.step, path)
     if fitted := trainer.saver.calibration:
-        log.info("Fitted on the validation data, and stored there too: %s", ", ".join(fitted))
+        log.info(
+            "Predictions were calibrated on the validation data. That file keeps the fitted %s, "
+            "which eval, predict and export apply",
+            " and ".join(fitted),
+        )
     return Run(folder, step, best.best, best.scores)
