@@ -26,6 +26,7 @@ from taskkit.problems import Problems
 from taskkit.progress import working
 from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run
+from taskkit.training.budget import budget_of
 from taskkit.training.learner import Learner, build_methods
 from taskkit.training.pretrained import inherit_derived
 from taskkit.training.sample_checks import indices_to_check, warn_if_tiny
@@ -38,6 +39,7 @@ _MOST_WORKERS, _WORTH_A_WORKER = 8, 200
 
 def run_check(job: Job, stem: Path, findings: Findings) -> Job:
     """Fill `findings`, and return the job with its derived values."""
+    budget_of(job)  # refuses a faulty time, as `train` does
     device.select(job.settings)
     job.log_inert_keys()
     with working("Reading the labels"):

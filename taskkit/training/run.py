@@ -47,7 +47,7 @@ def run_training(
     job: Job, name: str, origin: Node, resuming: bool, observers: Sequence[Any], started: float
 ) -> Run:
     """Train a job. `origin` tells later commands which sections of its config have changed."""
-    budget.budget_of(job)
+    budget.budget_of(job)  # refuses a faulty time before any work
     device.select(job.settings)
     with ExitStack() as stack:
         folder, saved, length = Path(), None, {}

@@ -38,6 +38,11 @@ def test_a_wrong_config_still_gives_a_document(capsys):
     assert "did you mean epoch_num" in found["problems"][0]["message"]
 
 
+def test_a_time_that_train_refuses_is_an_error(capsys):
+    code, found = check(capsys, "Global.max_time=10")
+    assert code == 2 and "with its unit" in found["problems"][0]["message"]
+
+
 def test_workers_find_the_same_duplicates():
     overrides = ["Eval.dataset.seed=0", "Train.dataset.bad=[2]"]
     found = taskkit.check("toy.yml", overrides=overrides)
