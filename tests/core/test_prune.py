@@ -156,7 +156,7 @@ def test_the_analysis_continues_and_is_redone_for_other_weights_data_or_criterio
     assert measurements(run, "data", overrides=["Eval.dataset.seed=2"]) == 6
     other = rewritten(run, "other.safetensors", **{"head.bias": np.ones(1, "f")})
     assert measurements(other, "weights") == 6
-    for file in Path("cache").rglob("*.json"):
+    for file in Path("cache/taskkit/arrays").iterdir():
         file.write_text("[1")
     assert measurements(run, "damaged") == 6
     monkeypatch.setenv("XDG_CACHE_HOME", other)  # no folder can be made there

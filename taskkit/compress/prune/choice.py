@@ -59,7 +59,7 @@ class Choices:
 
     def __init__(self, flow: Flow, weights: Arrays, criterion: str) -> None:
         self._flow, self._weights, self._labels = flow, weights, flow.channels()
-        self.readers = {name for name, _ in flow.readers}
+        self.criterion, self.readers = criterion, {name for name, _ in flow.readers}
         self._label_count = 1 + max((row.max() for row in self._labels.values()), default=0)
         makers: dict[int, list[Axis]] = defaultdict(list)
         for axis in flow.filters:
@@ -69,10 +69,10 @@ class Choices:
         for label, axes in makers.items():
             if label:  # it is not WHOLE
                 members[tuple(axes)].append(label)
-        groups = (self._group(axes, np.array(ours), criterion) for axes, ours in members.items())
+        groups = (self._group(axes, np.array(ours)) for axes, ours in members.items())
         self.groups = [group for group in groups if group and len(group.counts) > 1]
 
-    def _group(self, axes: Sequence[Axis], labels: np.ndarray, criterion: str) -> Group | None:
+    def _group(self, axes: Sequence[Axis], labels: np.ndarray) -> Group | None:
         used = [axis for axis in axes if axis[0] in self._flow.uses]
         if not used:  # only training runs it
             return None
@@ -80,7 +80,7 @@ class Choices:
         for axis in used:
             ours = np.isin(self._labels[axis], labels)
             filters = np.moveaxis(self._weights[axis[0]], axis[1], 0)[ours].astype("float64")
-            scores = CRITERIA[criterion](filters.reshape(len(filters), -1))
+            scores = CRITERIA[self.criterion](filters.reshape(len(filters), -1))
             np.add.at(importance, self._labels[axis][ours], scores / (scores.mean() or 1))
         size = len(labels)
         span = min(int((self._labels[axis] == labels[0]).sum()) for axis in used)

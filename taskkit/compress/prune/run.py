@@ -81,8 +81,7 @@ def prune_stored(
     choices = _choices(stored, sample, training, criterion, share)
     scores = [scores_of(original, split, job)]
     moments = _moments(job, data, split, original, choices)
-    settings = [criterion, job.config["Architecture"]]
-    curves = sensitivity.measure(original, calls, choices, moments, settings)
+    curves = sensitivity.measure(job, original, calls, choices, moments)
     plan = choices.plan(curves, (1 - share) * choices.flops())
     pruned, silenced = stored.network(), choices.silenced(plan, moments)
     weights.write(pruned.model, weights.read(pruned.model) | silenced)

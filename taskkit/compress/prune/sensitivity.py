@@ -3,22 +3,19 @@
 Unlike a metric, that change is smooth, so a few samples are enough to measure it.
 """
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from taskkit import runtime
+from taskkit.cache import Cache
 from taskkit.components import Arrays, Batch, optional
 from taskkit.compress.prune.choice import Choices
 from taskkit.compress.sampling import draw
 from taskkit.config.job import Job, Split
 from taskkit.data.samples import Samples
-from taskkit.errors import UserError, counted
+from taskkit.errors import counted
 from taskkit.exporting.calls import Call
-from taskkit.files import write_atomically
 from taskkit.inference.engines import Network
 from taskkit.logs import log
 from taskkit.model import weights
@@ -55,28 +52,31 @@ def copied_arrays(outputs: dict[str, Any]) -> Arrays:
 
 
 def measure(
-    network: Network, calls: Sequence[Call], choices: Choices, moments: Arrays, settings: object
+    job: Job, network: Network, calls: Sequence[Call], choices: Choices, moments: Arrays
 ) -> list[dict[int, float]]:
-    """Measure each group's change by how many labels go. `settings` are in the cache's key."""
+    """Measure each group's change by how many labels go. Each result is cached once it is made."""
     inputs = [call.batch[name] for call in calls for name in network.inputs]
-    cache = _Cache(settings, [*weights.read(network.model).values(), *inputs, *moments.values()])
+    arrays = *weights.read(network.model).values(), *inputs, *moments.values()
+    cache = Cache(job.settings.cache_disk_mb)
+    analysis = Cache.key(choices.criterion, job.config["Architecture"], *arrays)
     log.info(
         "Sensitivity of %s, on %s: the change in the outputs, by channels cut",
         counted(len(choices.groups), "group"),
         counted(sum(len(call.batch["meta"]) for call in calls), "sample"),
     )
-    if cache.found:
-        log.info("Reusing %s from %s", counted(len(cache.found), "measurement"), cache.path)
     curves, width = [], max(len(group.name) for group in choices.groups)
     for at, group in enumerate(choices.groups):
         counts, curve = np.array(group.counts[1:]), {}
         for count in counts[[np.abs(counts - s * len(group.labels)).argmin() for s in _SHARES]]:
-            key = f"{at} {group.name} {count}"
-            if key not in cache.found:
+            if count in curve:  # in a narrow group, several shares come to the same count
+                continue
+            key = Cache.key(analysis, at, group.name, int(count))
+            if (found := cache.get(key)) is None:
                 plan = [count * (other is group) for other in choices.groups]
                 with weights.swapped_in(network.model, choices.silenced(plan, moments)):
-                    cache.add(key, _change(calls, [network(call.batch) for call in calls]))
-            curve[int(count)] = cache.found[key]
+                    change = _change(calls, [network(call.batch) for call in calls])
+                cache.put(key, found := {"change": np.array(change)})
+            curve[int(count)] = float(found["change"])
         curves.append(curve)
         log.info(
             "%7s %-*s %4d channels: %s",
@@ -96,25 +96,3 @@ def _change(calls: Sequence[Call], found: Sequence[dict[str, Any]]) -> float:
         error = np.mean((after[finite] - before[finite]) ** 2)
         shares.append(error / (before[finite].var() or 1))
     return float(np.nan_to_num(np.mean(shares), nan=1e9, posinf=1e9))
-
-
-class _Cache:
-    """Measurements on disk, written one by one, so that an interrupted analysis continues."""
-
-    def __init__(self, settings: object, arrays: Sequence[np.ndarray]) -> None:
-        digest = hashlib.sha1(json.dumps(settings, default=str).encode())
-        for array in arrays:
-            digest.update(str(array.shape).encode() + array.tobytes())
-        self.path = runtime.cache_folder("sensitivity") / f"{digest.hexdigest()}.json"
-        try:
-            self.found = {k: float(v) for k, v in json.loads(self.path.read_bytes()).items()}
-        except (OSError, ValueError, TypeError, AttributeError):
-            self.found = {}
-
-    def add(self, key: str, value: float) -> None:
-        self.found[key] = value
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self.path, [json.dumps(self.found).encode()])
-        except (OSError, UserError):
-            log.warning("Cannot write %s. To keep the analysis, set XDG_CACHE_HOME", self.path)
