@@ -20,11 +20,13 @@ from taskkit.logs import json_ready, log
 from taskkit.model import edits, weights
 from taskkit.model.checkpoint import Checkpoint, open_checkpoint
 from taskkit.model.locate import PRETRAINED, locate
+from taskkit.progress import working
 
 # Calibration stops at either: 256 small inputs, or 16 of a few million values.
 _ENOUGH_SAMPLES, _ENOUGH_VALUES = 256, 35_000_000
 
 
+@working("Reading samples to calibrate on")
 def calibration_batches(job: Job, source: Split, scored: Split | None, model: Any) -> list[Batch]:
     """Draw from `source`, transformed as for evaluation, with none of `scored`."""
     split, among = job.eval or job.train, source.samples.indices()
@@ -90,7 +92,7 @@ class Quantization(Method):
         infer(network, batches[0])
         replay(model, self._edit(make_plan(model, network.one_sample())))
         network = Watched(Layers(model))
-        with model.quantization.calibrating():
+        with working("Calibrating int8"), model.quantization.calibrating():
             for batch in batches:
                 infer(network, batch)
         log.info(
