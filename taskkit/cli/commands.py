@@ -29,7 +29,7 @@ def check(arguments: Namespace) -> None:
     findings = call("check", arguments)
     errors = findings.errors
     if arguments.json:
-        print(json.dumps(asdict(findings)))
+        print(json.dumps(json_ready(asdict(findings))))
     elif findings.samples:
         print(printable("\n".join(findings.lines()).rstrip()), flush=True)
         if errors:

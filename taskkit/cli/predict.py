@@ -27,18 +27,19 @@ def run(arguments: Namespace) -> None:
     total, failed, frames = 0, 0, 0
     with redirect_stdout(sys.stderr), ExitStack() as stack:
         if arguments.draw:
-            drawings = stack.enter_context(closing(Drawings(Path(arguments.draw), inputs)))
+            folder = Path(arguments.draw).expanduser()
+            drawings = stack.enter_context(closing(Drawings(folder, inputs)))
         if arguments.labels:
             add_label = stack.enter_context(labelling(Path(arguments.labels).expanduser()))
         predictor = call("load", arguments)
         for sample, result in predictor.stream(inputs, every=arguments.every):
-            total, frames = total + 1, frames + ("frame" in result)
-            prediction, ok = result.prediction, "error" not in result
+            place, prediction, ok = result.place, result.prediction, "error" not in result
+            total, frames = total + 1, frames + ("frame" in place)
             if arguments.json:
                 shown = predictor.task.to_json(prediction) if ok else prediction
-                entries.add(result.place | shown, "video" in sample["meta"])
+                entries.add(place | shown, "video" in sample["meta"])
             elif ok:
-                name = result["input"] + (f" at {result['time']:.3f} s" if "time" in result else "")
+                name = place["input"] + (f" at {place['time']:.3f} s" if "time" in place else "")
                 said = "\t".join(map(one_cell, predictor.task.describe(prediction).split("\t")))
                 print(f"{one_cell(name)}\t{said}", file=stdout)
             if ok and drawings:
@@ -71,7 +72,10 @@ class _Entries:
             self._streaming = True
             self._waiting.seek(0)
             self._stdout.writelines(self._waiting)
-        line = json.dumps(entry, default=json_ready)
+        try:
+            line = json.dumps(entry, default=json_ready, allow_nan=False)
+        except ValueError:  # a NaN; converting every value is slower, so it is left to this case
+            line = json.dumps(json_ready(entry))
         print(line, file=self._stdout if self._streaming else self._waiting, flush=self._streaming)
 
     def finish(self) -> None:

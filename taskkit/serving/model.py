@@ -42,6 +42,6 @@ class ModelService(Service):
             if "error" in result:
                 yield Answer(dict(result))
                 continue
-            prediction = {key: value for key, value in result.items() if key != "input"}
-            entry = {"input": result["input"], **self.task.to_json(prediction)}
+            prediction = result.prediction
+            entry = result.place | self.task.to_json(prediction)
             yield Answer(entry, self.task.describe(prediction), result.draw)

@@ -2,12 +2,14 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import taskkit
 from taskkit import UserError
 from taskkit.cli import main
+from taskkit.inference.result import Result
 
 
 def python(code):
@@ -111,6 +113,18 @@ def test_a_drawing_never_replaces_a_later_input(later):
     Path("pictures/a.png").touch()
     for folder, name in [("pictures", "a-prediction"), ("fresh", "a")]:
         assert Drawings(Path(folder), ["x/a.png", later])._stem("x/a.png", "a").name == name
+
+
+def test_a_prediction_may_hold_nan_and_the_keys_of_a_video(monkeypatch, capsys):
+    result = Result({"input": "a", "time": "noon", "score": float("nan")})
+    predictor = SimpleNamespace(
+        task=taskkit.Task(), stream=lambda inputs, every: [({"meta": {}}, result)]
+    )
+    monkeypatch.setattr("taskkit.cli.predict.call", lambda *_: predictor)
+    assert main(["predict", "model", "a"]) == 0
+    assert capsys.readouterr().out.startswith("a\t")
+    assert main(["predict", "model", "a", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == [{"input": "a", "time": "noon", "score": None}]
 
 
 def test_what_stdout_cannot_encode_is_escaped(install, command):
