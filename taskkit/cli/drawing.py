@@ -7,7 +7,6 @@ from typing import Any
 from PIL import Image
 
 from taskkit.components import Sample
-from taskkit.errors import UserError
 from taskkit.files import Names, writing
 from taskkit.inference.result import Result, stem_of
 from taskkit.task import Task
@@ -45,10 +44,8 @@ class Drawings:
                 video.close()
 
     def _stem(self, source: str, name: str) -> Path:
-        try:
+        with writing(self.folder, "--draw"):
             self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"--draw {self.folder}: {error.strerror}. Name a folder.") from None
         beside = self._among_inputs or Path(source).resolve().parent == self.folder.resolve()
         base = name + ("-prediction" if beside else "")
         return self.folder / self._names.unused(base)

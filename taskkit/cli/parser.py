@@ -72,7 +72,6 @@ def build() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]
     predictor.add_argument("inputs", metavar="INPUT", nargs="+", help="files or folders")
     predictor.add_argument("--draw", metavar="DIR", help="write pictures of the predictions here")
     predictor.add_argument("--labels", metavar="DIR", help="write them as a new training set here")
-
     predictor.add_argument(
         "--every", type=int, default=1, metavar="N", help="take every Nth frame of a video"
     )

@@ -30,11 +30,8 @@ class Predictor:
         job = stored.job
         split = prediction_split(job)
         self._network = network or stored.network()
-        self.task, self.model, self.derived = (
-            job.task,
-            self._network.model,
-            without({**job.derived}, [FIXED]),
-        )
+        self.task, self.model = job.task, self._network.model
+        self.derived = without({**job.derived}, [FIXED])
         self.derived |= {RANGE: list(job.input_range)} if job.input_range else {}
         self._scaler = job.scaler or dict
         self._pipeline = split.pipeline("predict")

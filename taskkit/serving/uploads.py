@@ -11,7 +11,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
 from taskkit.errors import counted
-from taskkit.logs import printable
+from taskkit.logs import one_cell
 from taskkit.service import TooLarge, Upload
 from taskkit.serving.limits import Limits
 
@@ -127,4 +127,4 @@ class _Form:
 
 
 def _shown(name: bytes | None) -> str:
-    return printable((name or b"").decode(errors="backslashreplace")).replace("\n", "\\n")
+    return one_cell((name or b"").decode(errors="backslashreplace"))

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 from taskkit import api
 from taskkit.components import Arrays, Batch, Context, Sample, optional
 from taskkit.config.layers import without
-from taskkit.data.pipeline import collate
+from taskkit.data.pipeline import collate, rows_of
 from taskkit.errors import SkipSample
 from taskkit.inference import device
 from taskkit.inference.engines import Layers
@@ -89,10 +89,8 @@ def _predictions(run: ShortRun, batch: Batch) -> list[Any]:
 
 
 def _rows(shard: Shard, rows: list[int]) -> Shard:
-    def take(values: Any) -> Any:
-        return values[rows] if isinstance(values, np.ndarray) else [values[row] for row in rows]
-
-    return take(shard[0]), {key: take(values) for key, values in shard[1].items()}
+    predictions, batch = shard
+    return [predictions[row] for row in rows], rows_of(batch, rows, len(predictions))
 
 
 def _measured(run: ShortRun, shards: Iterable[Shard]) -> dict[str, Any]:
