@@ -1,1 +1,1 @@
-"""`eval --report` and `--details`: what a model gets wrong, sample by sample."""
+"""What models get wrong, sample by sample; how two compare; doubtful labels; the list of runs."""

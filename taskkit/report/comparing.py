@@ -18,6 +18,7 @@ from taskkit.inference.splits import choose_split, require_eval
 from taskkit.inference.stored import Stored
 from taskkit.logs import filtered, log
 from taskkit.report import charts, page
+from taskkit.report.cards import Card, card_of, looks_of
 from taskkit.report.comparison import Comparison, Outcome, gains, judge
 from taskkit.report.reviewing import ReviewingScorer, cases_of
 from taskkit.report.run import collected_warnings, write_page
@@ -58,19 +59,17 @@ class _Contender:
         scorer.score_split(self.network, self.split(self.samples.indices().tolist()), report=False)
         return scorer
 
-    def cards(self, indices: Sequence[int]) -> dict[int, dict[str, Any]]:
+    def cards(self, indices: Sequence[int]) -> dict[int, Card]:
         if not indices:
             return {}
-        scorer, split = (
-            ReviewingScorer(self.stored.job, self.network.inputs, True, None),
-            self.split(indices),
-        )
+        scorer = ReviewingScorer(self.stored.job, self.network.inputs, page=True, details=None)
+        split = self.split(indices)
         scorer.reviewer.kept = len(indices)
         scorer.reviewer.side = min(scorer.reviewer.side, 900)
         with filtered(lambda _: False):  # all has been said once
             scorer.score_split(self.network, split, report=False)
         worst = scorer.findings.worst
-        return {at.order[1]: page.card_of(at, split.samples, scorer.reviewer) for at in worst}
+        return {at.order[1]: card_of(at, split.samples, scorer.reviewer) for at in worst}
 
 
 def compare_stored(
@@ -160,7 +159,7 @@ def _render(
         curves=charts.compared_curves(histories, comparison.indicator),
         scores=Table("Scores", ["score", "A", "B", "B − A"], rows),  # type: ignore[arg-type]
         keys=Table("Where the configs differ", ["key", "A", "B"], keys),
-        **page.looks_of([card for own in cards for card in own.values()]),
+        **looks_of([card for own in cards for card in own.values()]),
         better=[[own[index] for own in cards] for index in better],
         worse=[[own[index] for own in cards] for index in worse],
     )

@@ -1,10 +1,8 @@
 """From scores and findings to one HTML page that needs nothing else."""
 
-import base64
-import io
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,21 +13,16 @@ from typing import Any
 
 import jinja2
 import numpy as np
-from PIL import Image
 
 from taskkit.data.samples import Samples
-from taskkit.errors import SkipSample
 from taskkit.inference import intervals
 from taskkit.inference.stored import Stored
 from taskkit.model import runs
 from taskkit.model.card import RunCard
 from taskkit.report import charts, classes
-from taskkit.report.reviewing import Findings, Kept, mistakes
-from taskkit.review import Picture, Reviewer, Sweep, Table, Text, Verdict
-
-_LOSSLESS_PIXELS = 20_000
-# A sample with very many mistakes, such as pixels, is an example only of its commoner ones.
-_MANY, _MAIN_SHARE = 1000, 0.02
+from taskkit.report.cards import Card, card_of, looks_of
+from taskkit.report.reviewing import Findings, mistakes
+from taskkit.review import Reviewer, Sweep, Table
 
 
 @dataclass(frozen=True)
@@ -41,13 +34,23 @@ class Heading:
     kind: str = ""
     weights: str = ""
     step: int | None = None
-    curves: Sequence[Any] = ()
+    curves: Sequence[charts.Chart] = ()
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The data that was scored, in words, and what came of it. `split` is as the user named it."""
+
+    data: str
+    scores: Mapping[str, float]
+    warnings: Sequence[str]
+    split: str | None = None
 
 
 def render(
-    stored: Stored, samples: Samples, reviewer: Reviewer, findings: Findings, **subject: Any
+    stored: Stored, samples: Samples, reviewer: Reviewer, findings: Findings, evaluation: Evaluation
 ) -> str:
-    """Write the page. `subject` has the `data` and `split` scored, the `scores` and `warnings`."""
+    """Make the page of a stored model."""
     indicator = reviewer.metric.main_indicator
     step = stored.card.progress.step if isinstance(stored.card, RunCard) else None
     curves = charts.curves(history_of(stored), indicator, step) if step is not None else []
@@ -57,7 +60,7 @@ def render(
     heading = Heading(name, indicator, kind, stored.path.name, step, curves)
     sections = reviewer.sections(findings.counts)
     cards = [card_of(entry, samples, reviewer) for entry in findings.worst]
-    return compose(heading, subject, reviewer, findings, cards, sections)
+    return compose(heading, evaluation, reviewer, findings, cards, sections)
 
 
 def history_of(stored: Stored) -> charts.History:
@@ -70,19 +73,19 @@ def history_of(stored: Stored) -> charts.History:
 
 def compose(
     heading: Heading,
-    subject: Mapping[str, Any],
+    evaluation: Evaluation,
     reviewer: Reviewer,
     findings: Findings,
-    cards: Sequence[dict[str, Any]],
+    cards: Sequence[Card],
     sections: Sequence[Table | Sweep],
 ) -> str:
-    order, (scores, in_words) = reviewer.classes(), intervals.split_off(subject["scores"])
+    order, (scores, in_words) = reviewer.classes(), intervals.split_off(evaluation.scores)
     table = classes.class_table(scores, findings.confusions, order, reviewer.unit)
     pairs = {pair for card in cards for pair in card["pairs"]}
     return fill(
         "page.html",
         **vars(heading),
-        subject=subject,
+        evaluation=evaluation,
         scores=scores,
         intervals=in_words,
         reviewer=reviewer,
@@ -98,59 +101,6 @@ def compose(
         sort_keys=list(dict.fromkeys(name for card in cards for name in card["numbers"])),
         **looks_of(cards),
     )
-
-
-def card_of(entry: Kept, samples: Samples, reviewer: Reviewer) -> dict[str, Any]:
-    def show() -> Sequence[Picture | Text]:
-        return reviewer.show(samples.get(entry.order[1]), entry.case)
-
-    return card(entry.case["meta"]["source"], entry.verdict, show, reviewer.side)
-
-
-def card(
-    source: str, verdict: Verdict, show: Callable[[], Sequence[Picture | Text]], side: int
-) -> dict[str, Any]:
-    try:
-        parts = show()
-    except SkipSample as error:  # it has changed since it was scored
-        parts = [Text("not shown", error.cause)]
-    facts, wrong = verdict.facts, mistakes(verdict.confusions)
-    texts = {name: Text(name, value) for name, value in facts.items() if isinstance(value, str)}
-    total = sum(count for _, count in wrong)
-    return {
-        "source": source,
-        "ranked": not math.isnan(verdict.error),
-        "pictures": [_encoded(part, side) for part in parts if isinstance(part, Picture)],
-        "texts": (texts | {p.caption: p for p in parts if isinstance(p, Text)}).values(),
-        "numbers": {
-            name: int(value) if isinstance(value, Integral) else float(value)
-            for name, value in facts.items()
-            if not isinstance(value, str) and math.isfinite(value)
-        },
-        "pairs": [pair for pair, count in wrong if count >= _MAIN_SHARE * total or total < _MANY],
-        "right": bool(verdict.confusions) and not wrong,
-    }
-
-
-def looks_of(cards: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Give a template the kinds of mark on these cards, and whether they need wide columns."""
-    marks = {mark.kind for card in cards for shown in card["pictures"] for mark in shown["marks"]}
-    return {"mark_kinds": marks, "wide": bool(marks) or any(map(_is_wide, cards))}
-
-
-def _is_wide(card: dict[str, Any]) -> bool:
-    return len(card["pictures"]) > 1 or any(len(text.text) > 120 for text in card["texts"])
-
-
-def _encoded(picture: Picture, side: int) -> dict[str, Any]:
-    """The picture with a small copy in place of its pixels. Marks keep to the original's size."""
-    image, file = Image.fromarray(np.ascontiguousarray(picture.pixels)), io.BytesIO()
-    size = image.size
-    image.thumbnail((side, side))
-    kind = "png" if image.width * image.height <= _LOSSLESS_PIXELS else "jpeg"
-    image.save(file, kind, quality=80)
-    uri = f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
-    return vars(picture) | {"pixels": uri, "size": size}
 
 
 def _sweep(sweep: Sweep) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from taskkit.data.batches import INDEX
 from taskkit.data.pipeline import rows_of
 from taskkit.inference.scoring import Scorer
 from taskkit.logs import json_ready
-from taskkit.review import Case, Pair, Verdict
+from taskkit.review import Case, Pair, Reviewer, Verdict
 
 
 class Kept(NamedTuple):
@@ -54,8 +54,7 @@ class ReviewingScorer(Scorer):
         self, job: Job, inputs: Sequence[str], page: bool, details: IO[bytes] | None
     ) -> None:
         super().__init__(job)
-        parts = job.build("PostProcess"), job.build("Metric")
-        self.reviewer = job.task.reviewer(job.task, *parts, job.shared)
+        self.reviewer = reviewer_of(job)
         self.findings = Findings()
         self._inputs, self._page, self._details = inputs, page, details
 
@@ -82,6 +81,11 @@ class ReviewingScorer(Scorer):
             kept = Kept(order, replace(verdict, details={}), deepcopy(Case(case.prediction, batch)))
             insort(worst, kept, key=lambda entry: entry.order)
             del worst[self.reviewer.kept :]
+
+
+def reviewer_of(job: Job) -> Reviewer:
+    """Make the task's reviewer, with a post-processor and a metric of its own."""
+    return job.task.reviewer(job.task, job.build("PostProcess"), job.build("Metric"), job.shared)
 
 
 def cases_of(predictions: list[Prediction], outputs: dict[str, Any], batch: Batch) -> list[Case]:

@@ -63,10 +63,10 @@ def score_and_report(
     if report:
         findings = Findings.merged(distributed.gather(scorer.findings), scorer.reviewer.kept)
         if not runtime.rank():
-            from taskkit.report.page import render  # Jinja loads slowly
+            from taskkit.report.page import Evaluation, render  # Jinja loads slowly
 
-            subject = {"data": data, "split": split, "scores": scores, "warnings": warnings}
-            page = render(stored, chosen.samples, scorer.reviewer, findings, **subject)
+            evaluation = Evaluation(data, scores, warnings, split)
+            page = render(stored, chosen.samples, scorer.reviewer, findings, evaluation)
             write_page(report, page)
     return scores
 

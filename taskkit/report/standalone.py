@@ -1,15 +1,14 @@
 """The report page, for a command that scores samples itself."""
 
 from bisect import insort
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from taskkit.files import PathLike
 from taskkit.report import page
+from taskkit.report.cards import Show, make_card
 from taskkit.report.reviewing import Findings, rank
 from taskkit.report.run import checked_file, write_page
-from taskkit.review import Picture, Reviewer, Table, Text, Verdict
-
-Show = Callable[[], Sequence[Picture | Text]]
+from taskkit.review import Reviewer, Table, Verdict
 
 
 class Report:
@@ -43,9 +42,8 @@ class Report:
     ) -> None:
         """`name` is of what was scored, and `data` of what on. The first score is the main one."""
         assert self._path
-        cards = [page.card(*entry[1:], self._reviewer.side) for entry in self._worst]
-        all_scores = {**scores, "samples": self._count}
-        subject = {"data": data, "split": None, "scores": all_scores, "warnings": warnings}
+        cards = [make_card(*entry[1:], self._reviewer.side) for entry in self._worst]
+        evaluation = page.Evaluation(data, {**scores, "samples": self._count}, warnings)
         heading = page.Heading(name, next(iter(scores)))
-        text = page.compose(heading, subject, self._reviewer, self._findings, cards, tables)
+        text = page.compose(heading, evaluation, self._reviewer, self._findings, cards, tables)
         write_page(self._path, text)

@@ -17,6 +17,7 @@ from taskkit.inference.engines import Network
 from taskkit.logs import log
 from taskkit.model import weights
 from taskkit.progress import reading
+from taskkit.report.reviewing import reviewer_of
 from taskkit.report.standalone import Report
 from taskkit.review import Case
 from taskkit.task import Task
@@ -42,8 +43,7 @@ def find_suspects(job: Job, page: Path) -> list[dict[str, Any]]:
     verdicts = job.task.doubt_labels(embeddings, samples, job.derived)
     count = max(_FEWEST, len(samples) // 10)
     report = Report(page, _RANKING, kept=min(count, _MOST_SHOWN), side=_SIDE)
-    parts = job.build("PostProcess"), job.build("Metric")
-    reviewer = job.task.reviewer(job.task, *parts, job.shared)
+    reviewer = reviewer_of(job)
 
     def show(sample: Sample) -> Any:
         case = Case({}, {key: [value] for key, value in sample.items()})
