@@ -9,7 +9,7 @@ from pathlib import Path
 from taskkit import UserError
 from taskkit_plugins.arguments import Within, require_empty
 from taskkit_plugins.ocr.destination import format_of, require_no_input
-from taskkit_plugins.ocr.models import DETECTOR, RECOGNISER, ROLES, recogniser_for
+from taskkit_plugins.ocr.models import DETECTOR, RECOGNISER, ROLES, choose_models
 from taskkit_plugins.ocr.reader import Reader
 from taskkit_plugins.ocr.score import Score, open_split
 from taskkit_plugins.vision.documents import sheets_of
@@ -50,8 +50,8 @@ def ocr(argv: list[str]) -> None:
 def _score(args: argparse.Namespace, reader: Reader) -> Score:
     from taskkit_plugins.ocr.report import ErrorReport
 
-    recogniser = args.rec or (recogniser_for(args.lang) if args.lang else RECOGNISER)
-    name = " + ".join(Path(model).name for model in (args.det or DETECTOR, recogniser))
+    models = choose_models(args.det, args.rec, None, args.lang)
+    name = " + ".join(Path(model).name for model in models.values())
     data = f"the {args.split} split of {args.data}" if args.split else str(args.data)
     report = ErrorReport(args.report, name, data) if args.report else None
     return Score(open_split(reader.det.task, args.data, args.split), report)

@@ -32,14 +32,20 @@ _LANGUAGES = {
 _SCRIPTS = "latin chinese japanese korean cyrillic arabic devanagari thai greek telugu tamil"
 
 
+def choose_models(det: Any, rec: Any, cls: Any, lang: str | None) -> dict[str, Any]:
+    """Give the model for each role that is filled, with the published ones as defaults."""
+    if lang and rec:
+        raise UserError("--lang and --rec each choose the recogniser. Keep one of them.")
+    rec = rec or (recogniser_for(lang) if lang else RECOGNISER)
+    return {"det": det or DETECTOR, "rec": rec} | ({"cls": cls} if cls else {})
+
+
 def recogniser_for(lang: str) -> str:
     """Name the published recogniser for a script or a language, such as `ru` or `pt-BR`."""
-    spellings = {lang.lower(), lang.lower().replace("_", "-").partition("-")[0]}
-    for prefix, names in _LANGUAGES.items():
-        if lang.lower() in names.split():
-            return f"{prefix}_PP-OCRv5_mobile_rec" if prefix else RECOGNISER
-    if others := spellings - {lang.lower()}:
-        return recogniser_for(others.pop())
+    for spelling in lang.lower(), lang.lower().replace("_", "-").partition("-")[0]:
+        for prefix, names in _LANGUAGES.items():
+            if spelling in names.split():
+                return f"{prefix}_PP-OCRv5_mobile_rec" if prefix else RECOGNISER
     raise UserError(
         f"--lang {lang}: no published recogniser is listed for this. Give a two-letter code, or a "
         f"script: {listing(_SCRIPTS.split())}. For another script, train one and pass it as --rec."

@@ -14,13 +14,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from taskkit import SkipSample, UserError, listing, log, runtime
 from taskkit_plugins.ocr import orientation
 from taskkit_plugins.ocr.finding import Box, find_boxes
-from taskkit_plugins.ocr.models import (
-    DETECTOR,
-    RECOGNISER,
-    open_model,
-    recogniser_for,
-    split_overrides,
-)
+from taskkit_plugins.ocr.models import choose_models, open_model, split_overrides
 from taskkit_plugins.ocr.order import reading_order
 from taskkit_plugins.ocr.reading import Reading, is_legible, read_boxes, read_turned
 from taskkit_plugins.ocr.results import Line, Page
@@ -88,29 +82,17 @@ class Reader:
         overrides: Sequence[str] | Mapping[str, Any] = (),
         allow_imports: bool = False,
     ) -> None:
-        if lang and rec:
-            raise UserError("--lang and --rec each choose the recogniser. Keep one of them.")
+        models = choose_models(det, rec, cls, lang)
         configs, named = configs or {}, {"det": det, "rec": rec, "cls": cls}
         for role, config in configs.items():
             if role not in named:
                 raise UserError(f"configs: unknown role {role}; known: {listing([*named])}.")
             if config and not named[role]:
                 raise UserError(f"--{role}-config describes the weights in --{role}; add those.")
-        models = {
-            "det": det or DETECTOR,
-            "rec": rec or (recogniser_for(lang) if lang else RECOGNISER),
-        }
-        models |= {"cls": cls} if cls else {}
-        own, options = split_overrides(overrides, [*models]), {"allow_imports": allow_imports}
+        own = split_overrides(overrides, [*models])
+        options = {"engine": engine, "allow_imports": allow_imports}
         self._models = {
-            role: open_model(
-                role,
-                model,
-                configs.get(role),
-                overrides=own[role],
-                engine=engine,
-                **options,
-            )
+            role: open_model(role, model, configs.get(role), overrides=own[role], **options)
             for role, model in models.items()
         }
         self.det, self.rec = self._models["det"], self._models["rec"]
@@ -200,14 +182,11 @@ class Reader:
     def _turn(self, draft: _Draft, views: Mapping[str, np.ndarray], options: _Options) -> None:
         """Settle the page's angle, and search it again the right way up."""
         found = {0: draft.boxes, 90: self._find(draft, views, 90, options)}
-        draft.angle = angle = orientation.best_angle(
-            found[0], found[90], self._turned_reader(draft)
-        )
+        read = self._turned_reader(draft)
+        draft.angle = angle = orientation.best_angle(found[0], found[90], read)
         if angle:
-            draft.boxes, draft.readings = (
-                found.get(angle) or self._find(draft, views, angle, options),
-                [],
-            )
+            draft.boxes = found.get(angle) or self._find(draft, views, angle, options)
+            draft.readings = []
 
     def _find(
         self, draft: _Draft, views: Mapping[str, np.ndarray], angle: int, options: _Options

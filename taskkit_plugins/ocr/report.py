@@ -43,10 +43,8 @@ class ErrorReport:
         edits: Counter[tuple[str, str]] = Counter()
         for (label, read), count in self._misread.items():
             for edit in Levenshtein.opcodes(label, read):
-                old, new = (
-                    label[edit.src_start : edit.src_end],
-                    read[edit.dest_start : edit.dest_end],
-                )
+                old = label[edit.src_start : edit.src_end]
+                new = read[edit.dest_start : edit.dest_end]
                 if old != new:
                     edits[_named(old), _named(new)] += count
         near = sum(n for pair, n in self._misread.items() if len({*map(normalise, pair)}) == 1)

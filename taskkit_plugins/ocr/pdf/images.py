@@ -39,9 +39,8 @@ def add_image_page(pdf: Pdf, sheet: Sheet, page: Page) -> tuple[float, float, in
             if sheet.number:
                 file.seek(sheet.number - 1)
             orientation = file.getexif().get(_ORIENTATION, 1)
-            dpi = np.array(file.info.get("dpi", dpi), float)[
-                :: -1 if orientation in (5, 6, 7, 8) else 1
-            ]
+            dpi = np.array(file.info.get("dpi", dpi), float)
+            dpi = dpi[::-1] if orientation in (5, 6, 7, 8) else dpi
             if (image := _as_stored(pdf, file, sheet.source)) is not None:
                 turn = _TURNS.get(orientation, _UPRIGHT)
     if image is None:
