@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from taskkit import Dataset, Inspection, Layout, Node, Prediction, Sample, Shared, counted
+from taskkit_plugins.det.check import SmallText
 from taskkit_plugins.det.foreign import open_detector
-from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
 from taskkit_plugins.vision import ImageTask, add_to_list, only
 from taskkit_plugins.vision.draw import RED, Canvas, save_picture

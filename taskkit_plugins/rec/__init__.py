@@ -20,17 +20,11 @@ from taskkit import (
     log,
 )
 from taskkit_plugins.rec.check import LabelCheck
-from taskkit_plugins.rec.derive import (
-    DEFAULT_CHARACTERS,
-    aspect_of,
-    carry_rows,
-    characters_of,
-    compare_classes,
-    extended,
-)
+from taskkit_plugins.rec.derive import DEFAULT_CHARACTERS, aspect_of, characters_of, extended
 from taskkit_plugins.rec.foreign import open_recogniser
 from taskkit_plugins.rec.labels import Direction, LabelEncode, is_right_to_left
 from taskkit_plugins.rec.report import RecReviewer
+from taskkit_plugins.rec.transfer import carry_rows, compare_classes
 from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode

@@ -11,7 +11,7 @@ from pydantic import PositiveInt
 from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
 from taskkit_plugins.seg.derive import derive_mask_classes
 from taskkit_plugins.seg.masks import TAUGHT, DecodeMask, as_values
-from taskkit_plugins.seg.pictures import in_words, largest_first, palette_png, write_mask
+from taskkit_plugins.seg.output import in_words, largest_first, palette_png, write_mask
 from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.vision import ImageTask
 from taskkit_plugins.vision.draw import PALETTE, Canvas, save_picture
