@@ -19,28 +19,28 @@ class Pyramid(nn.Layer):
 
     in_strides: tuple[int | None, ...] = (4, None, None, None)  # coarser maps are enlarged to fit
 
-    def lateral(self, level: int, x: Tensor) -> Tensor:
+    def _lateral(self, level: int, x: Tensor) -> Tensor:
         """A level before it is merged with those above."""
         return self.ins_conv[level](x)
 
-    def smooth(self, level: int, x: Tensor) -> Tensor:
+    def _smooth(self, level: int, x: Tensor) -> Tensor:
         """A level after it is merged, with a quarter of the channels."""
         return self.inp_conv[level](x)
 
     def top_down(self, maps: list[Tensor]) -> list[Tensor]:
         """Each level, with all those above it added."""
-        merged = [self.lateral(3, maps[-1])]
+        merged = [self._lateral(3, maps[-1])]
         for level in (2, 1, 0):
-            x = self.lateral(level, maps[level - 4])
+            x = self._lateral(level, maps[level - 4])
             merged.insert(0, fast.add(x, fast.upsample(merged[0], x.shape[2:])))
         return merged
 
-    def parts(self, merged: list[Tensor]) -> list[Tensor]:
-        return [self.smooth(level, merged[level]) for level in (3, 2, 1, 0)][::-1]
+    def _parts(self, merged: list[Tensor]) -> list[Tensor]:
+        return [self._smooth(level, merged[level]) for level in (3, 2, 1, 0)][::-1]
 
     def join(self, merged: list[Tensor]) -> Tensor:
         """The neck's output, from what `top_down` gave."""
-        parts = self.parts(merged)
+        parts = self._parts(merged)
         coarse = [fast.upsample(parts[level], parts[0].shape[2:]) for level in (3, 2, 1)]
         return paddle.concat([*coarse, parts[0]], axis=1)
 
@@ -60,10 +60,10 @@ class DBFPN(Pyramid):
             self.add_sublayer(f"in{number}_conv", lateral)
             self.add_sublayer(f"p{number}_conv", smooth)
 
-    def lateral(self, level: int, x: Tensor) -> Tensor:
+    def _lateral(self, level: int, x: Tensor) -> Tensor:
         return getattr(self, f"in{level + 2}_conv")(x)
 
-    def smooth(self, level: int, x: Tensor) -> Tensor:
+    def _smooth(self, level: int, x: Tensor) -> Tensor:
         return getattr(self, f"p{level + 2}_conv")(x)
 
 

@@ -86,7 +86,7 @@ class RepLKFPN(Pyramid):
         )
         self.inp_conv_se = nn.LayerList(SqueezeExcite(quarter) for _ in inputs)
 
-    def smooth(self, level: int, x: Tensor) -> Tensor:
+    def _smooth(self, level: int, x: Tensor) -> Tensor:
         x = self.inp_conv_pw[level](self.inp_conv_dw[level](x))
         excited = self.inp_conv_se[level](x)
         return fast.add(x, excited) if self.shortcut else excited
@@ -144,8 +144,8 @@ class LKPAN(Pyramid):
     def _large(self, channels: int, out: int) -> nn.Layer:
         return fast.Conv2D(channels, out, _PATH_KERNEL, padding=_PATH_KERNEL // 2, bias_attr=False)
 
-    def parts(self, merged: list[Tensor]) -> list[Tensor]:
-        path = super().parts(merged)
+    def _parts(self, merged: list[Tensor]) -> list[Tensor]:
+        path = super()._parts(merged)
         for level in (1, 2, 3):
             path[level] = fast.add(path[level], self.pan_head_conv[level - 1](path[level - 1]))
         path = [self.pan_lat_conv[level](path[level]) for level in range(4)]

@@ -25,8 +25,8 @@ class _Residual(nn.Layer):
 
 
 class _Plain(Backbone):
-    act: fast.Activation
-    narrows: bool
+    _act: fast.Activation
+    _narrows: bool
 
     def __init__(self, stem: nn.Layer, widths: Sequence[int], blocks: Sequence[int]) -> None:
         """`widths` starts with the stem's."""
@@ -34,8 +34,8 @@ class _Plain(Backbone):
         self.stem, self.channels, self.strides = stem, list(widths[-4:]), [4, 8, 16, 32]
         self.stages = nn.LayerList(
             nn.Sequential(
-                fast.ConvBN(before, width, 3, 2, act=self.act),
-                *(_Residual(width, self.act, self.narrows) for _ in range(count)),
+                fast.ConvBN(before, width, 3, 2, act=self._act),
+                *(_Residual(width, self._act, self._narrows) for _ in range(count)),
             )
             for before, width, count in zip(widths[:-1], widths[1:], blocks, strict=True)
         )
@@ -51,12 +51,12 @@ class DarkNet(_Plain):
     The defaults give DarkNet53 (Redmon and Farhadi, 2018).
     """
 
-    act, narrows = "leaky_relu", True
+    _act, _narrows = "leaky_relu", True
 
     def __init__(
         self, in_channels: int, /, width: PositiveInt = 32, blocks: _Five = (1, 2, 8, 8, 4)
     ) -> None:
-        stem = fast.ConvBN(in_channels, width, 3, act=self.act)
+        stem = fast.ConvBN(in_channels, width, 3, act=self._act)
         super().__init__(stem, [width << stage for stage in range(6)], blocks)
 
 
@@ -68,7 +68,7 @@ class CompactNet(_Plain):
     windows holds on whole pages.
     """
 
-    act, narrows = "relu", False
+    _act, _narrows = "relu", False
 
     def __init__(
         self,
@@ -78,5 +78,5 @@ class CompactNet(_Plain):
         widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (32, 48, 64, 64),
         blocks: _Four = (1, 1, 1, 0),
     ) -> None:
-        first = fast.ConvBN(in_channels, stem, 3, 2, act=self.act)
+        first = fast.ConvBN(in_channels, stem, 3, 2, act=self._act)
         super().__init__(first, [stem, *widths], blocks)
