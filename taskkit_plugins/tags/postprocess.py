@@ -1,13 +1,12 @@
 """From chances to tags, by thresholds that are chosen on validation data."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from taskkit import Arrays, Batch, PostProcess, Prediction, Shared, UserError, counted
+from taskkit_plugins.vision.transforms import Share
 
-_Share = Annotated[float, Field(ge=0, le=1)]
 _TRIED = np.arange(1, 50) / 50
 _USUAL, _FEWEST = 0.5, 5
 
@@ -22,8 +21,8 @@ class TagPostProcess(PostProcess):
     def __init__(
         self,
         classes: Shared[list[str]],
-        tag_thresholds: Shared[list[_Share] | None] = None,
-        threshold: _Share | None = None,
+        tag_thresholds: Shared[list[Share] | None] = None,
+        threshold: Share | None = None,
     ) -> None:
         if tag_thresholds and len(tag_thresholds) != len(classes):
             raise UserError(f"tag_thresholds needs {counted(len(classes), 'value')}, one per tag.")

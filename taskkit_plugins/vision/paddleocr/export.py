@@ -10,12 +10,11 @@ import numpy as np
 import yaml
 
 from taskkit import Arrays, Batch, Context, ExportFormat, Node, UserError, listing
-from taskkit_plugins.vision.paddleocr.folder import SETTINGS
+from taskkit_plugins.vision.paddleocr.folder import ONNX_GRAPH, SETTINGS
 
 if TYPE_CHECKING:
     from taskkit_plugins.vision.paddleocr.graph import Wrapper
 
-_GRAPH = "inference.onnx"
 _GREY = np.array([[0.114, 0.587, 0.299]])
 _MIXES = {"BGR": np.eye(3), "RGB": np.eye(3)[::-1], "GRAY": _GREY.repeat(3, axis=0)}
 _LONGEST_LINE, _USUAL_WIDTH = 3200, 320
@@ -81,7 +80,7 @@ class _Export(ExportFormat):
                 "PaddleOCR 3 and RapidOCR need a network with one output and one input, an image "
                 "of any size, and this one is not. Export it with --format onnx."
             )
-        self._wrap(wrapper, folder / _GRAPH)
+        self._wrap(wrapper, folder / ONNX_GRAPH)
         steps, postprocess = self._settings()
         steps = [{"DecodeImage": {"channel_first": False, "img_mode": "BGR"}}, *steps]
         settings = {"Global": {"model_name": self._name}, "PreProcess": {"transform_ops": steps}}
@@ -91,7 +90,7 @@ class _Export(ExportFormat):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
-            folder / _GRAPH, options, ["CPUExecutionProvider"]
+            folder / ONNX_GRAPH, options, ["CPUExecutionProvider"]
         )
 
     def _run(self, images: np.ndarray) -> np.ndarray:
@@ -192,7 +191,9 @@ class DetectorExport(_Export):
             "text_detection_model_dir": str(folder),
         }
         paddleocr |= {f"text_det_{key}": v for key, v in (self._limit | overridden).items()}
-        rapidocr = {"model_path": str(folder / _GRAPH)} | self._limit | self._normal | self._boxes
+        rapidocr = (
+            {"model_path": str(folder / ONNX_GRAPH)} | self._limit | self._normal | self._boxes
+        )
         rapidocr["limit_type"] = "min" if rapidocr["limit_type"] == "min" else "max"
         return paddleocr, {f"Det.{key}": value for key, value in rapidocr.items()}
 
@@ -263,7 +264,7 @@ class RecogniserExport(_Export):
     def _arguments(self, folder: Path) -> tuple[Node, Node]:
         # One line at a time, since a batch is padded to its longest.
         paddleocr = {"model_name": self._name, "model_dir": str(folder), "batch_size": 1}
-        rapidocr: Node = {"model_path": str(folder / _GRAPH), "rec_img_shape": self._shape}
+        rapidocr: Node = {"model_path": str(folder / ONNX_GRAPH), "rec_img_shape": self._shape}
         rapidocr |= {"rec_batch_num": 1}
         if self.postprocess.text_direction == "rtl":
             rapidocr["lang_type"] = "arabic"

@@ -11,9 +11,9 @@ from pydantic import BaseModel, Field, ValidationError
 
 from taskkit import Node, UserError, listing, read_text
 
-SETTINGS = "inference.yml"
-_PARAMETERS = "inference.pdiparams"
-_GRAPHS = [["inference.onnx"], ["inference.json", _PARAMETERS], ["inference.pdmodel", _PARAMETERS]]
+SETTINGS, ONNX_GRAPH = "inference.yml", "inference.onnx"
+PADDLE_GRAPH, PARAMETERS = "inference.json", "inference.pdiparams"
+_GRAPHS = [[ONNX_GRAPH], [PADDLE_GRAPH, PARAMETERS], ["inference.pdmodel", PARAMETERS]]
 _TASKS = {"DBPostProcess": "det", "CTCLabelDecode": "rec", "Topk": "cls"}
 _AGAIN = "Copy or download the whole folder again."
 _MAX_BYTES = 4 << 20
@@ -109,7 +109,5 @@ def _graph(folder: Path, present: list[str]) -> list[Path]:
                 if not file.is_file() or not file.stat().st_size:
                     raise UserError(f"{file} is missing or empty. {_AGAIN}")
             return [folder / name for name in files]
-    lacking = (
-        "inference.json" if present else f"inference.onnx, or inference.json and {_PARAMETERS}"
-    )
+    lacking = PADDLE_GRAPH if present else f"{ONNX_GRAPH}, or {PADDLE_GRAPH} and {PARAMETERS}"
     raise UserError(f"{folder} lacks {lacking}. {_AGAIN}")

@@ -4,8 +4,7 @@ Reading takes a model's ONNX edition, which needs no Paddle. Training takes the 
 """
 
 from taskkit import Node, Published
-
-_ONNX, _SETTINGS, _PARAMETERS = "inference.onnx", "inference.yml", "inference.pdiparams"
+from taskkit_plugins.vision.paddleocr.folder import ONNX_GRAPH, PADDLE_GRAPH, PARAMETERS, SETTINGS
 
 # The ONNX edition's revision, and the SHA-256 of its graph and of its settings.
 _PINS: dict[str, tuple[str, str, str | None]] = {
@@ -90,11 +89,11 @@ def _models(summaries: dict[str, str]) -> dict[str, Published]:
     for name, summary in summaries.items():
         revision, graph, settings = _PINS.get(name, ("main", None, None))
         repository = f"hf://PaddlePaddle/{name}"
-        files = {_SETTINGS: None, "inference.json": None, _PARAMETERS: _PARAMETER_HASHES.get(name)}
+        files = {SETTINGS: None, PADDLE_GRAPH: None, PARAMETERS: _PARAMETER_HASHES.get(name)}
         models[name] = Published(
             summary,
             f"{repository}_onnx@{revision}",
-            {_SETTINGS: settings, _ONNX: graph},
+            {SETTINGS: settings, ONNX_GRAPH: graph},
             for_training=Published(summary, repository, files),
             overrides=_QUICKER.get(name, {}),
         )
