@@ -170,7 +170,7 @@ class Classification(ImageTask):
     def relabel(
         self, sample: Sample, teacher: Callable[[], Prediction], derived: Derived, share: float
     ) -> Sample:
-        """The teacher's part of `target` goes to its `top` classes, by their confidence.
+        """Give the teacher's `share` of `target` to its `top` classes, by their confidence.
 
         The loss will favour rare classes by their weights. That is taken out of the teacher's part
         beforehand, so that the student copies it and does not favour them a second time.
@@ -187,7 +187,7 @@ class Classification(ImageTask):
         return {"target": target}
 
     def adapt_weights(self, weights: Arrays, theirs: Derived, model: Any, ours: Derived) -> Arrays:
-        """A head for other classes is replaced, even if it has the right shape."""
+        """Fit the head to our classes by name, even if it already has the right shape."""
         weights = super().adapt_weights(weights, theirs, model, ours)
         old, new = theirs.get("classes"), ours["classes"]
         if old is None:

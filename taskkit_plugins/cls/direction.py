@@ -58,7 +58,7 @@ class RotatedText:
         return _turned(self._text.draw(rng), str(rng.choice(self.classes)))
 
     def groups(self) -> list[str]:
-        """All turns of an image stay on one side of a held-out split."""
+        """Group all turns of an image, so that they stay on one side of a held-out split."""
         names = self._text.groups() if hasattr(self._text, "groups") else range(len(self._text))
         return [str(name) for name in names for _ in self.classes]
 

@@ -33,11 +33,8 @@ def classes_of(dataset: Dataset) -> list[str]:
         found = f"only the class {names[0]}" if names else "no labels"
         faults: list[SkipSample] = []
         list(readable(dataset, range(len(dataset)), label_of, faults))
-        found += (
-            f", and {counted(len(faults), 'sample')} cannot be read (first: {faults[0]})"
-            if faults
-            else ""
-        )
+        if faults:
+            found += f", and {counted(len(faults), 'sample')} cannot be read (first: {faults[0]})"
         raise UserError(
             f"The training data has {found}. A classifier needs two classes or more: "
             "a folder for each, or a list with lines of `path label`."

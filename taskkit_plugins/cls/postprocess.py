@@ -55,7 +55,10 @@ class ClsPostProcess(PostProcess):
         return {"true": sums[:, 0], "random": sums[:, 1], "samples": len(truth)}
 
     def calibrate(self, sums: dict[str, Any]) -> dict[str, Any]:
-        """Count one more sample, of a random class. Or a flawless score would claim certainty."""
+        """Choose the temperature under which the true classes are likeliest.
+
+        One more sample, of a random class, keeps a flawless score from claiming certainty.
+        """
         if sums["samples"] < _FEWEST:
             return {}
         likelihood = sums["true"] + sums["random"] / sums["samples"]

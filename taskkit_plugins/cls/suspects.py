@@ -9,7 +9,7 @@ _PENALTIES = (0.01, 0.03, 0.1, 0.3, 1, 3, 10)  # times the mean eigenvalue
 
 
 def doubt(embeddings: np.ndarray, labels: np.ndarray, classes: list[str]) -> list[Verdict]:
-    """`doubt` is by how much the best other class outscores the label: about -1 to 1."""
+    """Judge each label by how much the best other class outscores it: about -1 to 1."""
     counts = np.bincount(labels, minlength=len(classes))
     if np.count_nonzero(counts > 1) < 2:
         raise UserError("--suspects needs two classes with two images or more each.")

@@ -55,7 +55,10 @@ class DetReviewer(Reviewer):
         return [picture_of(sample, self._marks(case))]
 
     def count(self, case: Case) -> Counter[Any]:
-        """The post-processor runs again for each value, so that `-o` gives the very same score."""
+        """Count the matches at each tried threshold, and by text height.
+
+        The post-processor runs again for each value, so that `-o` gives the very same score.
+        """
         counts: Counter[Any] = Counter()
         for key, values in self.tried.items():
             postprocess, last, sums = copy(self.postprocess), None, {}
@@ -113,7 +116,7 @@ class DetReviewer(Reviewer):
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """A warning about a threshold that is only being tried would mislead."""
+    """Silence this thread's log, as a warning about a threshold being tried would mislead."""
     thread = threading.get_ident()
 
     def elsewhere(record: logging.LogRecord) -> bool:

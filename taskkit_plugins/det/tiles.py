@@ -10,7 +10,7 @@ _MOST_PIXELS, _SIDE, _OVERLAP = 4_000_000, 1536, 0.08
 
 
 class TiledPostProcess(PostProcess):
-    """The tiles' maps are joined before any box is drawn, so no line breaks at a seam."""
+    """Runs a large page in tiles, and joins their `maps`, so that no line breaks at a seam."""
 
     maps: tuple[str, ...]
 

@@ -146,9 +146,10 @@ class ObjectDetection(ImageTask):
         objects = read_objects(sample, size, inspection.shared["classes"], note)
         encoders = (step for step in inspection.transforms if isinstance(step, BoxLabelEncode))
         objects = objects.learning(*next(encoders, self).learned)
+        flagged = zip(objects.names, objects.crowd, objects.difficult, strict=True)
         inspection.counts.update(
             f"{name} (crowds)" if crowd else f"{name} (difficult)" if difficult else name
-            for name, crowd, difficult in zip(*objects[1:4], strict=True)
+            for name, crowd, difficult in flagged
         )
         boxes = (
             objects.boxes[~objects.ignored]

@@ -161,13 +161,12 @@ def names_in(sample: Sample) -> list[str]:
 
 def box_shares(dataset: Dataset, classes: list[str], learned: tuple[bool, bool]) -> np.ndarray:
     """Widths and heights of some of the boxes to learn, as shares of their image's long side."""
-
     notes = Problems()
 
     def measure(sample: Sample) -> np.ndarray:
         size = probe(image_of(sample))
         objects = read_objects(sample, size, classes, take_notes(sample, notes)).learning(*learned)
-        for flags, (_, what, key) in zip(objects[2:4], FLAGS, strict=True):
+        for flags, (_, what, key) in zip((objects.crowd, objects.difficult), FLAGS, strict=True):
             if flags.any():
                 cause = f"an object is marked as {what}; set {key} to learn it"
                 notes.add(cause, source_of(sample), int(flags.sum()))

@@ -70,7 +70,7 @@ class NMS:
     def _masks(
         self, outputs: Arrays, batch: Batch, index: int, rows: np.ndarray, boxes: np.ndarray
     ) -> list[Patch]:
-        """Those of an image's candidates `rows`, whose `boxes` are in the image's own pixels."""
+        """The masks of an image's candidates `rows`, whose `boxes` are in its own pixels."""
         return []
 
     def _prediction(self, found: Found, meta: dict[str, Any]) -> Prediction:

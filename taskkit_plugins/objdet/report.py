@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 
 def outcomes(truth: Objects, found: dict[str, Any], threshold: float) -> list[Outcome]:
-    """Of each detection above `threshold`, and of each object, by COCO's rules.
+    """Judge each detection above `threshold`, and each object, by COCO's rules.
 
     The surest detections choose first, so a higher threshold only cuts the list of them short.
     """

@@ -139,7 +139,10 @@ class TextRecognition(ImageTask):
         return {**derived, "characters": extended(theirs["characters"], derived["characters"])}
 
     def reconcile_derived(self, saved: Derived, derived: Derived) -> Derived:
-        """Runs of 0.1.0 have no class for an empty line, and no direction from a path."""
+        """Keep a resumed run's characters where ours amount to them, and add no direction.
+
+        Runs of 0.1.0 have no class for an empty line, and no direction from a path.
+        """
         kept = {key: derived[key] for key in derived if key != "text_direction" or key in saved}
         ours, known = derived["characters"], saved.get("characters", [])
         if known == list(filter(None, ours)) or (self._extends and set(known) >= set(ours)):

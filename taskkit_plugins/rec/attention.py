@@ -15,7 +15,7 @@ def sinusoids(count: int, width: int, base: float) -> np.ndarray:
 
 
 class SelfAttention(nn.Layer):
-    """SVTR's and NRTR's weights differ in what they call the `output` projection."""
+    """Multi-head self-attention. `output` names its last layer, in which SVTR and NRTR differ."""
 
     def __init__(self, width: int, heads: int, output: str, dropout: float) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ _REVERSED = re.compile(r"(?<!\S)\u0629[\u0621-\u064a]")
 
 
 class LabelCheck:
-    """Collects first and reports at the end, when the setting that would fit is known."""
+    """Checks every label, and reports at the end, when the setting that would fit is known."""
 
     def __init__(self, inspection: Inspection) -> None:
         self.problems, self.training = inspection.problems, inspection.mode == "train"

@@ -89,7 +89,7 @@ class LabelDecode:
         self.characters, self.text_direction = characters, text_direction
 
     def logits_of(self, outputs: Arrays, special: int) -> np.ndarray:
-        """Another head's classes would be read as the wrong characters."""
+        """Give the logits, unless their classes are not the dictionary and `special` others."""
         scores = outputs["logits"] if "logits" in outputs else np.log(outputs["probs"] + _TINY)
         if scores.shape[2] != len(self.characters) + special:
             raise UserError(

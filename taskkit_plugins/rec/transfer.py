@@ -7,8 +7,11 @@ from taskkit_plugins.vision.labels import with_rows
 
 
 def _per_class(model: Any) -> list[tuple[str, int, int]]:
-    """A head, or a layer in it, names its per-class tensors in `class_axes`, and in
-    `first_character` how many special classes precede the dictionary. Any others follow it."""
+    """List the name, the class axis and the first character's index of each per-class tensor.
+
+    A head, or a layer in it, names those tensors in `class_axes`, and says in `first_character`
+    how many special classes precede the dictionary. Any others follow it.
+    """
     return [
         (f"{prefix}.{name}", axis, getattr(layer, "first_character", 0))
         for prefix, layer in model.head.named_sublayers("head", include_self=True)

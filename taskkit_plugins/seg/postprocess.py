@@ -45,10 +45,8 @@ class SegPostProcess(PostProcess):
     def _from_tiles(self, network: Callable[[Batch], Arrays], meta: dict[str, Any]) -> np.ndarray:
         mask = np.empty(meta[TILES].size, np.uint8)
         for window, batch in meta[TILES].batches(self.overlap, meta["source"]):
-            [part], (left, top, right, bottom) = (
-                _masks(self.infer(network, batch), batch),
-                window.core,
-            )
+            [part] = _masks(self.infer(network, batch), batch)
+            left, top, right, bottom = window.core
             x, y = window.box[:2]
             mask[top:bottom, left:right] = part[top - y : bottom - y, left - x : right - x]
         return mask
@@ -65,7 +63,7 @@ def _masks(outputs: Arrays, batch: Batch) -> Iterator[np.ndarray]:
 
 
 def _best_class(logits: np.ndarray, affine: Affine) -> np.ndarray:
-    """One class at a time, since all of them at a large image's size would fill the memory."""
+    """Find each pixel's best class, a plane at a time: all of a large image's would fill memory."""
     planes = (affine.image(plane, "edge", "linear") for plane in logits)
     best, mask = next(planes), np.zeros(affine.size, np.uint8)
     for index, plane in enumerate(planes, 1):

@@ -44,7 +44,7 @@ class TagPostProcess(PostProcess):
         return counts | {"true": truth.sum(0), "false": (~truth).sum(0)}
 
     def calibrate(self, sums: dict[str, Any]) -> dict[str, Any]:
-        """Of thresholds that score the same, take the one nearest to 0.5."""
+        """Choose each tag's threshold for the best F1, and of equals the one nearest to 0.5."""
         f1 = 2 * sums["right"] / np.maximum(sums["said"] + sums["true"], 1)
         best = _TRIED[(f1 - 1e-9 * abs(_TRIED - _USUAL)[:, None]).argmax(0)]
         enough = np.minimum(sums["true"], sums["false"]) >= _FEWEST

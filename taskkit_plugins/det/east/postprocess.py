@@ -68,7 +68,10 @@ def locality_aware_nms(
 
 
 def _rough_iou(one: np.ndarray, other: np.ndarray) -> float:
-    """Many times quicker than shapely. It can miss where edges coincide, which only ends a run."""
+    """The IoU of convex quads, many times quicker than shapely's.
+
+    It can miss where edges coincide, which only ends a run.
+    """
     shared = cv2.intersectConvexConvex(one, other)[0]
     return shared / max(cv2.contourArea(one) + cv2.contourArea(other) - shared, 1e-6)
 

@@ -10,7 +10,7 @@ _LEAST_QUALITY = 0.3  # a tiny object's first boxes barely overlap it, and it mu
 
 
 class Assigned(NamedTuple):
-    """Ordered by object, and within one from the best cell to the worst."""
+    """The cells that learn an object, ordered by object and then from the best to the worst."""
 
     cells: np.ndarray
     objects: np.ndarray

@@ -3,8 +3,7 @@
 import paddle
 from paddle import Tensor, nn
 
-from taskkit_plugins.rec import attention
-from taskkit_plugins.rec.attention import DROPOUT, SelfAttention, feed_forward
+from taskkit_plugins.rec.attention import DROPOUT, SelfAttention, feed_forward, sinusoids
 from taskkit_plugins.rec.svtr.inputs import FIRST_CHARACTER, PADDING
 from taskkit_plugins.vision import fast
 
@@ -54,7 +53,7 @@ class Decoder(nn.Layer):
         table = nn.Embedding(classes, width, padding_idx=PADDING, weight_attr=start)
         self.embedding = nn.Sequential(("embedding", table))
         self.positional_encoding = nn.Layer()
-        positions = attention.sinusoids(_POSITIONS, width, 10000)[:, None]
+        positions = sinusoids(_POSITIONS, width, 10000)[:, None]
         self.positional_encoding.register_buffer("pe", paddle.to_tensor(positions))
         self.dropout = nn.Dropout(DROPOUT)
         self.decoder = nn.LayerList(_Block(width) for _ in range(_DEPTH))

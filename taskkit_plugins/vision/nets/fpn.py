@@ -15,7 +15,10 @@ Excitable = Annotated[int, Field(ge=16, multiple_of=4)]
 
 
 class Pyramid(nn.Layer):
-    """Levels count from 0, the finest. Layers run in the order that PaddleOCR's graphs have."""
+    """Merges four maps from the top down, and joins them at the finest, which is level 0.
+
+    Layers run in the order that PaddleOCR's graphs have.
+    """
 
     in_strides: tuple[int | None, ...] = (4, None, None, None)  # coarser maps are enlarged to fit
 

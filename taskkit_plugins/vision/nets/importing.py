@@ -47,7 +47,7 @@ def import_weights(model: Any, source: Foreign, graph: Callable[[np.ndarray], An
 
 
 def _probe(source: Foreign) -> np.ndarray:
-    """A line of text, as a model says little about noise. A recogniser takes only one height."""
+    """Draw a line of text at the model's own height, as a model says little about noise."""
     steps = source.config["Eval"]["dataset"]["transforms"]
     heights = (step["RecResizeImg"]["image_shape"][1] for step in steps if "RecResizeImg" in step)
     line = np.full((48, 320, 3), (235, 245, 250), np.uint8)

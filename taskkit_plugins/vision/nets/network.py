@@ -71,7 +71,7 @@ class Network(Architecture):
 
     @paddle.jit.not_to_static  # the tracer cannot follow this check
     def _require_fit(self) -> None:
-        require_fit(self.backbone, self.head if self.neck is None else self.neck)
+        _require_strides(self.backbone, self.head if self.neck is None else self.neck)
 
     def load_pretrained(self) -> None:
         self._require_fit()  # before any download
@@ -146,7 +146,7 @@ def last_channels(reader: Any, in_channels: Any) -> list[int]:
     return list(in_channels[-count:])
 
 
-def require_fit(backbone: Any, reader: Any) -> None:
+def _require_strides(backbone: Any, reader: Any) -> None:
     """Refuse strides other than the `in_strides` of `reader`, in which None is any."""
     if isinstance(backbone, Backbone) and (wanted := getattr(reader, "in_strides", ())):
         given = backbone.strides

@@ -37,7 +37,7 @@ class LongSideOCR(RapidOCR):  # no setting of RapidOCR's enlarges a page by its 
 
 
 class _Export(ExportFormat):
-    """The graph takes B, G and R, as both toolkits give them, and its output is probabilities."""
+    """Writes a graph that takes B, G and R, as both toolkits give them, and gives probabilities."""
 
     _role: ClassVar[str]
     _decoder: ClassVar[str]
@@ -100,23 +100,23 @@ class _Export(ExportFormat):
         return self._session.run(None, {name: colours.astype(np.float32)})[0]
 
     def usage(self, folder: Path) -> str:
-        role, kind = self._role, {"det": "recogniser", "rec": "detector"}[self._role]
+        role, other = self._role, {"det": "recogniser", "rec": "detector"}[self._role]
         paddleocr, rapidocr = self._arguments(folder)
         reader = "LongSideOCR" if self._subclass else "RapidOCR"
         notes = "".join(f"# {line}\n" for note in self._notes for line in textwrap.wrap(note, 96))
         return (
             "# In PaddleOCR 3.7\nfrom paddleocr import PaddleOCR\n"
             f"{_assignment(role, paddleocr | _PADDLEOCR)}\n"
-            f"ocr = PaddleOCR(**{role})  # or, with an exported {kind}: PaddleOCR(**det | rec)\n\n"
+            f"ocr = PaddleOCR(**{role})  # or, with an exported {other}: PaddleOCR(**det | rec)\n\n"
             "# In RapidOCR 3.10\nfrom rapidocr import RapidOCR\n"
             f"{_assignment(role, rapidocr | _RAPIDOCR)}\n{self._subclass}"
-            f"ocr = {reader}(params={role})  # or, with an exported {kind}: params=det | rec\n\n"
+            f"ocr = {reader}(params={role})  # or, with an exported {other}: params=det | rec\n\n"
             f"{notes}"
         ).rstrip()
 
     @property
     def _name(self) -> str:
-        """PaddleOCR accepts only the names of its own models, whatever the network."""
+        """Name one of PaddleOCR's own models, as it accepts no others, whatever the network."""
         return f"PP-OCRv6_small_{self._role}"
 
     def _wrap(self, wrapper: "Wrapper", path: Path) -> None:
@@ -237,7 +237,7 @@ class RecogniserExport(_Export):
 
     @property
     def _name(self) -> str:
-        """PaddleOCR goes by the name to read right to left."""
+        """Name an Arabic model for right-to-left text, as PaddleOCR goes by the name."""
         is_rtl = self.postprocess.text_direction == "rtl"
         return "arabic_PP-OCRv5_mobile_rec" if is_rtl else super()._name
 

@@ -89,7 +89,7 @@ def read_folder(folder: Path, task: str) -> InferenceFolder | None:
 
 @lru_cache(maxsize=4)
 def _parse(text: str, path: Path) -> _Settings:
-    """Each task asks in turn, and a dictionary has 18,000 lines."""
+    """Validate the settings, once: each task asks in turn, and a dictionary has 18,000 lines."""
     try:
         return _Settings.model_validate(yaml.load(text, yaml.CSafeLoader))
     except ValidationError as error:

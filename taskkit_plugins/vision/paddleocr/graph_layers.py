@@ -57,7 +57,7 @@ class GraphLayer:
 
 
 def read_layers(files: Sequence[Path]) -> list[GraphLayer]:
-    """`files` are an ONNX file, or Paddle's JSON graph and then its parameters."""
+    """Read the layers of an ONNX file, or of Paddle's JSON graph and then its parameters."""
     if files[0].suffix not in (".onnx", ".json"):
         raise UserError(
             f"{files[0].name} is Paddle 2's kind of graph, whose weights taskkit does not read. "
@@ -148,7 +148,7 @@ def _read_paddle(graph: Path, parameters: Path) -> tuple[list[_Operation], Array
 
 
 def _tensors(nodes: list[Any], content: bytes) -> Iterator[tuple[str, np.ndarray]]:
-    """The file holds the parameters without their names, in the order of those."""
+    """Read the parameters, which the file holds without their names, in the order of those."""
     start = 0
     for node in nodes:
         kind, shape = node["O"]["TT"]["D"][:2]
