@@ -121,9 +121,9 @@ class TextRecognition(ImageTask):
                 "spaces. Set it to auto to learn every character in the labels."
             )
         elif self.dictionary == "auto":
-            characters = sorted(characters_of(train()).union(space))
-            size = counted(len(characters), "character")
-            log.info(f"Dictionary: the {size} of the training labels.")
+            found = characters_of(train())
+            characters = sorted(found.union(space))
+            log.info(f"The training labels use {counted(len(found), 'different character')}.")
         else:
             characters = read_dictionary(Path(self.dictionary).expanduser(), self.encoding) + space
         derived: Node = {"characters": characters, "lowercase": self.dictionary is None}

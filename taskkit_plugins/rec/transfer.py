@@ -56,8 +56,8 @@ def carry_rows(weights: Arrays, theirs: list[str], model: Any, ours: list[str]) 
     if carried:
         new = len(ours) - len(pairs)
         log.info(
-            f"The dictionary differs from the weights': what was learned is kept for "
-            f"{counted(len(pairs), 'character')}, and {new} {'is' if new == 1 else 'are'} new."
+            f"The head keeps what it learned for {counted(len(pairs), 'character')}"
+            + (f", and starts anew on {new}." if new else ".")
         )
     if lost := sorted(old.keys() - set(ours)):
         log.warning(

@@ -242,3 +242,13 @@ def test_another_dictionary_for_a_stored_model_is_not_ignored_in_silence(caplog)
     predictor = taskkit.load(run, overrides={"Global.character_dict_path": "absent.txt"})
     assert predictor.derived == taskkit.load(run).derived
     assert "whatever Global.character_dict_path says" in caplog.text
+
+
+def test_a_fine_tune_states_the_size_of_only_one_dictionary(tiny, write_data, caplog):
+    first = taskkit.train(tiny(), write_data(["abc"]))
+    caplog.clear()
+    taskkit.train(tiny(pretrained_model=str(first.folder)), write_data(["ad"], ["a"], "other"))
+    [line] = [line for line in caplog.messages if "dictionary " in line.lower().replace(":", " ")]
+    assert "keeps the 3 characters of the pretrained weights, and adds 'd'" in line
+    assert "labels use 2 different characters" in caplog.text
+    assert "learned for 3 characters, and starts anew on 1" in caplog.text
