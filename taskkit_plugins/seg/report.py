@@ -48,9 +48,10 @@ class SegReviewer(ClassReviewer):
             for index, name in enumerate(self.classes())
             if shares[index] >= _KEYED_SHARE
         }
+        wrong = (truth != said) & (truth != VOID) & (said != VOID)
         return [
             Picture(whole.caption or "image", image),
-            Picture("wrong pixels", tinted(_WRONG, (truth != said) & (truth != VOID))),
+            Picture("wrong pixels", tinted(_WRONG, wrong)),
             Picture("truth", tinted(PALETTE[truth], truth != VOID)),
             Picture("prediction", tinted(PALETTE[said], said != VOID), key=key),
         ]

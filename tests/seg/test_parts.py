@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from taskkit import Context, UserError
+from taskkit.review import Case
 from taskkit_plugins.seg.metric import SegMetric
 from taskkit_plugins.seg.network import SegLoss
 from taskkit_plugins.seg.postprocess import SegPostProcess
+from taskkit_plugins.seg.report import SegReviewer
 from taskkit_plugins.seg.transforms import RandomWarp, Rescale
 from taskkit_plugins.vision.geometry import Affine
 
@@ -137,3 +139,12 @@ def test_class_weights():
     for wrong, message in ([1, 2], "each of the 4 classes"), ({"e": 2}, "e is none of a, b"):
         with pytest.raises(UserError, match=message):
             SegLoss(NAMES, [0.25] * 4, class_weights=wrong)
+
+
+def test_a_report_tints_only_the_pixels_that_it_counts_as_wrong():
+    truth, said = np.array([[[0, 0, 255, 0]], [[0, 1, 1, 255]]], np.uint8)
+    case = Case({"mask": said}, {"mask": [truth]})
+    reviewer = SegReviewer(None, None, None, {"classes": NAMES})
+    wrong = reviewer.show({"image": np.zeros((1, 4, 3), np.uint8)}, case)[1].pixels
+    assert wrong.any(axis=2).tolist() == [[False, True, False, False]]
+    assert reviewer.judge(case).facts["acc"] == 0.5
