@@ -39,6 +39,8 @@ class TagReviewer(ClassReviewer):
         return Counter(name for name, has in labels if bool(has) != (name in said))
 
     def sections(self, counts: Counter[Any]) -> list[Table]:
+        if not hasattr(self.postprocess, "thresholds"):
+            return []
         thresholds = zip(self.classes(), self.postprocess.thresholds.tolist(), strict=True)
         rows = [(name, threshold, counts[name]) for name, threshold in thresholds]
         rows.sort(key=lambda row: -row[2])

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from taskkit.inference.scoring import Scorer, Tally
 from taskkit_plugins.tags.labels import TagLabelEncode
 from taskkit_plugins.tags.metric import average_precision
 from taskkit_plugins.tags.postprocess import TagPostProcess
+from taskkit_plugins.tags.report import TagReviewer
 
 TINY = {"model": "tiny", "pretrained": None}
 BOTH, CAT, DOG, NONE = {"cat", "dog"}, {"cat"}, {"dog"}, set()
@@ -167,3 +169,7 @@ def test_from_a_list_to_a_report_and_labels_that_read_back(photos, small, capsys
     assert main(["predict", str(run.folder), *pictures, "--labels", "new", "--draw", "drawn"]) == 0
     assert capsys.readouterr().out.endswith("no tags\n")
     assert taskkit.evaluate(run, data="new")["micro_f1"] == 1
+
+
+def test_a_report_takes_a_post_processor_without_thresholds():
+    assert TagReviewer(None, object(), None, {"classes": ["red"]}).sections(Counter()) == []
