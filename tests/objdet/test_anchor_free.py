@@ -76,6 +76,17 @@ def test_any_backbone_gives_boxes_round_the_cells_that_training_sees(make, strid
     assert (np.abs(centres - cells[:, :2]) < cells[:, 2:] / 2).all()
 
 
+def test_the_background_does_not_lower_all_the_weights_of_a_rare_class():
+    """If it did, the class's objects would do best with no features, and never pass the prior."""
+    paddle.seed(0)
+    head = AnchorFreeHead(nets.Channels([32], [8]), ["common", "rare"], 1)
+    batch = {"boxes": [np.empty((0, 4))], "class_ids": [np.empty(0, int)]}
+    batch["ignored"] = [np.empty(0, bool)]
+    AnchorFreeLoss()(head([paddle.randn([1, 32, 8, 8])]), batch)["loss"].backward()
+    lowered = head.classify[0][-1].weight.grad.numpy()[1] > 0
+    assert 0.2 < lowered.mean() < 0.8
+
+
 def test_a_backbone_with_one_map_is_refused():
     with pytest.raises(taskkit.UserError, match=r"give a ViT two `maps`"):
         PAN(nets.ViT(3, "tiny").out_channels)

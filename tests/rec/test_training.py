@@ -252,3 +252,13 @@ def test_a_fine_tune_states_the_size_of_only_one_dictionary(tiny, write_data, ca
     assert "keeps the 3 characters of the pretrained weights, and adds 'd'" in line
     assert "labels use 2 different characters" in caplog.text
     assert "learned for 3 characters, and starts anew on 1" in caplog.text
+
+
+def test_fit_width_suits_nine_in_ten_images_and_stays_with_the_model(tiny, write_data, striped):
+    data = write_data(["abca"] * 19 + ["abc" * 10])  # 48 and 360 pixels wide, and 16 high
+    with pytest.raises(UserError, match=r"needs a width, or else Global\.fit_width"):
+        taskkit.train(tiny(width=None), data)
+    model = taskkit.load(taskkit.train(tiny(width=None, fit_width=True), data))
+    assert model.derived["aspect_ratio"] == 3
+    shutil.rmtree(data)
+    assert "text" in model.predict([striped("ab")])[0]
