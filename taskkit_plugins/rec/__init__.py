@@ -20,17 +20,11 @@ from taskkit import (
     log,
 )
 from taskkit_plugins.rec.check import LabelCheck
-from taskkit_plugins.rec.derive import (
-    DEFAULT_CHARACTERS,
-    aspect_of,
-    carry_rows,
-    characters_of,
-    compare_classes,
-    extended,
-)
+from taskkit_plugins.rec.derive import DEFAULT_CHARACTERS, aspect_of, characters_of, extended
 from taskkit_plugins.rec.foreign import open_recogniser
 from taskkit_plugins.rec.labels import Direction, LabelEncode, is_right_to_left
 from taskkit_plugins.rec.report import RecReviewer
+from taskkit_plugins.rec.transfer import carry_rows, compare_classes
 from taskkit_plugins.vision import ImageTask, add_to_list
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode
@@ -127,9 +121,9 @@ class TextRecognition(ImageTask):
                 "spaces. Set it to auto to learn every character in the labels."
             )
         elif self.dictionary == "auto":
-            characters = sorted(characters_of(train()).union(space))
-            size = counted(len(characters), "character")
-            log.info(f"Dictionary: the {size} of the training labels.")
+            found = characters_of(train())
+            characters = sorted(found.union(space))
+            log.info(f"The training labels use {counted(len(found), 'different character')}.")
         else:
             characters = read_dictionary(Path(self.dictionary).expanduser(), self.encoding) + space
         derived: Node = {"characters": characters, "lowercase": self.dictionary is None}
@@ -145,7 +139,10 @@ class TextRecognition(ImageTask):
         return {**derived, "characters": extended(theirs["characters"], derived["characters"])}
 
     def reconcile_derived(self, saved: Derived, derived: Derived) -> Derived:
-        """Runs of 0.1.0 have no class for an empty line, and no direction from a path."""
+        """Keep a resumed run's characters where ours amount to them, and add no direction.
+
+        Runs of 0.1.0 have no class for an empty line, and no direction from a path.
+        """
         kept = {key: derived[key] for key in derived if key != "text_direction" or key in saved}
         ours, known = derived["characters"], saved.get("characters", [])
         if known == list(filter(None, ours)) or (self._extends and set(known) >= set(ours)):

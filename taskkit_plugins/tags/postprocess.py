@@ -1,13 +1,12 @@
 """From chances to tags, by thresholds that are chosen on validation data."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import Field
 
 from taskkit import Arrays, Batch, PostProcess, Prediction, Shared, UserError, counted
+from taskkit_plugins.vision.transforms import Share
 
-_Share = Annotated[float, Field(ge=0, le=1)]
 _TRIED = np.arange(1, 50) / 50
 _USUAL, _FEWEST = 0.5, 5
 
@@ -22,8 +21,8 @@ class TagPostProcess(PostProcess):
     def __init__(
         self,
         classes: Shared[list[str]],
-        tag_thresholds: Shared[list[_Share] | None] = None,
-        threshold: _Share | None = None,
+        tag_thresholds: Shared[list[Share] | None] = None,
+        threshold: Share | None = None,
     ) -> None:
         if tag_thresholds and len(tag_thresholds) != len(classes):
             raise UserError(f"tag_thresholds needs {counted(len(classes), 'value')}, one per tag.")
@@ -45,7 +44,7 @@ class TagPostProcess(PostProcess):
         return counts | {"true": truth.sum(0), "false": (~truth).sum(0)}
 
     def calibrate(self, sums: dict[str, Any]) -> dict[str, Any]:
-        """Of thresholds that score the same, take the one nearest to 0.5."""
+        """Choose each tag's threshold for the best F1, and of equals the one nearest to 0.5."""
         f1 = 2 * sums["right"] / np.maximum(sums["said"] + sums["true"], 1)
         best = _TRIED[(f1 - 1e-9 * abs(_TRIED - _USUAL)[:, None]).argmax(0)]
         enough = np.minimum(sums["true"], sums["false"]) >= _FEWEST

@@ -242,3 +242,23 @@ def test_another_dictionary_for_a_stored_model_is_not_ignored_in_silence(caplog)
     predictor = taskkit.load(run, overrides={"Global.character_dict_path": "absent.txt"})
     assert predictor.derived == taskkit.load(run).derived
     assert "whatever Global.character_dict_path says" in caplog.text
+
+
+def test_a_fine_tune_states_the_size_of_only_one_dictionary(tiny, write_data, caplog):
+    first = taskkit.train(tiny(), write_data(["abc"]))
+    caplog.clear()
+    taskkit.train(tiny(pretrained_model=str(first.folder)), write_data(["ad"], ["a"], "other"))
+    [line] = [line for line in caplog.messages if "dictionary " in line.lower().replace(":", " ")]
+    assert "keeps the 3 characters of the pretrained weights, and adds 'd'" in line
+    assert "labels use 2 different characters" in caplog.text
+    assert "learned for 3 characters, and starts anew on 1" in caplog.text
+
+
+def test_fit_width_suits_nine_in_ten_images_and_stays_with_the_model(tiny, write_data, striped):
+    data = write_data(["abca"] * 19 + ["abc" * 10])  # 48 and 360 pixels wide, and 16 high
+    with pytest.raises(UserError, match=r"needs a width, or else Global\.fit_width"):
+        taskkit.train(tiny(width=None), data)
+    model = taskkit.load(taskkit.train(tiny(width=None, fit_width=True), data))
+    assert model.derived["aspect_ratio"] == 3
+    shutil.rmtree(data)
+    assert "text" in model.predict([striped("ab")])[0]

@@ -10,12 +10,11 @@ import numpy as np
 import yaml
 
 from taskkit import Arrays, Batch, Context, ExportFormat, Node, UserError, listing
-from taskkit_plugins.vision.paddleocr.folder import SETTINGS
+from taskkit_plugins.vision.paddleocr.folder import ONNX_GRAPH, SETTINGS
 
 if TYPE_CHECKING:
     from taskkit_plugins.vision.paddleocr.graph import Wrapper
 
-_GRAPH = "inference.onnx"
 _GREY = np.array([[0.114, 0.587, 0.299]])
 _MIXES = {"BGR": np.eye(3), "RGB": np.eye(3)[::-1], "GRAY": _GREY.repeat(3, axis=0)}
 _LONGEST_LINE, _USUAL_WIDTH = 3200, 320
@@ -38,7 +37,7 @@ class LongSideOCR(RapidOCR):  # no setting of RapidOCR's enlarges a page by its 
 
 
 class _Export(ExportFormat):
-    """The graph takes B, G and R, as both toolkits give them, and its output is probabilities."""
+    """Writes a graph that takes B, G and R, as both toolkits give them, and gives probabilities."""
 
     _role: ClassVar[str]
     _decoder: ClassVar[str]
@@ -81,7 +80,7 @@ class _Export(ExportFormat):
                 "PaddleOCR 3 and RapidOCR need a network with one output and one input, an image "
                 "of any size, and this one is not. Export it with --format onnx."
             )
-        self._wrap(wrapper, folder / _GRAPH)
+        self._wrap(wrapper, folder / ONNX_GRAPH)
         steps, postprocess = self._settings()
         steps = [{"DecodeImage": {"channel_first": False, "img_mode": "BGR"}}, *steps]
         settings = {"Global": {"model_name": self._name}, "PreProcess": {"transform_ops": steps}}
@@ -91,7 +90,7 @@ class _Export(ExportFormat):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
-            folder / _GRAPH, options, ["CPUExecutionProvider"]
+            folder / ONNX_GRAPH, options, ["CPUExecutionProvider"]
         )
 
     def _run(self, images: np.ndarray) -> np.ndarray:
@@ -101,23 +100,23 @@ class _Export(ExportFormat):
         return self._session.run(None, {name: colours.astype(np.float32)})[0]
 
     def usage(self, folder: Path) -> str:
-        role, kind = self._role, {"det": "recogniser", "rec": "detector"}[self._role]
+        role, other = self._role, {"det": "recogniser", "rec": "detector"}[self._role]
         paddleocr, rapidocr = self._arguments(folder)
         reader = "LongSideOCR" if self._subclass else "RapidOCR"
         notes = "".join(f"# {line}\n" for note in self._notes for line in textwrap.wrap(note, 96))
         return (
             "# In PaddleOCR 3.7\nfrom paddleocr import PaddleOCR\n"
             f"{_assignment(role, paddleocr | _PADDLEOCR)}\n"
-            f"ocr = PaddleOCR(**{role})  # or, with an exported {kind}: PaddleOCR(**det | rec)\n\n"
+            f"ocr = PaddleOCR(**{role})  # or, with an exported {other}: PaddleOCR(**det | rec)\n\n"
             "# In RapidOCR 3.10\nfrom rapidocr import RapidOCR\n"
             f"{_assignment(role, rapidocr | _RAPIDOCR)}\n{self._subclass}"
-            f"ocr = {reader}(params={role})  # or, with an exported {kind}: params=det | rec\n\n"
+            f"ocr = {reader}(params={role})  # or, with an exported {other}: params=det | rec\n\n"
             f"{notes}"
         ).rstrip()
 
     @property
     def _name(self) -> str:
-        """PaddleOCR accepts only the names of its own models, whatever the network."""
+        """Name one of PaddleOCR's own models, as it accepts no others, whatever the network."""
         return f"PP-OCRv6_small_{self._role}"
 
     def _wrap(self, wrapper: "Wrapper", path: Path) -> None:
@@ -192,7 +191,9 @@ class DetectorExport(_Export):
             "text_detection_model_dir": str(folder),
         }
         paddleocr |= {f"text_det_{key}": v for key, v in (self._limit | overridden).items()}
-        rapidocr = {"model_path": str(folder / _GRAPH)} | self._limit | self._normal | self._boxes
+        rapidocr = (
+            {"model_path": str(folder / ONNX_GRAPH)} | self._limit | self._normal | self._boxes
+        )
         rapidocr["limit_type"] = "min" if rapidocr["limit_type"] == "min" else "max"
         return paddleocr, {f"Det.{key}": value for key, value in rapidocr.items()}
 
@@ -236,7 +237,7 @@ class RecogniserExport(_Export):
 
     @property
     def _name(self) -> str:
-        """PaddleOCR goes by the name to read right to left."""
+        """Name an Arabic model for right-to-left text, as PaddleOCR goes by the name."""
         is_rtl = self.postprocess.text_direction == "rtl"
         return "arabic_PP-OCRv5_mobile_rec" if is_rtl else super()._name
 
@@ -263,7 +264,7 @@ class RecogniserExport(_Export):
     def _arguments(self, folder: Path) -> tuple[Node, Node]:
         # One line at a time, since a batch is padded to its longest.
         paddleocr = {"model_name": self._name, "model_dir": str(folder), "batch_size": 1}
-        rapidocr: Node = {"model_path": str(folder / _GRAPH), "rec_img_shape": self._shape}
+        rapidocr: Node = {"model_path": str(folder / ONNX_GRAPH), "rec_img_shape": self._shape}
         rapidocr |= {"rec_batch_num": 1}
         if self.postprocess.text_direction == "rtl":
             rapidocr["lang_type"] = "arabic"
