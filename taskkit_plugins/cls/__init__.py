@@ -15,7 +15,7 @@ from taskkit_plugins.cls.foreign import open_classifier
 from taskkit_plugins.cls.labels import ClsLabelEncode, SeveralClasses, classes_of, label_of
 from taskkit_plugins.cls.report import ClsReviewer
 from taskkit_plugins.cls.suspects import doubt
-from taskkit_plugins.vision import ImageTask, add_to_list
+from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.formats import (
     ClassFolders,
@@ -42,7 +42,7 @@ from taskkit_plugins.vision.labels import (
     variety,
 )
 from taskkit_plugins.vision.paddleocr import CLASSIFIERS
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, TEXTS, cropped
 
 _own = entries_in(__name__)
@@ -65,21 +65,23 @@ LabelFormat: Any = Literal[_FORMATS.names, TEXTS.names]
 class Classification(ImageTask):
     """Classifies images. A prediction is `{"label", "class_id", "confidence", "top"}`."""
 
-    components = table(
-        dataset=TEXT_DATASETS
-        | _FORMATS.datasets
-        | _own("direction", "RotatedText")
-        | kit("scenes", SyntheticShapes="ShapeClasses"),
-        transform=_own("labels", "ClsLabelEncode")
-        | _own("direction", "BaseDataAugmentation", "ClsResizeImg")
-        | _own("transforms", "RandAugment")
-        | kit("transforms", "RandomDistort", "RandomFlip", "RandomResizedCrop", "ResizeImage"),
-        batch_transform=_own("transforms", "Cutmix", "Mixup"),
-        backbone=_own("network", "LeNet") | kit("nets", MobileNetV3="ClsMobileNetV3"),
-        head=_own("network", "ClsHead"),
-        loss=_own("network", "ClsLoss"),
-        postprocess=_own("postprocess", "ClsPostProcess"),
-        metric=_own("metric", "ClsMetric"),
+    components = with_shared(
+        {
+            "dataset": TEXT_DATASETS
+            | _FORMATS.datasets
+            | _own("direction", "RotatedText")
+            | kit("scenes", SyntheticShapes="ShapeClasses"),
+            "transform": _own("labels", "ClsLabelEncode")
+            | _own("direction", "BaseDataAugmentation", "ClsResizeImg")
+            | _own("transforms", "RandAugment")
+            | kit("transforms", "RandomDistort", "RandomFlip", "RandomResizedCrop", "ResizeImage"),
+            "batch_transform": _own("transforms", "Cutmix", "Mixup"),
+            "backbone": _own("network", "LeNet") | kit("nets", MobileNetV3="ClsMobileNetV3"),
+            "head": _own("network", "ClsHead"),
+            "loss": _own("network", "ClsLoss"),
+            "postprocess": _own("postprocess", "ClsPostProcess"),
+            "metric": _own("metric", "ClsMetric"),
+        }
     )
     reviewer, default_config = ClsReviewer, "cls_vit.yml"
     published, open_folder = CLASSIFIERS, staticmethod(open_classifier)

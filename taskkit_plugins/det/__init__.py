@@ -12,12 +12,12 @@ from taskkit import Dataset, Inspection, Layout, Node, Prediction, Sample, Share
 from taskkit_plugins.det.foreign import open_detector
 from taskkit_plugins.det.labels import SmallText
 from taskkit_plugins.det.report import DetReviewer
-from taskkit_plugins.vision import ImageTask, add_to_list, only
+from taskkit_plugins.vision import ImageTask, add_to_list, only, with_shared
 from taskkit_plugins.vision.draw import RED, Canvas, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import parse_regions, source_of, take_notes
 from taskkit_plugins.vision.paddleocr import DETECTORS, DetectorExport
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, are_transcribed
 
 _own = entries_in(__name__)
@@ -27,27 +27,31 @@ LabelFormat: Any = PAGES.names
 class TextDetection(ImageTask):
     """Finds text in images. A prediction is `{"boxes", "scores"}`, in the image's own pixels."""
 
-    components = table(
-        architecture=_own("network", Network="Detector"),
-        backbone=kit("nets", "CompactNet", "PPLCNetV3", "PPLCNetV4", PPHGNetV2_B4="PPHGNetV2B4")
-        | kit("nets", MobileNetV3="DetMobileNetV3", ResNet_vd="ResNetVd"),
-        neck=kit("nets", "DBFPN", "RSEFPN", "LKPAN", "RepLKFPN", "RepLKPAN")
-        | _own("east.network", "EASTFPN"),
-        head=_own("db.network", "DBHead", "PFHeadLocal") | _own("east.network", "EASTHead"),
-        loss=_own("db.network", "DBLoss") | _own("east.network", "EASTLoss"),
-        postprocess=_own("db.postprocess", "DBPostProcess")
-        | _own("east.postprocess", "EASTPostProcess"),
-        metric=_own("metric", "DetMetric"),
-        dataset=PAGES.datasets
-        | {"SyntheticPages": TEXT_DATASETS["SyntheticPages"]}
-        | {"TextDetDataset": PAGES.datasets["SimpleDataSet"]},
-        transform=_own("labels", "DetLabelEncode")
-        | _own("paste", "CopyPaste")
-        | _own("augment", "EastRandomCropData", "IaaAugment", "RandomWindow")
-        | _own("augment", "ColorJitter", "RandomCrop", "RandomPerspective")
-        | _own("resize", "DetResizeForTest")
-        | _own("db.targets", "MakeBorderMap", "MakeShrinkMap")
-        | _own("east.targets", "EASTProcessTrain", "MakeQuadMaps"),
+    components = with_shared(
+        {
+            "architecture": _own("network", Network="Detector"),
+            "backbone": kit(
+                "nets", "CompactNet", "PPLCNetV3", "PPLCNetV4", PPHGNetV2_B4="PPHGNetV2B4"
+            )
+            | kit("nets", MobileNetV3="DetMobileNetV3", ResNet_vd="ResNetVd"),
+            "neck": kit("nets", "DBFPN", "RSEFPN", "LKPAN", "RepLKFPN", "RepLKPAN")
+            | _own("east.network", "EASTFPN"),
+            "head": _own("db.network", "DBHead", "PFHeadLocal") | _own("east.network", "EASTHead"),
+            "loss": _own("db.network", "DBLoss") | _own("east.network", "EASTLoss"),
+            "postprocess": _own("db.postprocess", "DBPostProcess")
+            | _own("east.postprocess", "EASTPostProcess"),
+            "metric": _own("metric", "DetMetric"),
+            "dataset": PAGES.datasets
+            | {"SyntheticPages": TEXT_DATASETS["SyntheticPages"]}
+            | {"TextDetDataset": PAGES.datasets["SimpleDataSet"]},
+            "transform": _own("labels", "DetLabelEncode")
+            | _own("paste", "CopyPaste")
+            | _own("augment", "EastRandomCropData", "IaaAugment", "RandomWindow")
+            | _own("augment", "ColorJitter", "RandomCrop", "RandomPerspective")
+            | _own("resize", "DetResizeForTest")
+            | _own("db.targets", "MakeBorderMap", "MakeShrinkMap")
+            | _own("east.targets", "EASTProcessTrain", "MakeQuadMaps"),
+        }
     )
     formats, reviewer = PAGES, DetReviewer
     default_config = "det_ppocr.yml"

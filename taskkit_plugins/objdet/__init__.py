@@ -14,7 +14,7 @@ from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.scale import long_side_of, tile_for
 from taskkit_plugins.objdet.transforms import IMAGE_SIZE
 from taskkit_plugins.objdet.yolo.anchors import Anchors, carry_head, fit_anchors
-from taskkit_plugins.vision import ImageTask, only
+from taskkit_plugins.vision import ImageTask, only, with_shared
 from taskkit_plugins.vision.draw import Canvas, save_picture
 from taskkit_plugins.vision.formats import Formats, format_of, formats_for, write_voc
 from taskkit_plugins.vision.images import overview, probe
@@ -30,7 +30,7 @@ from taskkit_plugins.vision.labels import (
     take_notes,
     variety,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 from taskkit_plugins.vision.transforms import Tile
 
 _own = entries_in(__name__)
@@ -46,21 +46,23 @@ class ObjectDetection(ImageTask):
     The surest come first. A box is left, top, right and bottom in the image's own pixels.
     """
 
-    components = table(
-        backbone=kit("nets", "CompactNet", "DarkNet", "PPLCNetV3", "PPLCNetV4")
-        | kit("nets", MobileNetV3="DetMobileNetV3", PPHGNetV2_B4="PPHGNetV2B4")
-        | kit("nets", ResNet_vd="ResNetVd"),
-        neck=_own("yolo.network", "YOLOv3FPN") | _own("anchor_free.neck", "PAN"),
-        head=_own("yolo.network", "YOLOv3Head") | _own("anchor_free.head", "AnchorFreeHead"),
-        loss=_own("yolo.loss", "YOLOv3Loss") | _own("anchor_free.loss", "AnchorFreeLoss"),
-        postprocess=_own("postprocess", "NMS"),
-        metric=_own("metric", "COCOMetric"),
-        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeBoxes"),
-        transform=_own("labels", "BoxLabelEncode")
-        | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
-        | _own("transforms", "Mixup", "Mosaic", "RandomCrop", "RandomExpand", "RandomFlip")
-        | _own("transforms", "ResizeToFit"),
-        batch_transform=_own("transforms", "BatchRandomResize"),
+    components = with_shared(
+        {
+            "backbone": kit("nets", "CompactNet", "DarkNet", "PPLCNetV3", "PPLCNetV4")
+            | kit("nets", MobileNetV3="DetMobileNetV3", PPHGNetV2_B4="PPHGNetV2B4")
+            | kit("nets", ResNet_vd="ResNetVd"),
+            "neck": _own("yolo.network", "YOLOv3FPN") | _own("anchor_free.neck", "PAN"),
+            "head": _own("yolo.network", "YOLOv3Head") | _own("anchor_free.head", "AnchorFreeHead"),
+            "loss": _own("yolo.loss", "YOLOv3Loss") | _own("anchor_free.loss", "AnchorFreeLoss"),
+            "postprocess": _own("postprocess", "NMS"),
+            "metric": _own("metric", "COCOMetric"),
+            "dataset": _FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeBoxes"),
+            "transform": _own("labels", "BoxLabelEncode")
+            | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
+            | _own("transforms", "Mixup", "Mosaic", "RandomCrop", "RandomExpand", "RandomFlip")
+            | _own("transforms", "ResizeToFit"),
+            "batch_transform": _own("transforms", "BatchRandomResize"),
+        }
     )
     formats, reviewer, default_config = _FORMATS, BoxReviewer, "objdet_anchorfree.yml"
     scores_training_batches = False

@@ -31,11 +31,11 @@ from taskkit_plugins.rec.derive import (
 from taskkit_plugins.rec.foreign import open_recogniser
 from taskkit_plugins.rec.labels import Direction, LabelEncode, is_right_to_left
 from taskkit_plugins.rec.report import RecReviewer
-from taskkit_plugins.vision import ImageTask, add_to_list
+from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.paddleocr import RECOGNISERS, RecogniserExport
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 from taskkit_plugins.vision.text import (
     TEXT_DATASETS,
     TEXTS,
@@ -58,30 +58,33 @@ _LTR: Any = _Default("ltr")
 class TextRecognition(ImageTask):
     """Reads a word or a line. A prediction is `{"text", "confidence"}`."""
 
-    components = table(
-        architecture=_own("network", Network="Recogniser"),
-        dataset=TEXT_DATASETS
-        | _own("svtr.inputs", "MultiScaleDataSet", SimpleDataSet="MultiScaleDataSet"),
-        sampler=_own("svtr.inputs", "MultiScaleSampler"),
-        transform=kit("transforms", "JitterBox", "RecAug", "RecResizeImg")
-        | _own("join", "RecConAug")
-        | _own("crnn.codec", "CTCLabelEncode")
-        | _own("svtr.inputs", "MultiLabelEncode")
-        | _own("srn.codec", "SRNLabelEncode", "SRNRecResizeImg"),
-        backbone=kit("nets", "ResNetFPN", MobileNetV3="RecMobileNetV3")
-        | _own("network", "PlainNet", PPLCNetV3="line_lcnet", PPLCNetV4="line_lcnet_v4")
-        | _own("network", PPHGNetV2_B4="line_hgnet"),
-        neck=_own("crnn.network", "SequenceEncoder", reshape="columns")
-        | _own("svtr.neck", svtr="SVTRNeck", lightsvtr="LightSVTRNeck"),
-        head=_own("crnn.network", "CTCHead")
-        | _own("svtr.head", "MultiHead")
-        | _own("srn.head", "SRNHead"),
-        branch=_own("svtr.head", CTCHead="ctc_branch", NRTRHead="nrtr_branch"),
-        loss=_own("crnn.network", "CTCLoss")
-        | _own("svtr.head", "MultiLoss", "NRTRLoss")
-        | _own("srn.head", "SRNLoss"),
-        postprocess=_own("crnn.codec", "CTCLabelDecode") | _own("srn.codec", "SRNLabelDecode"),
-        metric=_own("metric", "RecMetric"),
+    components = with_shared(
+        {
+            "architecture": _own("network", Network="Recogniser"),
+            "dataset": TEXT_DATASETS
+            | _own("svtr.inputs", "MultiScaleDataSet", SimpleDataSet="MultiScaleDataSet"),
+            "sampler": _own("svtr.inputs", "MultiScaleSampler"),
+            "transform": kit("transforms", "JitterBox", "RecAug", "RecResizeImg")
+            | _own("join", "RecConAug")
+            | _own("crnn.codec", "CTCLabelEncode")
+            | _own("svtr.inputs", "MultiLabelEncode")
+            | _own("srn.codec", "SRNLabelEncode", "SRNRecResizeImg"),
+            "backbone": kit("nets", "ResNetFPN", MobileNetV3="RecMobileNetV3")
+            | _own("network", "PlainNet", PPLCNetV3="line_lcnet", PPLCNetV4="line_lcnet_v4")
+            | _own("network", PPHGNetV2_B4="line_hgnet"),
+            "neck": _own("crnn.network", "SequenceEncoder", reshape="columns")
+            | _own("svtr.neck", svtr="SVTRNeck", lightsvtr="LightSVTRNeck"),
+            "head": _own("crnn.network", "CTCHead")
+            | _own("svtr.head", "MultiHead")
+            | _own("srn.head", "SRNHead"),
+            "branch": _own("svtr.head", CTCHead="ctc_branch", NRTRHead="nrtr_branch"),
+            "loss": _own("crnn.network", "CTCLoss")
+            | _own("svtr.head", "MultiLoss", "NRTRLoss")
+            | _own("srn.head", "SRNLoss"),
+            "postprocess": _own("crnn.codec", "CTCLabelDecode")
+            | _own("srn.codec", "SRNLabelDecode"),
+            "metric": _own("metric", "RecMetric"),
+        }
     )
     del components["backbone"]["ResNet"]  # it gives several maps, and PaddleOCR's is another net
     known_elsewhere = ImageTask.known_elsewhere | {"branch": {"SARHead": "PaddleOCR"}}

@@ -13,7 +13,7 @@ from taskkit_plugins.seg.derive import derive_mask_classes
 from taskkit_plugins.seg.masks import TAUGHT, DecodeMask, as_values
 from taskkit_plugins.seg.pictures import in_words, largest_first, palette_png, write_mask
 from taskkit_plugins.seg.report import SegReviewer
-from taskkit_plugins.vision import ImageTask
+from taskkit_plugins.vision import ImageTask, with_shared
 from taskkit_plugins.vision.draw import PALETTE, Canvas, save_picture
 from taskkit_plugins.vision.formats import (
     Formats,
@@ -44,7 +44,7 @@ from taskkit_plugins.vision.labels import (
     spaced,
     take_notes,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 
 _own = entries_in(__name__)
 _OWN_FORMATS = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}
@@ -57,18 +57,20 @@ LabelFormat: Any = _FORMATS.names
 class Segmentation(ImageTask):
     """Gives every pixel a class. A prediction is `{"mask", "areas"}`, at the image's own size."""
 
-    components = table(
-        architecture=_own("network", Network="Segmenter"),
-        backbone=kit("nets", MobileNetV3="DetMobileNetV3"),
-        neck=_own("decoders", "DeepLabV3Plus", "UNet"),
-        head=_own("network", "SegHead"),
-        loss=_own("network", "SegLoss"),
-        postprocess=_own("postprocess", "SegPostProcess"),
-        metric=_own("metric", "SegMetric"),
-        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeMasks"),
-        transform=_own("masks", "DecodeMask")
-        | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
-        | _own("transforms", "RandomWarp", "Rescale"),
+    components = with_shared(
+        {
+            "architecture": _own("network", Network="Segmenter"),
+            "backbone": kit("nets", MobileNetV3="DetMobileNetV3"),
+            "neck": _own("decoders", "DeepLabV3Plus", "UNet"),
+            "head": _own("network", "SegHead"),
+            "loss": _own("network", "SegLoss"),
+            "postprocess": _own("postprocess", "SegPostProcess"),
+            "metric": _own("metric", "SegMetric"),
+            "dataset": _FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeMasks"),
+            "transform": _own("masks", "DecodeMask")
+            | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
+            | _own("transforms", "RandomWarp", "Rescale"),
+        }
     )
     reviewer, default_config = SegReviewer, "seg_unet.yml"
     reads_bands = True

@@ -29,7 +29,7 @@ from taskkit_plugins.tags.labels import (
     row_of,
 )
 from taskkit_plugins.tags.report import TagReviewer
-from taskkit_plugins.vision import ImageTask, add_to_list
+from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.formats import Formats, SpacedList, formats_for
 from taskkit_plugins.vision.images import decode
@@ -48,7 +48,7 @@ from taskkit_plugins.vision.labels import (
     spaced,
     take_notes,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 
 _own = entries_in(__name__)
 _DRAWN_SIDE = 448
@@ -63,14 +63,16 @@ LabelFormat: Any = _FORMATS.names
 class Tagging(ImageTask):
     """Gives each image any number of tags. A prediction is `{"tags", "scores"}`."""
 
-    components = table(
-        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeTags"),
-        transform=_own("labels", "TagLabelEncode")
-        | kit("transforms", "RandomDistort", "RandomFlip", "RandomResizedCrop", "ResizeImage"),
-        head=_own("network", "TagHead"),
-        loss=_own("network", "TagLoss"),
-        postprocess=_own("postprocess", "TagPostProcess"),
-        metric=_own("metric", "TagMetric"),
+    components = with_shared(
+        {
+            "dataset": _FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeTags"),
+            "transform": _own("labels", "TagLabelEncode")
+            | kit("transforms", "RandomDistort", "RandomFlip", "RandomResizedCrop", "ResizeImage"),
+            "head": _own("network", "TagHead"),
+            "loss": _own("network", "TagLoss"),
+            "postprocess": _own("postprocess", "TagPostProcess"),
+            "metric": _own("metric", "TagMetric"),
+        }
     )
     formats, reviewer, default_config = _FORMATS, TagReviewer, "tags_vit.yml"
     reads_bands = True

@@ -41,7 +41,7 @@ from taskkit_plugins.vision.toolkits import explain_config
 from taskkit_plugins.vision.uploads import sheets_in
 from taskkit_plugins.vision.videos import VIDEO, frames_of, is_video
 
-__all__ = ["Captioned", "Derived", "entries_in", "kit", "some_images", "table"]
+__all__ = ["Captioned", "Derived", "entries_in", "kit", "some_images"]
 
 
 def entries_in(package: str) -> Callable[..., dict[str, str]]:
@@ -70,11 +70,6 @@ _PACKAGE = Path(__file__).parents[1]
 def with_shared(own: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """A task's component table with `COMPONENTS` added. Its own names win."""
     return {kind: COMPONENTS.get(kind, {}) | own.get(kind, {}) for kind in COMPONENTS | own}
-
-
-def table(**kinds: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """`with_shared`, with a keyword for each kind."""
-    return with_shared(kinds)
 
 
 class ImageTask(Task):

@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 from taskkit import Dataset, Inspection, Layout, Prediction, Sample, Shared
 from taskkit_plugins.objdet import ObjectDetection
 from taskkit_plugins.objdet.transforms import IMAGE_SIZE
+from taskkit_plugins.vision import with_shared
 from taskkit_plugins.vision.draw import Canvas
 from taskkit_plugins.vision.formats import (
     Formats,
@@ -27,7 +28,7 @@ from taskkit_plugins.vision.labels import (
     spaced,
     variety,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 from taskkit_plugins.vision.transforms import Tile
 
 _own, _detector = entries_in(__name__), ObjectDetection.components
@@ -42,17 +43,23 @@ class InstanceSegmentation(ObjectDetection):
     Each mask is a `Patch`; in JSON, it is COCO's run-length code.
     """
 
-    components = table(
-        backbone={**_detector["backbone"]},
-        neck={"PAN": _detector["neck"]["PAN"]},
-        head=_own("network", "InstanceHead"),
-        loss=_own("network", "InstanceLoss"),
-        postprocess=_own("postprocess", "MaskNMS"),
-        metric=_own("metric", "InstanceMetric"),
-        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeInstances"),
-        transform=_own("labels", "InstanceLabelEncode")
-        | {k: v for k, v in _detector["transform"].items() if k not in ("BoxLabelEncode", "Mixup")},
-        batch_transform={**_detector["batch_transform"]},
+    components = with_shared(
+        {
+            "backbone": {**_detector["backbone"]},
+            "neck": {"PAN": _detector["neck"]["PAN"]},
+            "head": _own("network", "InstanceHead"),
+            "loss": _own("network", "InstanceLoss"),
+            "postprocess": _own("postprocess", "MaskNMS"),
+            "metric": _own("metric", "InstanceMetric"),
+            "dataset": _FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeInstances"),
+            "transform": _own("labels", "InstanceLabelEncode")
+            | {
+                k: v
+                for k, v in _detector["transform"].items()
+                if k not in ("BoxLabelEncode", "Mixup")
+            },
+            "batch_transform": {**_detector["batch_transform"]},
+        }
     )
     formats, default_config = _FORMATS, "instances.yml"
 
