@@ -35,8 +35,8 @@ from taskkit_plugins.vision.labels import (
     carry_classes,
     check_classes,
     classes_by_sample,
-    count_outlined,
     listed_classes,
+    most_objects,
     patches_by_value,
     read_mask,
     require_same_classes,
@@ -106,7 +106,7 @@ class Segmentation(ImageTask):
             )
             few = len({value for mask in masks for value in mask.values}) <= _MOST_CLASSES * 3
             return "outlines can be painted as classes" if outlined and few else None
-        objects = count_outlined([list(patches_by_value(mask.pixels).values()) for mask in masks])
+        objects = most_objects([list(patches_by_value(mask.pixels).values()) for mask in masks])
         return "masks give each pixel a class" if masks and objects <= _MOST_CLASSES else None
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from taskkit_plugins.vision.labels import (
     INSTANCES,
     ClassList,
     Patch,
-    count_outlined,
+    most_objects,
     spaced,
     variety,
 )
@@ -80,7 +80,7 @@ class InstanceSegmentation(ObjectDetection):
     def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
         labels = spaced(train(), 20, lambda sample: sample["label"])
         if format_of(layout) == "masks":
-            numbered = count_outlined([label["masks"] for label in labels]) > 1
+            numbered = most_objects([label["masks"] for label in labels]) > 1
             return "each value of a mask is one object" if numbered else None
         outlined = any(not mask.inside.all() for label in labels for mask in label["masks"])
         names = [name for label in labels for name in label["names"]]

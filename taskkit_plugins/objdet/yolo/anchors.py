@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat
 
 from taskkit import Arrays, log
 from taskkit_plugins.vision.geometry import iou
-from taskkit_plugins.vision.labels import announce, common_classes
+from taskkit_plugins.vision.labels import common_classes, log_kept_classes
 
 STRIDES = (8, 16, 32)
 Anchors = Annotated[list[tuple[PositiveFloat, PositiveFloat]], Field(min_length=len(STRIDES))]
@@ -70,5 +70,5 @@ def carry_head(weights: Arrays, theirs: list[str] | None, model: Any, ours: list
             if kind == "bias":  # a size is its anchor times the exponential of the output
                 rows[:, 2:4, 0] += shift
             carried[name] = rows.reshape(fresh.shape)
-    announce(len(kept[0]), len(ours))
+    log_kept_classes(len(kept[0]), len(ours))
     return weights | carried

@@ -22,7 +22,7 @@ from taskkit_plugins.vision.labels.masks import (
     is_colour,
     read_mask,
 )
-from taskkit_plugins.vision.labels.patches import Patch, count_outlined, patches_by_value
+from taskkit_plugins.vision.labels.patches import Patch, most_objects, patches_by_value
 from taskkit_plugins.vision.labels.regions import PLACEHOLDERS, Regions, parse_regions
 from taskkit_plugins.vision.labels.samples import readable, source_of, spaced, take_notes
 from taskkit_plugins.vision.labels.sense import (
@@ -33,9 +33,9 @@ from taskkit_plugins.vision.labels.sense import (
     variety,
 )
 from taskkit_plugins.vision.labels.transfer import (
-    announce,
     carry_classes,
     common_classes,
+    log_kept_classes,
     with_rows,
 )
 from taskkit_plugins.vision.labels.views import (
@@ -54,6 +54,12 @@ __all__ += ["BACKGROUNDS", "IGNORED", "VOID", "StoredMask", "Value", "colour_of"
 __all__ += ["Texts", "check_classes", "check_tag_lists", "are_tag_lists", "spaced", "variety"]
 __all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
 __all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
-__all__ += ["warn_of_lookalikes", "announce", "carry_classes", "common_classes", "with_rows"]
-__all__ += ["count_outlined", "patches_by_value"]
+__all__ += [
+    "warn_of_lookalikes",
+    "log_kept_classes",
+    "carry_classes",
+    "common_classes",
+    "with_rows",
+]
+__all__ += ["most_objects", "patches_by_value"]
 __all__ += ["INSTANCES", "Patch", "TAGS", "classes_by_sample", "require_same_classes"]

@@ -89,7 +89,7 @@ def patches_by_value(values: np.ndarray) -> dict[int, Patch]:
     return patches
 
 
-def count_outlined(images: Sequence[Sequence[Patch]]) -> int:
+def most_objects(images: Sequence[Sequence[Patch]]) -> int:
     """Count the patches of the fullest image, if nearly all are in one piece, as objects are."""
     whole = [
         cv2.connectedComponents(np.ascontiguousarray(patch.inside).view(np.uint8))[0] == 2

@@ -16,7 +16,8 @@ def common_classes(old: list[str], new: list[str]) -> tuple[list[int], list[int]
     return list(map(old.index, both)), list(map(new.index, both))
 
 
-def announce(kept: int, classes: int) -> None:
+def log_kept_classes(kept: int, classes: int) -> None:
+    """Log how many of a head's classes keep their trained weights."""
     total = counted(classes, "class")
     log.info(f"The head keeps {kept} of its {total} by name; any others start anew.")
 
@@ -58,5 +59,5 @@ def carry_classes(
                 carried = {}
                 break
             carried[name] = moved
-    announce(len(source) if carried else 0, len(new))
+    log_kept_classes(len(source) if carried else 0, len(new))
     return adapted | carried
