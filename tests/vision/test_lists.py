@@ -181,6 +181,14 @@ def test_ppocrlabel(name):
     assert find_lists(Path(name), "text") is None
 
 
+def test_a_copy_of_ppocrlabels_folder_uses_its_own_images():
+    for name in "scans", "copy", "d/train", "d/test":
+        written = "train" if "/" in name else "scans"
+        write({f"{name}/Label.txt": f"{written}/a.png\t{BOX}", f"{name}/a.png": ""})
+    assert found("copy") == {"train": ["copy/a.png"]}
+    assert found("d") == {"train": ["d/train/a.png"], "test": ["d/test/a.png"]}
+
+
 @pytest.mark.parametrize(
     ("lists", "images", "message"),
     [

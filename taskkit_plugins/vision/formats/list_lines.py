@@ -39,9 +39,13 @@ def is_one_cell(entry: re.Match[str]) -> bool:
 
 
 def find_listed(list_file: Path, root: Path, name: str) -> Path | None:
-    if (found := locate(root, name)) or list_file.name != "Label.txt":
-        return found
-    # PPOCRLabel keeps Label.txt among the images, and writes their folder's name at the time.
+    return locate(root, name) or find_beside(list_file, name)
+
+
+def find_beside(list_file: Path, name: str) -> Path | None:
+    """Find an image next to PPOCRLabel's `Label.txt`, whatever their folder was once called."""
+    if list_file.name != "Label.txt":
+        return None
     folder, _, base = tidy(name).partition("/")
     return locate(list_file.parent, base) if folder and base and "/" not in base else None
 

@@ -17,6 +17,7 @@ from taskkit_plugins.vision.formats.list_lines import (
     WORD_ENTRY,
     LabelList,
     WordList,
+    find_beside,
     find_listed,
     is_one_cell,
     unquoted,
@@ -110,6 +111,15 @@ class SimpleDataSet(IndexedFormat):
     @classmethod
     def locator(cls, file: Path, root: Path, names: list[str], folder: Folder) -> Locator:
         return partial(find_listed, file, root)
+
+    @classmethod
+    def _image_root(cls, file: Path, every: list[str], folder: Folder) -> Path | None:
+        """In a copy of PPOCRLabel's folder, the paths as written lead to the original's images."""
+        named = {tidy(name).partition("/")[0] for name in every}
+        moved = len(named) == 1 and file.parent.name not in named
+        if moved and any(find_beside(file, name) for name in every):
+            return file.parent
+        return super()._image_root(file, every, folder)
 
     @classmethod
     def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
