@@ -12,6 +12,7 @@ from taskkit_plugins.cls import Classification
 from taskkit_plugins.det import TextDetection
 from taskkit_plugins.objdet import ObjectDetection
 from taskkit_plugins.rec import TextRecognition
+from taskkit_plugins.tags import Tagging
 
 BOX = "<bndbox><xmin>1</xmin><ymin>2</ymin><xmax>9</xmax><ymax>8</ymax></bndbox>"
 AREA = {"x": 10, "y": 25, "width": 50, "height": 50}
@@ -44,6 +45,27 @@ def studio(*results, image="a.png"):
 def test_a_box_with_flags_is_no_quad(kind):
     with pytest.raises(UserError, match="in no form that is read: a.txt"):
         found(kind, {"a.txt": "300,20,25,12,1,3,0,1\n90,210,14,30,1,2,0,0\n"})
+
+
+def test_an_empty_label_file_is_called_empty():
+    with pytest.raises(UserError, match="empty: a.txt, b.txt"):
+        found(ObjectDetection, {"a.txt": "", "b.txt": ""})
+    layout = found(ObjectDetection, {"a.txt": "0 0.5 0.5 0.2 0.2", "c.txt": ""})
+    assert layout.unused == ["empty: c.txt"]
+
+
+def test_a_missing_value_is_no_tag_or_box_but_may_be_a_text():
+    table = {"labels.csv": "image,label\na.png,cat\nb.png,NaN\n"}
+    sample = read(Tagging, table)[1]
+    assert sample["label"] == [] and "NaN" in sample["notes"][0]
+    assert (
+        read(TextRecognition, {"labels.csv": "image,text,id\na.png,NaN,1\n"})[0]["label"] == "NaN"
+    )
+    boxes = "image,label,xmin,ymin,xmax,ymax\na.png,cat,1,2,9,8\nb.png" + ",NaN" * 5
+    assert read(ObjectDetection, {"labels.csv": boxes})[1]["label"]["names"] == []
+    Path("data/labels.csv").unlink()
+    rows = '{"file_name": "a.png", "label": "cat"}\n{"file_name": "b.png", "label": NaN}\n'
+    assert not any(read(Tagging, {"metadata.jsonl": rows})[1]["label"])
 
 
 @pytest.mark.parametrize("text", ["", ",2024"])

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -77,10 +78,20 @@ def take_account(
                 reason = "images without a label" if here else "pictures that no label goes with"
             elif reason is None:  # a folder of many such files is judged from its first few
                 seen = alike.setdefault(Path(name).suffix, [])
-                seen += [looks_like(at / name)] if len(seen) < _SNIFFED else []
-                reason = seen[-1]
+                if len(seen) == _SNIFFED:
+                    reason = seen[-1]
+                elif _is_empty(at / name):
+                    reason = "empty"
+                else:
+                    seen.append(reason := looks_like(at / name))
             account.unused.setdefault(reason, []).append(prefix + name)
     return account
+
+
+def _is_empty(file: Path) -> bool:
+    with suppress(OSError):
+        return not file.stat().st_size
+    return False
 
 
 def _above(path: str) -> list[str]:

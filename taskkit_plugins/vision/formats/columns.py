@@ -33,6 +33,7 @@ _CROWD, _DIFFICULT = _named("is_crowd|is_group_of"), _named("(is_)?difficult")
 _TAG_COLUMN = _named("tags?(_names?)?")
 _YES = _named(r"1([.,]0*)?(e[-+]?0+)?|true|yes|x")
 _NO = _named(r"0([.,]0*)?(e[-+]?0+)?|false|no")
+_MISSING = "NaN"
 _EDGES = [
     _named(f"(bbox_|roi_)?({names})")
     for names in ("x_min|x_?1|left", "y_min|y_?1|top", "x_max|x_?2|right", "y_max|y_?2|bottom")
@@ -232,7 +233,10 @@ class LabelTable(_Table):
         cells = [row.get(self._column) for row in shown]
         values = [value for cell in cells for value in (cell if isinstance(cell, list) else [cell])]
         tags = ["" if value is None else str(value) for value in values]
-        return Annotations(text=" ".join(tags)) if self.one_row_each else Annotations(tags=tags)
+        if self.one_row_each:
+            return Annotations(text=" ".join(tags))
+        notes = [f"a label is {_MISSING}, which is taken for an empty cell"] * tags.count(_MISSING)
+        return Annotations(notes=notes, tags=[tag for tag in tags if tag != _MISSING])
 
 
 class BoxTable(_Table):
@@ -261,7 +265,8 @@ class BoxTable(_Table):
                     found.shapes.append(
                         Shape(str(name), box=[left, top, left + across, top + down])
                     )
-            elif any(row.get(edge) for edge in edges):  # an image without objects has empty cells
+            # An image without objects has empty cells.
+            elif any(row.get(edge) and row[edge] != _MISSING for edge in edges):
                 name = str(row[self._column]) if self._column else "object"
                 box = [_float(row[edge]) for edge in edges]
                 shape = Shape(name, row[text] if text else None, box)

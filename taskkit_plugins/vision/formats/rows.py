@@ -13,12 +13,13 @@ from taskkit_plugins.vision.discover.paths import is_image
 
 Row = dict[str, Any]
 _MAX_TITLES = 7
+_JSON = json.JSONDecoder(parse_constant=lambda _: None)  # Python writes a missing value as NaN
 
 
 def read_rows(path: Path, text: str) -> list[Row]:
     """The rows below any titles. Without a heading, the columns are named 1, 2 and so on."""
     if path.suffix.lower() == ".jsonl":
-        return [dict(json.loads(line)) for line in text.split("\n") if line.strip()]
+        return [dict(_JSON.decode(line)) for line in text.split("\n") if line.strip()]
     top = text[: 1 << 14].splitlines()[: 4 * _MAX_TITLES]
     gap = max("\t;,", key=lambda gap: sum(gap in line for line in top))
     reader = csv.reader(io.StringIO(text, ""), delimiter=gap, skipinitialspace=True)
