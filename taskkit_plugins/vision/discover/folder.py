@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from taskkit import UserError, listing
-from taskkit_plugins.vision.discover.paths import is_image, stem_of
+from taskkit_plugins.vision.discover.paths import by_stem, is_image
 
 SAMPLED = 24
 """How many lines or files a guess about the rest is made from."""
@@ -53,11 +53,9 @@ class Folder:
 
     def by_stem(self, top: Path) -> dict[str, list[Path]]:
         """The images under `top`, by their names without a suffix."""
-        if (found := self.notes.get(top)) is None:
-            found = self.notes[top] = {}
-            for image in self.images(top):
-                found.setdefault(stem_of(image.name), []).append(image)
-        return found
+        if top not in self.notes:
+            self.notes[top] = by_stem(self.images(top))
+        return self.notes[top]
 
     def subfolders(self, at: Path) -> list[Path]:
         return [at / name for name in self._list(at).folders]

@@ -13,7 +13,7 @@ from PIL import Image
 from taskkit import BadSample
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.pairing import Pair, Pairing, closest, settle
-from taskkit_plugins.vision.discover.paths import is_image, short_stem, stem_of
+from taskkit_plugins.vision.discover.paths import by_stem, is_image, short_stem, stem_of
 from taskkit_plugins.vision.discover.splits import split_of
 from taskkit_plugins.vision.images import opened
 from taskkit_plugins.vision.labels.samples import spread
@@ -45,12 +45,10 @@ def pair_masks(
         images, masks = _divide(_pictures(folder, label_dir))
     else:
         images, masks = _guess(folder, image_dir, side_product)
-    by_stem: dict[str, list[Path]] = {}
-    for image in images:
-        by_stem.setdefault(short_stem(image.name), []).append(image)
+    stems = by_stem(images, short_stem)
     found: dict[Path, list[Pair]] = {}
     for mask in masks:
-        namesakes = by_stem.get(short_stem(mask.name)) or by_stem.get(_bare(mask), [])
+        namesakes = stems.get(short_stem(mask.name)) or stems.get(_bare(mask), [])
         found.setdefault(mask.parent, []).append(Pair(closest(folder.root, mask, namesakes), mask))
     return settle(folder.root, found, images)
 
@@ -61,18 +59,16 @@ def group_masks(folder: Folder, image_dir: str, label_dir: str) -> dict[Path, li
     def says_mask(file: Path) -> bool:
         return bool(_OBJECT_WORD.search("/".join(file.parent.parts[-2:])))
 
-    by_stem: dict[str, list[Path]] = {}
-    for image in filter(is_image, folder.files(image_dir)):
-        if not _OBJECT_WORD.search(image.parent.name):
-            by_stem.setdefault(stem_of(image.name), []).append(image)
+    pictures = filter(is_image, folder.files(image_dir))
+    stems = by_stem(image for image in pictures if not _OBJECT_WORD.search(image.parent.name))
     groups: dict[Path, list[Path]] = {}
     for mask in filter(says_mask, filter(is_image, folder.files(label_dir))):
         owners = [mask.parent.name]
         if _OBJECT_WORD.search(mask.parent.name):
             # A mask that has a namesake is one for its whole image.
-            alone = not by_stem.get(stem_of(mask.name)) and not by_stem.get(_bare(mask))
+            alone = not stems.get(stem_of(mask.name)) and not stems.get(_bare(mask))
             owners = [mask.parent.parent.name, _NUMBERED.sub("", mask.stem)] * alone
-        images = (by_stem.get(stem_of(f"{owner}.png"), []) for owner in owners)
+        images = (stems.get(stem_of(f"{owner}.png"), []) for owner in owners)
         near = [image for image in next(filter(None, images), []) if image.parent != mask.parent]
         if owner := closest(folder.root, mask, near):
             groups.setdefault(owner, []).append(mask)

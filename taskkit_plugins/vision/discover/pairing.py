@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from taskkit import UserError
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder, head
-from taskkit_plugins.vision.discover.paths import is_image, stem_of
+from taskkit_plugins.vision.discover.paths import by_stem, is_image, stem_of
 from taskkit_plugins.vision.discover.splits import split_of
 
 _NOT_PHOTOS = re.compile(r"segment|mask|trimap|label|annot|visuali|preview", re.IGNORECASE)
@@ -49,17 +49,15 @@ def pair_files(
     """Pair each label file with its image, and add the other images in those images' folders."""
     labels = [path for path in folder.files(label_dir) if path.name.lower().endswith(suffixes)]
     root, images = folder.root, list(filter(is_image, folder.files(image_dir) if labels else ()))
-    by_stem: dict[str, list[Path]] = {}
-    for image in images:
-        by_stem.setdefault(stem_of(image.name), []).append(image)
+    stems = by_stem(images)
     notices = folder.files(label_dir, notices=True)  # license.txt may label license.jpg
-    labels += [path for path in notices if path.stem in by_stem and path.name.endswith(suffixes)]
+    labels += [path for path in notices if path.stem in stems and path.name.endswith(suffixes)]
     folders: dict[Path, list[Path]] = {}
     for path in labels:
         folders.setdefault(path.parent, []).append(path)
 
     def namesakes(name: str) -> list[Path]:
-        return by_stem.get(stem_of(name)) or by_stem.get(stem_of(_TRUTH.sub("", name)), [])
+        return stems.get(stem_of(name)) or stems.get(stem_of(_TRUTH.sub("", name)), [])
 
     found: dict[Path, list[Pair]] = {}
     recognised = False

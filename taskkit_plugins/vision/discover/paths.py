@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset(
@@ -43,6 +43,14 @@ def stem_of(name: str) -> str:
 def short_stem(name: str) -> str:
     """The stem without a tail such as `_image`, which the image's label does not share."""
     return _IMAGE_TAIL.sub("", stem_of(name))
+
+
+def by_stem(files: Iterable[Path], stem: Callable[[str], str] = stem_of) -> dict[str, list[Path]]:
+    """Group files by the `stem` of their names."""
+    groups: dict[str, list[Path]] = {}
+    for file in files:
+        groups.setdefault(stem(file.name), []).append(file)
+    return groups
 
 
 def locate(root: Path, name: str) -> Path | None:

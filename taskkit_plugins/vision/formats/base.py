@@ -1,7 +1,8 @@
 """What every format is: a dataset that can recognise its own files."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -34,6 +35,14 @@ class Reading(Layout):
 def format_of(layout: Layout) -> str:
     """Give the `Global.label_format` that a layout was read in."""
     return layout.label_format if isinstance(layout, Reading) else ""
+
+
+def place_of(index: int, starts: Sequence[int]) -> tuple[int, int]:
+    """Give the part that holds a sample, and its index there. `starts` ends with the total."""
+    if not 0 <= index < starts[-1]:
+        raise IndexError(index)
+    part = bisect_right(starts, index) - 1
+    return part, index - starts[part]
 
 
 class Format:

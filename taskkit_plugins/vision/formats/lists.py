@@ -1,7 +1,6 @@
 """Label lists: a line per image, with its path, a tab and its label."""
 
 import re
-from bisect import bisect_right
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -12,6 +11,7 @@ from pydantic import Field
 from taskkit import Lines, Node, Sample, Shared
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder
 from taskkit_plugins.vision.discover.paths import IMAGE_NAME, tidy
+from taskkit_plugins.vision.formats.base import place_of
 from taskkit_plugins.vision.formats.indexed import IndexedFormat, Locator
 from taskkit_plugins.vision.formats.list_lines import (
     WORD_ENTRY,
@@ -70,11 +70,9 @@ class SimpleDataSet(IndexedFormat):
         return self._starts[-1]
 
     def __getitem__(self, index: int) -> Sample:
-        if not 0 <= index < len(self):
-            raise IndexError(index)
-        at = bisect_right(self._starts, index) - 1
+        at, row = place_of(index, self._starts)
         part = self._lists[at]
-        number, name, label = part.entry(index - self._starts[at])
+        number, name, label = part.entry(row)
         return {
             "image": part.find(name) or part.root / tidy(name),
             "label": label,

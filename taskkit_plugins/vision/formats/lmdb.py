@@ -1,6 +1,5 @@
 """LMDB databases of text images, as the recognition benchmarks ship them."""
 
-from bisect import bisect_right
 from collections.abc import Iterable
 from itertools import accumulate
 from os.path import commonpath
@@ -11,7 +10,7 @@ import lmdb
 from taskkit import BadSample, Sample, UserError
 from taskkit_plugins.vision.discover.folder import Folder
 from taskkit_plugins.vision.discover.splits import split_of
-from taskkit_plugins.vision.formats.base import Format, Reading
+from taskkit_plugins.vision.formats.base import Format, Reading, place_of
 
 _KEYS = "num-samples, image-000000001, label-000000001 and so on"
 # The library refuses to open a database twice in one process.
@@ -37,10 +36,8 @@ class LMDBDataSet(Format):
         return self._starts[-1]
 
     def __getitem__(self, index: int) -> Sample:
-        if not 0 <= index < len(self):
-            raise IndexError(index)
-        at = bisect_right(self._starts, index) - 1
-        folder, number = self._folders[at], index - self._starts[at] + 1
+        at, row = place_of(index, self._starts)
+        folder, number = self._folders[at], row + 1
         source = f"{folder.relative_to(self._root.parent)}:{number}"
         image, label = _read(folder, b"image-%09d" % number, b"label-%09d" % number)
         if image is None or label is None:

@@ -5,7 +5,6 @@ import re
 import tarfile
 import time
 import zlib
-from bisect import bisect_right
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import accumulate, islice
@@ -19,7 +18,7 @@ from taskkit import BadSample, Cache, Sample, Shared, UserError, counted, listin
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder
 from taskkit_plugins.vision.discover.splits import SplitName, group_splits, split_of
 from taskkit_plugins.vision.formats import tar_index
-from taskkit_plugins.vision.formats.base import FAULTS, Format, Reading
+from taskkit_plugins.vision.formats.base import FAULTS, Format, Reading, place_of
 from taskkit_plugins.vision.formats.labelme import LabelMeDataSet, annotations_in
 from taskkit_plugins.vision.formats.legend import legend_from, with_legend
 from taskkit_plugins.vision.labels.annotations import Annotations
@@ -75,9 +74,7 @@ class Shards(Format):
         return self._starts[-1]
 
     def __getitem__(self, index: int) -> Sample:
-        if not 0 <= index < len(self):
-            raise IndexError(index)
-        file = self.files[bisect_right(self._starts, index) - 1]
+        file = self.files[place_of(index, self._starts)[0]]
         key = self._index["keys"][self._key_starts[index] : self._key_starts[index + 1] - 1]
         source = f"{file.name}: {key.tobytes().decode()}"
         image, label = (self._member(file, role, index, source) for role in ("image", "label"))
@@ -115,7 +112,7 @@ class Shards(Format):
         return lines
 
     def groups(self) -> list[str]:
-        return tar_index.split(self._index["keys"])
+        return tar_index.texts_in(self._index["keys"])
 
     def digest(self) -> str:
         return f"{zlib.crc32(self._index['keys'].data)} {self._crcs}"

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from taskkit_plugins.vision.discover.folder import head
 from taskkit_plugins.vision.formats.base import Format
 from taskkit_plugins.vision.labels.views import View
+from taskkit_plugins.vision.videos import VIDEO
 
 # By their names for `Global.label_format`.
 _PLACES = {
@@ -42,7 +43,7 @@ _OTHER_BOXES = (
 _JSON_MIN = r'(?s)\A(?!.*"result").*"original_width"'
 _BOX_COLUMNS = "make it a CSV file with the columns image, xmin, ymin, xmax, ymax and label"
 
-# A pattern for the file's name, one for its beginning, what it is, and the remedy.
+# A pattern for the file's suffix, one for its beginning, what it is, and the remedy.
 _UNREAD = [
     (r"\.csv", r"(?i)\A.*(encoded_?pixels|\brle)", "Kaggle's run-length table", "save PNG masks"),
     (r"\.csv", r"region_shape_attributes", "VIA's CSV", "export it as JSON"),
@@ -53,7 +54,7 @@ _UNREAD = [
     (r"\.(xlsx?|ods)", "", "a spreadsheet", "save it as CSV"),
     (r"\.(zip|tar|t?gz|bz2|xz|7z|rar)", "", "an archive", "unpack it"),
     (r"\.(hei[cf]|jxl|svg|psd|dcm|nii|exr|pdf)", "", "another kind of picture", "save it as PNG"),
-    (r"\.(mp4|avi|mov|mkv|webm)", "", "a video", "save its frames as images"),
+    (VIDEO, "", "a video", "save its frames as images"),
 ]
 
 

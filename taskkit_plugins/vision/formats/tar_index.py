@@ -91,6 +91,6 @@ def _joined(texts: list[bytes]) -> np.ndarray:
     return np.frombuffer(b"".join(text.replace(b"\0", b"") + b"\0" for text in texts), np.uint8)
 
 
-def split(joined: np.ndarray) -> list[str]:
+def texts_in(joined: np.ndarray) -> list[str]:
     """List the `keys` or `values` of an index."""
     return joined.tobytes().decode(errors="replace").split("\0")[:-1]

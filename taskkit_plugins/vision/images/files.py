@@ -19,6 +19,7 @@ MAX_PIXELS = 150_000_000
 MAX_SIDE = 32_000  # OpenCV warps nothing larger
 FAULTS = OSError, SyntaxError, ValueError, EOFError, struct.error
 """What Pillow raises for a file that it cannot read."""
+DAMAGED = "the image is truncated or damaged; replace or remove it"
 _COMMON = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 # Pillow knows these, but has no decoder for them, or runs another program.
 _NEVER = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
@@ -125,7 +126,7 @@ def _why_unread(source: Path | str | bytes, known: bool) -> str:
                     return cause
             known = True
     if known:
-        return "the image is truncated or damaged; replace or remove it"
+        return DAMAGED
     for signature, (kind, remedy) in _OTHERS.items():
         if re.match(signature, head, re.DOTALL):
             return f"the file is {kind}, which is not read; {remedy}"

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from taskkit import BadSample
-from taskkit_plugins.vision.images.files import MAX_PIXELS, name_of, stream, too_large
+from taskkit_plugins.vision.images.files import DAMAGED, MAX_PIXELS, name_of, stream, too_large
 
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in whole pixels."""
@@ -37,7 +37,7 @@ class Raster:
         self.size: tuple[int, int] = page.imagelength, page.imagewidth
         self.count: int = page.samplesperpixel * len(self._pages)
         self.dtype: np.dtype = page.dtype
-        colours = 1 if page.photometric == _GREY else 3
+        self._colours = colours = 1 if page.photometric == _GREY else 3
         self.has_alpha = self.count == colours + 1 and tuple(page.extrasamples) in ((1,), (2,))
         """Whether the file calls its last band transparency. Many tools call any fourth one so."""
         self.geo_tags = [tag for tag in page.tags if tag.code in _GEO_TAGS]
@@ -49,8 +49,7 @@ class Raster:
     def is_picture(self) -> bool:
         """Whether it is grey or RGB, with or without transparency, in a form that Pillow reads."""
         in_one_page = len(self._pages) == 1 and self.dtype == np.uint8
-        colours = 1 if self._page.photometric == _GREY else 3
-        return in_one_page and self.count - self.has_alpha == colours
+        return in_one_page and self.count - self.has_alpha == self._colours
 
     @property
     def is_large(self) -> bool:
@@ -116,8 +115,7 @@ class Raster:
         return values.reshape(*values.shape[:2], -1)
 
     def _damaged(self) -> BadSample:
-        cause = "the image is truncated or damaged; replace or remove it"
-        return BadSample(cause, name_of(self._source))
+        return BadSample(DAMAGED, name_of(self._source))
 
 
 @contextmanager

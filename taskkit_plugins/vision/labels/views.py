@@ -11,8 +11,8 @@ from PIL import Image
 
 from taskkit import BadSample, listing
 from taskkit_plugins.vision.geometry import order_quads
-from taskkit_plugins.vision.images import MAX_PIXELS, probe
-from taskkit_plugins.vision.images.files import too_large
+from taskkit_plugins.vision.images import probe
+from taskkit_plugins.vision.images.files import MAX_PIXELS, too_large
 from taskkit_plugins.vision.images.sources import ImageSource
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of, limit_boxes
 from taskkit_plugins.vision.labels.classes import class_name
@@ -23,6 +23,7 @@ from taskkit_plugins.vision.labels.regions import DONT_CARE
 from taskkit_plugins.vision.labels.sense import SEVERAL_TAGS
 
 Part = Literal["boxes", "polygons", "points", "tags", "text"]
+_NO_PIXEL = "a shape covers no pixel of its image; it is left out"
 
 
 @dataclass(frozen=True)
@@ -103,13 +104,19 @@ def _regions(annotations: Annotations, image: ImageSource, source: str) -> list[
     return regions
 
 
-def _class_map(annotations: Annotations, image: ImageSource, source: str) -> StoredMask:
-    """Paint the shapes in order, on `background`. Difficult ones become void."""
+def _canvas_size(annotations: Annotations, image: ImageSource, source: str) -> tuple[int, int]:
+    """The width and height to paint the shapes at."""
     height, width = annotations.size or probe(image)
     if height * width > MAX_PIXELS:
         raise too_large(source)
+    return width, height
+
+
+def _class_map(annotations: Annotations, image: ImageSource, source: str) -> StoredMask:
+    """Paint the shapes in order, on `background`. Difficult ones become void."""
+    size = _canvas_size(annotations, image, source)
     shapes, names, codes = _with_area(annotations), [BACKGROUNDS[0]], [0]
-    canvas = Image.new("I", (width, height))
+    canvas = Image.new("I", size)
     for number, shape in enumerate(shapes, 1):
         if not (name := IGNORED if shape.difficult else class_name(shape.name)):
             raise BadSample("a shape has no label; name or delete it", source)
@@ -126,9 +133,9 @@ def _class_map(annotations: Annotations, image: ImageSource, source: str) -> Sto
     pixels = np.array(codes, np.uint8 if len(names) < 256 else np.int32)[numbers]
     counts = np.bincount(numbers.ravel(), minlength=len(codes))
     for number in (number for number in range(1, len(codes)) if not counts[number]):
-        paint(alone := Image.new("I", canvas.size), shapes[number - 1], 1, source)
+        paint(alone := Image.new("I", size), shapes[number - 1], 1, source)
         if not len(under := pixels[np.asarray(alone) > 0]):
-            annotations.notes.append("a shape covers no pixel of its image; it is left out")
+            annotations.notes.append(_NO_PIXEL)
         elif not (under == codes[number]).any():
             cause = "a shape is wholly covered by later ones, and is lost; put it after them"
             annotations.notes.append(cause)
@@ -140,10 +147,7 @@ def _class_map(annotations: Annotations, image: ImageSource, source: str) -> Sto
 
 def _instances(annotations: Annotations, image: ImageSource, source: str) -> dict[str, Any]:
     """One mask for each object."""
-    height, width = annotations.size or probe(image)
-    if height * width > MAX_PIXELS:
-        raise too_large(source)
-    canvas, objects = Image.new("L", (width, height)), []
+    canvas, objects = Image.new("L", _canvas_size(annotations, image, source)), []
     limit_boxes(len(groups := _grouped(annotations)), source)
     for group in groups:
         only_boxes = sum(not shape.polygons and not shape.mask for shape in group)
@@ -153,7 +157,7 @@ def _instances(annotations: Annotations, image: ImageSource, source: str) -> dic
             stated = group[0].box if len(group) == 1 else None
             objects.append((replace(group[0], box=stated or mask.box), mask))
         else:
-            annotations.notes.append("a shape covers no pixel of its image; it is left out")
+            annotations.notes.append(_NO_PIXEL)
     label = _box_label([shape for shape, _ in objects], annotations)
     return label | {"masks": [mask for _, mask in objects]}
 

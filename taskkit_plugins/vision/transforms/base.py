@@ -9,6 +9,7 @@ from pydantic import Field
 from taskkit import Context, Sample, Transform, UserError
 from taskkit_plugins.vision.geometry import Affine, move_labels
 from taskkit_plugins.vision.geometry.fields import shape_of
+from taskkit_plugins.vision.images.bands import GREY
 from taskkit_plugins.vision.images.pyramid import Pyramid, moved
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -32,7 +33,7 @@ class Geometric(Transform):
     map for `to_source`. The labels stay in the source's pixels, where predictions are scored.
     """
 
-    fill: float = 114
+    fill: float = GREY
     """The grey of what the image does not cover."""
     min_visible = 0.0
     """A box with less than this share left becomes `ignored`."""
