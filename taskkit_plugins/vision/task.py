@@ -184,7 +184,7 @@ class ImageTask(Task):
     def draw_samples(
         self, samples: list[Sample], inspection: Inspection, stem: Path
     ) -> Path | None:
-        from taskkit_plugins.vision.draw.sheet import contact_sheet, visible
+        from taskkit_plugins.vision.draw.contact_sheet import contact_sheet, visible
 
         if not all(isinstance(sample.get("image"), np.ndarray) for sample in samples):
             return None

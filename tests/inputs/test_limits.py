@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from taskkit_plugins.vision.formats.table import ANNOTATED
+from taskkit_plugins.vision.formats.catalogue import ANNOTATED
 from taskkit_plugins.vision.images import decode
 
 SCRIPT = """

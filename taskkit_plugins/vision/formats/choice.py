@@ -12,9 +12,9 @@ from taskkit_plugins.vision.discover.account import MAX_ACCOUNTED, take_account
 from taskkit_plugins.vision.discover.folder import Folder, head
 from taskkit_plugins.vision.discover.paths import names_an_image
 from taskkit_plugins.vision.formats.base import Format, Reading
+from taskkit_plugins.vision.formats.catalogue import ANNOTATED, unread_kind
 from taskkit_plugins.vision.formats.indexed import IndexedFormat
 from taskkit_plugins.vision.formats.lists import SimpleDataSet
-from taskkit_plugins.vision.formats.table import ANNOTATED, unread_kind
 
 
 class Formats:
@@ -35,11 +35,6 @@ class Formats:
         self.datasets = {kind.__name__: kind for kind in table.values()}
         """The rows for the task's table of components."""
 
-    def look(self, folder: Folder) -> Reading | None:
-        """The folder's layout, or None if it has none of these formats."""
-        readings = (self._choose(folder, group) for group in self.groups)
-        return next(filter(None, readings), None)
-
     def find(
         self, root: Path, encoding: str | None = None, label_format: str | None = None, **keys: Any
     ) -> Reading:
@@ -48,8 +43,9 @@ class Formats:
         `keys` are further `Global` keys that formats heed.
         """
         folder = Folder(root.resolve(), encoding, label_format, **keys)
-        if reading := self.look(folder):
-            return self.accounted(folder, reading)
+        for group in self.groups:
+            if reading := self._choose(folder, group):
+                return self.accounted(folder, reading)
         if label_format and label_format not in self.table:
             raise UserError(f"Global.label_format: use one of {listing(list(self.table), 30)}.")
         forms = [self.table[name] for name in ([label_format] if label_format else self.groups[0])]

@@ -9,7 +9,7 @@ from taskkit import BadSample, UserError
 from taskkit_plugins.vision.formats.columns import TEXT_COLUMN
 from taskkit_plugins.vision.formats.document import DocumentFormat, Entry, mentions
 from taskkit_plugins.vision.formats.xml import read_xml
-from taskkit_plugins.vision.images import MAX_PIXELS
+from taskkit_plugins.vision.images.files import MAX_PIXELS
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape
 from taskkit_plugins.vision.labels.outlines import ellipse, patch, points_in, rectangle
 

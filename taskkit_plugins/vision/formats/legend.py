@@ -166,17 +166,18 @@ def _columns(rows: list[tuple[int, str]]) -> dict[int, dict[str, str]]:
 
 def with_legend(reading: Reading | None, folder: Folder) -> Reading | None:
     """Add the folder's labels file to a reading, unless `Global.labels_file` names one."""
+    if not reading:
+        return None
     given = folder.keys.get("labels_file")
-    if not reading or not (
-        files := [Path(given).expanduser().absolute()] if given else find_legends(folder)
-    ):
+    files = [Path(given).expanduser().absolute()] if given else find_legends(folder)
+    if not files:
         return reading
     if used := reading.used:
         reading = replace(reading, used=lambda: [*files, *used()])
+    if given:
+        return reading
     splits = {
         split: node | {"labels_file": str(files[0])} for split, node in reading.splits.items()
     }
-    if given:
-        return reading
     description = f"{reading.description}; class names in {folder.shown(files[:1])}"
     return replace(reading, description=description, splits=splits)

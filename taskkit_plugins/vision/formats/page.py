@@ -15,10 +15,8 @@ class PageXMLDataSet(PerImageFormat):
     signature = r"<(\w+:)?PcGts\b"
 
     def parse(self, source: str, image: Path) -> Annotations:
-        root, found = (
-            read_xml(self.root / source, self.encoding, source, self.max_bytes),
-            Annotations(),
-        )
+        root = read_xml(self.root / source, self.encoding, source, self.max_bytes)
+        found = Annotations()
         for line in root.iterfind(".//{*}TextLine"):
             [coords] = line.iterfind("{*}Coords")
             older = " ".join(f"{point.get('x')},{point.get('y')}" for point in coords)

@@ -1,7 +1,7 @@
 """The one image decoder. Every command sees an image as it decodes here: upright, 8-bit BGR."""
 
 from .decoder import decode, edit, probe, read_deep
-from .files import MAX_PIXELS, opened
+from .files import opened
 from .keys import cache_key
 from .overviews import overview
 from .pyramid import LARGE_PIXELS
@@ -9,6 +9,6 @@ from .rasters import write_geotiff
 from .sources import image_of, with_range
 
 __all__ = [
-    "MAX_PIXELS", "decode", "edit", "image_of", "opened", "probe", "read_deep",
-    "with_range", "overview", "write_geotiff", "LARGE_PIXELS", "cache_key",
+    "LARGE_PIXELS", "cache_key", "decode", "edit", "image_of", "opened", "overview", "probe",
+    "read_deep", "with_range", "write_geotiff",
 ]  # fmt: skip

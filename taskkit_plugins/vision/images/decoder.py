@@ -45,9 +45,8 @@ def decode(
     """
     losses = [*losses_of(source)]
     if is_per_band(range_of(source)):
-        image = bands.as_picture(read_bands(source, losses, ignore_orientation)[0])[
-            ..., ::-1
-        ].copy()
+        levels, _ = read_bands(source, losses, ignore_orientation)
+        image = bands.as_picture(levels)[..., ::-1].copy()
     else:
         image = _read(source, ignore_orientation, losses)
     if image.dtype != np.uint8:

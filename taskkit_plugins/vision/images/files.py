@@ -49,7 +49,7 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 logging.getLogger(Tiff.__name__).setLevel(logging.CRITICAL)  # it logs what it also raises
 
 
-class TooLarge(UserError):
+class ImageTooLarge(UserError):
     """An image past the limit. It stops a run, but is only one failed input of a prediction."""
 
     cause = (
@@ -58,8 +58,8 @@ class TooLarge(UserError):
     )
 
 
-def too_large(name: str) -> TooLarge:
-    return TooLarge(f"{name or 'An image'}: {TooLarge.cause}")
+def too_large(name: str) -> ImageTooLarge:
+    return ImageTooLarge(f"{name or 'An image'}: {ImageTooLarge.cause}")
 
 
 def fits(width: float, height: float) -> bool:

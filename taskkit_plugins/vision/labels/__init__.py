@@ -2,6 +2,12 @@
 
 from taskkit_plugins.vision.geometry.fields import VOID
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, Skeleton, limit_boxes
+from taskkit_plugins.vision.labels.class_checks import (
+    are_tag_lists,
+    check_classes,
+    check_tag_lists,
+    variety,
+)
 from taskkit_plugins.vision.labels.classes import (
     INTEGER,
     ClassList,
@@ -25,13 +31,7 @@ from taskkit_plugins.vision.labels.masks import (
 from taskkit_plugins.vision.labels.patches import Patch, most_objects, patches_by_value
 from taskkit_plugins.vision.labels.regions import PLACEHOLDERS, Regions, parse_regions
 from taskkit_plugins.vision.labels.samples import readable, source_of, spaced, take_notes
-from taskkit_plugins.vision.labels.sense import (
-    Texts,
-    are_tag_lists,
-    check_classes,
-    check_tag_lists,
-    variety,
-)
+from taskkit_plugins.vision.labels.text_checks import Texts
 from taskkit_plugins.vision.labels.transfer import (
     carry_classes,
     common_classes,
@@ -44,22 +44,16 @@ from taskkit_plugins.vision.labels.views import (
     INSTANCES,
     OBJECTS,
     TAGS,
-    TEXT_REGIONS,
     View,
 )
 
-__all__ = ["Annotations", "Shape", "Skeleton", "derive_skeleton", "limit_boxes"]
-__all__ += ["CLASS", "CLASS_MAP", "OBJECTS", "TEXT_REGIONS", "View", "Regions", "parse_regions"]
-__all__ += ["BACKGROUNDS", "IGNORED", "VOID", "StoredMask", "Value", "colour_of", "is_colour"]
-__all__ += ["Texts", "check_classes", "check_tag_lists", "are_tag_lists", "spaced", "variety"]
-__all__ += ["PLACEHOLDERS", "read_mask", "readable", "source_of", "take_notes"]
-__all__ += ["INTEGER", "ClassList", "class_name", "derive_classes", "listed_classes"]
-__all__ += [
-    "warn_of_lookalikes",
-    "log_kept_classes",
-    "carry_classes",
-    "common_classes",
-    "with_rows",
-]
-__all__ += ["most_objects", "patches_by_value"]
-__all__ += ["INSTANCES", "Patch", "TAGS", "classes_by_sample", "require_same_classes"]
+__all__ = [
+    "Annotations", "BACKGROUNDS", "CLASS", "CLASS_MAP", "ClassList", "IGNORED", "INSTANCES",
+    "INTEGER", "OBJECTS", "PLACEHOLDERS", "Patch", "Regions", "Shape", "Skeleton", "StoredMask",
+    "TAGS", "Texts", "VOID", "Value", "View", "are_tag_lists", "carry_classes", "check_classes",
+    "check_tag_lists", "class_name", "classes_by_sample", "colour_of", "common_classes",
+    "derive_classes", "derive_skeleton", "is_colour", "limit_boxes", "listed_classes",
+    "log_kept_classes", "most_objects", "parse_regions", "patches_by_value", "read_mask",
+    "readable", "require_same_classes", "source_of", "spaced", "take_notes", "variety",
+    "warn_of_lookalikes", "with_rows",
+]  # fmt: skip

@@ -15,12 +15,12 @@ from taskkit_plugins.vision.images import probe
 from taskkit_plugins.vision.images.files import MAX_PIXELS, too_large
 from taskkit_plugins.vision.images.sources import ImageSource
 from taskkit_plugins.vision.labels.annotations import Annotations, Shape, corners_of, limit_boxes
+from taskkit_plugins.vision.labels.class_checks import SEVERAL_TAGS
 from taskkit_plugins.vision.labels.classes import class_name
 from taskkit_plugins.vision.labels.masks import BACKGROUNDS, IGNORED, StoredMask, Value
 from taskkit_plugins.vision.labels.painting import paint, patch_of
 from taskkit_plugins.vision.labels.patches import Patch
 from taskkit_plugins.vision.labels.regions import DONT_CARE
-from taskkit_plugins.vision.labels.sense import SEVERAL_TAGS
 
 Part = Literal["boxes", "polygons", "points", "tags", "text"]
 _NO_PIXEL = "a shape covers no pixel of its image; it is left out"

@@ -13,8 +13,9 @@ from taskkit import Sample, Shared
 from taskkit_plugins.vision.geometry import resize
 from taskkit_plugins.vision.synth import effects
 from taskkit_plugins.vision.synth.fonts import EM, Ink
-from taskkit_plugins.vision.synth.text import Generated, Pixels, Share
+from taskkit_plugins.vision.synth.text import Generated, Pixels
 from taskkit_plugins.vision.synth.writer import Writer
+from taskkit_plugins.vision.transforms import Share
 
 Side = Annotated[int, Field(ge=32, le=8192)]
 _PAD = 3  # pixels between a word and its box, at the size the font draws

@@ -13,5 +13,7 @@ from taskkit_plugins.vision.text.data import (
 )
 from taskkit_plugins.vision.text.dictionary import read_dictionary
 
-__all__ = ["ANGLES", "PAGES", "TEXTS", "TEXT_DATASETS", "cropped", "find_angles", "find_text_data"]
-__all__ += ["are_transcribed", "read_dictionary", "why_text"]
+__all__ = [
+    "ANGLES", "PAGES", "TEXTS", "TEXT_DATASETS", "are_transcribed", "cropped", "find_angles",
+    "find_text_data", "read_dictionary", "why_text",
+]  # fmt: skip

@@ -64,9 +64,8 @@ def why_text(layout: Layout, train: Callable[[], Dataset]) -> str | None:
     if format_of(layout) in _FOR_OBJECTS:  # which would take long to crop
         return None
     if isinstance(dataset := train(), TextCrops):
-        return (
-            "regions of pages have texts to read" * are_transcribed(layout, dataset.pages) or None
-        )
+        transcribed = are_transcribed(layout, dataset.pages)
+        return "regions of pages have texts to read" if transcribed else None
     varied = variety(spaced(dataset, 5000, lambda sample: str(sample["label"]))) > _VARIED
     return "each image has a text, and the texts vary" if varied else None
 

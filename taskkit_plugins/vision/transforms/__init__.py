@@ -1,6 +1,6 @@
 """Transforms for any image task, and what to build others on."""
 
-from .base import Geometric, PositiveShare, Share, happens
+from .base import Geometric, Share, happens
 from .colour import RandomDistort
 from .geometric import RandomCrop, RandomFlip, RandomWarp, ResizeToFit
 from .pixels import DecodeImage, NormalizeImage, ToCHWImage
@@ -10,8 +10,8 @@ from .tiles import DecodeTiles, Tile, size_of
 from .whole import RandomResizedCrop, ResizeImage
 
 __all__ = [
-    "DecodeImage", "Geometric", "JitterBox", "NormalizeImage", "PositiveShare", "RandomCrop",
-    "RandomDistort", "RandomFlip", "RandomWarp", "RecAug", "RecResizeImg", "ResizeToFit", "Share",
-    "ToCHWImage", "PointLabelEncode", "RandomResizedCrop", "ResizeImage", "happens",
-    "DecodeTiles", "Tile", "size_of",
+    "DecodeImage", "DecodeTiles", "Geometric", "JitterBox", "NormalizeImage", "PointLabelEncode",
+    "RandomCrop", "RandomDistort", "RandomFlip", "RandomResizedCrop", "RandomWarp", "RecAug",
+    "RecResizeImg", "ResizeImage", "ResizeToFit", "Share", "Tile", "ToCHWImage", "happens",
+    "size_of",
 ]  # fmt: skip

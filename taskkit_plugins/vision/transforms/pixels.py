@@ -13,7 +13,7 @@ from pydantic import NonNegativeInt, PositiveFloat
 from taskkit import BadSample, Cache, Context, Sample, Shared, Transform, UserError, counted
 from taskkit_plugins.vision.images import cache_key, decode, image_of, opened
 from taskkit_plugins.vision.images.decoder import read_bands
-from taskkit_plugins.vision.images.files import TooLarge
+from taskkit_plugins.vision.images.files import ImageTooLarge
 from taskkit_plugins.vision.images.parts import no_data_in
 from taskkit_plugins.vision.images.pyramid import LARGE_PIXELS, Pyramid
 from taskkit_plugins.vision.images.sources import ImageSource, is_per_band, losses_of, range_of
@@ -71,7 +71,7 @@ class DecodeImage(Transform):
     def __call__(self, sample: Sample, ctx: Context) -> Sample:
         try:
             return self._decode(sample, ctx)
-        except TooLarge as error:
+        except ImageTooLarge as error:
             if ctx.mode == "predict":
                 raise BadSample(f"the image is {error.cause}") from None
             raise

@@ -15,6 +15,7 @@ from taskkit_plugins.vision.transforms.base import PositiveShare, Share
 Amount = Annotated[float, Field(ge=0, le=0.5)]
 MAX_WIDTH = 1 << 16
 _STILL_LEGIBLE = 3
+_LEVELS = np.linspace(0, 1, 256)
 _STROKE = 0.2  # the width that each upright stroke needs, as a share of the height
 
 
@@ -79,9 +80,6 @@ class JitterBox:
         image = Affine((height, width)).then((across, down), size).image(image, paper)
         curve = 255 * _LEVELS ** np.exp(gamma * self.gamma)
         return {**sample, "image": cv2.LUT(image, curve.round().astype(np.uint8))}
-
-
-_LEVELS = np.linspace(0, 1, 256)
 
 
 def _bend(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

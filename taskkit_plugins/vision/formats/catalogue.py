@@ -1,4 +1,4 @@
-"""The table of formats that read into `Annotations`, and of those that are only recognised."""
+"""The formats that read into `Annotations`, and those that are only recognised."""
 
 import re
 from pathlib import Path
