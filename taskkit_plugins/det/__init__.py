@@ -30,9 +30,8 @@ class TextDetection(ImageTask):
     components = with_shared(
         {
             "architecture": _own("network", Network="Detector"),
-            "backbone": kit(
-                "nets", "CompactNet", "PPLCNetV3", "PPLCNetV4", PPHGNetV2_B4="PPHGNetV2B4"
-            )
+            "backbone": kit("nets", "CompactNet", "PPLCNetV3", "PPLCNetV4")
+            | kit("nets", PPHGNetV2_B4="PPHGNetV2B4")
             | kit("nets", MobileNetV3="DetMobileNetV3", ResNet_vd="ResNetVd"),
             "neck": kit("nets", "DBFPN", "RSEFPN", "LKPAN", "RepLKFPN", "RepLKPAN")
             | _own("east.network", "EASTFPN"),
