@@ -363,7 +363,7 @@ def test_tags_are_classes(files):
         (Segmentation, {"t.csv": "ImageId,EncodedPixels\na.png,1 3"}, "Kaggle's run-length.*t.csv"),
         (ObjectDetection, {"l.xml": "<annotations><track id='0'>"}, "export it as CVAT for images"),
         (Classification, FILES["voc"], "looks like VOC XML.*: a.xml"),
-        (TextDetection, {"gt.mat": "MATLAB", "more.zip": ""}, "gt.mat\n.*unpack it.*more.zip"),
+        (TextDetection, {"gt.mat": "MATLAB", "more.zip": "PK"}, "gt.mat\n.*unpack it.*more.zip"),
     ],
 )
 def test_a_refusal_names_what_is_there(task, files, said):
