@@ -13,7 +13,7 @@ from taskkit_plugins.seg.derive import derive_mask_classes
 from taskkit_plugins.seg.masks import TAUGHT, DecodeMask, as_values
 from taskkit_plugins.seg.output import in_words, largest_first, palette_png, write_mask
 from taskkit_plugins.seg.report import SegReviewer
-from taskkit_plugins.vision import ImageTask
+from taskkit_plugins.vision import ImageTask, with_shared
 from taskkit_plugins.vision.draw import PALETTE, Canvas, save_picture
 from taskkit_plugins.vision.formats import (
     Formats,
@@ -35,8 +35,8 @@ from taskkit_plugins.vision.labels import (
     carry_classes,
     check_classes,
     classes_by_sample,
-    count_outlined,
     listed_classes,
+    most_objects,
     patches_by_value,
     read_mask,
     require_same_classes,
@@ -44,7 +44,7 @@ from taskkit_plugins.vision.labels import (
     spaced,
     take_notes,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 
 _own = entries_in(__name__)
 _OWN_FORMATS = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}
@@ -57,18 +57,20 @@ LabelFormat: Any = _FORMATS.names
 class Segmentation(ImageTask):
     """Gives every pixel a class. A prediction is `{"mask", "areas"}`, at the image's own size."""
 
-    components = table(
-        architecture=_own("network", Network="Segmenter"),
-        backbone=kit("nets", MobileNetV3="DetMobileNetV3"),
-        neck=_own("decoders", "DeepLabV3Plus", "UNet"),
-        head=_own("network", "SegHead"),
-        loss=_own("network", "SegLoss"),
-        postprocess=_own("postprocess", "SegPostProcess"),
-        metric=_own("metric", "SegMetric"),
-        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeMasks"),
-        transform=_own("masks", "DecodeMask")
-        | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
-        | _own("transforms", "RandomWarp", "Rescale"),
+    components = with_shared(
+        {
+            "architecture": _own("network", Network="Segmenter"),
+            "backbone": kit("nets", MobileNetV3="DetMobileNetV3"),
+            "neck": _own("decoders", "DeepLabV3Plus", "UNet"),
+            "head": _own("network", "SegHead"),
+            "loss": _own("network", "SegLoss"),
+            "postprocess": _own("postprocess", "SegPostProcess"),
+            "metric": _own("metric", "SegMetric"),
+            "dataset": _FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeMasks"),
+            "transform": _own("masks", "DecodeMask")
+            | kit("transforms", "RandomDistort", DecodeImage="DecodeTiles")
+            | _own("transforms", "RandomWarp", "Rescale"),
+        }
     )
     reviewer, default_config = SegReviewer, "seg_unet.yml"
     reads_bands = True
@@ -104,7 +106,7 @@ class Segmentation(ImageTask):
             )
             few = len({value for mask in masks for value in mask.values}) <= _MOST_CLASSES * 3
             return "outlines can be painted as classes" if outlined and few else None
-        objects = count_outlined([list(patches_by_value(mask.pixels).values()) for mask in masks])
+        objects = most_objects([list(patches_by_value(mask.pixels).values()) for mask in masks])
         return "masks give each pixel a class" if masks and objects <= _MOST_CLASSES else None
 
     def derive(self, train: Callable[[], Dataset]) -> dict[str, Any]:

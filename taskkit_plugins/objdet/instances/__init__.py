@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 from taskkit import Dataset, Inspection, Layout, Prediction, Sample, Shared
 from taskkit_plugins.objdet import ObjectDetection
 from taskkit_plugins.objdet.transforms import IMAGE_SIZE
+from taskkit_plugins.vision import with_shared
 from taskkit_plugins.vision.draw import Canvas
 from taskkit_plugins.vision.formats import (
     Formats,
@@ -23,11 +24,11 @@ from taskkit_plugins.vision.labels import (
     INSTANCES,
     ClassList,
     Patch,
-    count_outlined,
+    most_objects,
     spaced,
     variety,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit, table
+from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
 from taskkit_plugins.vision.transforms import Tile
 
 _own, _detector = entries_in(__name__), ObjectDetection.components
@@ -42,17 +43,23 @@ class InstanceSegmentation(ObjectDetection):
     Each mask is a `Patch`; in JSON, it is COCO's run-length code.
     """
 
-    components = table(
-        backbone={**_detector["backbone"]},
-        neck={"PAN": _detector["neck"]["PAN"]},
-        head=_own("network", "InstanceHead"),
-        loss=_own("network", "InstanceLoss"),
-        postprocess=_own("postprocess", "MaskNMS"),
-        metric=_own("metric", "InstanceMetric"),
-        dataset=_FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeInstances"),
-        transform=_own("labels", "InstanceLabelEncode")
-        | {k: v for k, v in _detector["transform"].items() if k not in ("BoxLabelEncode", "Mixup")},
-        batch_transform={**_detector["batch_transform"]},
+    components = with_shared(
+        {
+            "backbone": {**_detector["backbone"]},
+            "neck": {"PAN": _detector["neck"]["PAN"]},
+            "head": _own("network", "InstanceHead"),
+            "loss": _own("network", "InstanceLoss"),
+            "postprocess": _own("postprocess", "MaskNMS"),
+            "metric": _own("metric", "InstanceMetric"),
+            "dataset": _FORMATS.datasets | kit("scenes", SyntheticShapes="ShapeInstances"),
+            "transform": _own("labels", "InstanceLabelEncode")
+            | {
+                k: v
+                for k, v in _detector["transform"].items()
+                if k not in ("BoxLabelEncode", "Mixup")
+            },
+            "batch_transform": {**_detector["batch_transform"]},
+        }
     )
     formats, default_config = _FORMATS, "instances.yml"
 
@@ -73,7 +80,7 @@ class InstanceSegmentation(ObjectDetection):
     def suits(self, layout: Layout, train: Callable[[], Dataset]) -> str | None:
         labels = spaced(train(), 20, lambda sample: sample["label"])
         if format_of(layout) == "masks":
-            numbered = count_outlined([label["masks"] for label in labels]) > 1
+            numbered = most_objects([label["masks"] for label in labels]) > 1
             return "each value of a mask is one object" if numbered else None
         outlined = any(not mask.inside.all() for label in labels for mask in label["masks"])
         names = [name for label in labels for name in label["names"]]

@@ -1,7 +1,6 @@
 """Label lists: a line per image, with its path, a tab and its label."""
 
 import re
-from bisect import bisect_right
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
@@ -12,11 +11,13 @@ from pydantic import Field
 from taskkit import Lines, Node, Sample, Shared
 from taskkit_plugins.vision.discover.folder import SAMPLED, Folder
 from taskkit_plugins.vision.discover.paths import IMAGE_NAME, tidy
+from taskkit_plugins.vision.formats.base import place_of
 from taskkit_plugins.vision.formats.indexed import IndexedFormat, Locator
 from taskkit_plugins.vision.formats.list_lines import (
     WORD_ENTRY,
     LabelList,
     WordList,
+    find_beside,
     find_listed,
     is_one_cell,
     unquoted,
@@ -69,11 +70,9 @@ class SimpleDataSet(IndexedFormat):
         return self._starts[-1]
 
     def __getitem__(self, index: int) -> Sample:
-        if not 0 <= index < len(self):
-            raise IndexError(index)
-        at = bisect_right(self._starts, index) - 1
+        at, row = place_of(index, self._starts)
         part = self._lists[at]
-        number, name, label = part.entry(index - self._starts[at])
+        number, name, label = part.entry(row)
         return {
             "image": part.find(name) or part.root / tidy(name),
             "label": label,
@@ -110,6 +109,15 @@ class SimpleDataSet(IndexedFormat):
     @classmethod
     def locator(cls, file: Path, root: Path, names: list[str], folder: Folder) -> Locator:
         return partial(find_listed, file, root)
+
+    @classmethod
+    def _image_root(cls, file: Path, every: list[str], folder: Folder) -> Path | None:
+        """In a copy of PPOCRLabel's folder, the paths as written lead to the original's images."""
+        named = {tidy(name).partition("/")[0] for name in every}
+        moved = len(named) == 1 and file.parent.name not in named
+        if moved and any(find_beside(file, name) for name in every):
+            return file.parent
+        return super()._image_root(file, every, folder)
 
     @classmethod
     def node_of(cls, file: Path, root: Path, folder: Folder) -> Node:
