@@ -26,14 +26,15 @@ from taskkit.inference.stored import open_stored, origin_of
 from taskkit.model.locate import read_run_config
 from taskkit.model.manifest import GRAPH_FILES
 from taskkit.progress import working
-from taskkit.report.run import checked_file, score_and_report
+from taskkit.report.files import checked_file
+from taskkit.report.run import score_and_report
 from taskkit.training.launch import launch, remove_environment_logs
 from taskkit.training.trackers.base import require_clients
 
 if TYPE_CHECKING:
     from taskkit.compress.prune.run import Pruned
     from taskkit.exporting.export import Export
-    from taskkit.report.comparison import Comparison
+    from taskkit.report.significance import Comparison
     from taskkit.training.run import Run
 
 
@@ -162,7 +163,7 @@ def compare(
     page, parsed = checked_file("--report", report), parse_overrides(overrides)
     models = [open_stored(model, None, parsed, allow_imports) for model in (first, second)]
 
-    from taskkit.report.comparing import compare_stored
+    from taskkit.report.compare import compare_stored
 
     return compare_stored(models, [os.fspath(first), os.fspath(second)], data, split, parsed, page)
 

@@ -85,12 +85,12 @@ def require_paddle() -> None:
         )
 
 
-def require_extra(feature: str, module: str, extra: str) -> None:
-    """Refuse a feature whose module is not installed, and name the extra that brings it."""
-    if find_spec(module) is None:
+def require_extra(feature: str, extra: str, *modules: str) -> None:
+    """Refuse a feature whose modules are not installed, and name the extra that brings them."""
+    if missing := [module for module in modules if find_spec(module) is None]:
         raise UserError(
-            f"{feature} needs {module}, which is not installed. Install taskkit with its `{extra}` "
-            f"extra, or run:\n  python -m pip install {module}"
+            f"{feature} needs {missing[0]}, which is not installed. Install taskkit with its "
+            f"`{extra}` extra, or run:\n  python -m pip install {' '.join(missing)}"
         )
 
 
@@ -100,4 +100,4 @@ def require_for_onnx(module: str) -> None:
             "paddle2onnx, which converts to ONNX, needs Python 3.12 or older. Export with one of "
             "those, or use --format paddle."
         )
-    require_extra("ONNX", module, "export")
+    require_extra("ONNX", "export", module)

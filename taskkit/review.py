@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from taskkit.components import Batch, Sample, optional
+from taskkit.components import Batch, Prediction, Sample, optional
 from taskkit.errors import UserError, counted
 
 if TYPE_CHECKING:
     import numpy as np
+    from PIL import Image
 
 
 __all__ = ["Case", "Mark", "Picture", "Reviewer", "Sweep", "Table", "Text", "Verdict"]
@@ -162,19 +163,27 @@ class Reviewer:
         return ()
 
     def _drawn(self, sample: Sample, case: Case) -> list[Picture]:
-        from tempfile import TemporaryDirectory
-
         import numpy as np
-        from PIL import Image
 
-        pictures = []
-        with TemporaryDirectory() as folder:
-            with suppress(UserError):  # the task draws nothing
-                self.task.draw(sample, case.prediction, Path(folder) / "prediction")
-            for path in sorted(Path(folder).iterdir()):
-                with suppress(OSError), Image.open(path) as file:  # it may write other files too
-                    pictures.append(Picture(path.stem, np.asarray(file.convert("RGB"))))
-        return pictures
+        with suppress(UserError):  # the task draws nothing
+            drawn = pictures_of(self.task, sample, case.prediction)
+            return [Picture(name, np.asarray(image)) for name, image in drawn.items()]
+        return []
+
+
+def pictures_of(task: Any, sample: Sample, prediction: Prediction) -> dict[str, Image.Image]:
+    """Let the task draw a prediction, and read the pictures back by name, the main one first."""
+    from tempfile import TemporaryDirectory
+
+    from PIL import Image
+
+    pictures: dict[str, Image.Image] = {}
+    with TemporaryDirectory() as folder:
+        task.draw(sample, prediction, Path(folder) / "prediction")
+        for path in sorted(Path(folder).iterdir(), key=lambda path: (len(path.name), path)):
+            with suppress(OSError), Image.open(path) as file:  # it may write other files too
+                pictures.setdefault(path.stem, file.convert("RGB"))
+    return pictures
 
 
 def _counts(value: Any) -> bool:

@@ -69,7 +69,7 @@ def _members(name: str, cls: type) -> Iterator[str]:
 
 def _parameters(function: Any) -> str:
     plain = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
-    text = str(inspect.Signature([p for p in plain if p.name != "self"]))
+    text = str(inspect.Signature([p for p in plain if p.name != "self" and p.name[0] != "_"]))
     return re.sub(r"<function .*? at 0x\w+>", "<function>", text)
 
 

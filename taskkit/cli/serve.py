@@ -5,12 +5,11 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import fields
 from functools import partial
-from importlib.util import find_spec
 
 from taskkit import runtime
 from taskkit.cli.commands import call
 from taskkit.config.registry import installed, sole
-from taskkit.errors import UserError
+from taskkit.errors import UserError, require_extra
 from taskkit.service import Service
 from taskkit.serving.limits import Limits
 
@@ -55,11 +54,7 @@ def model(arguments: Namespace) -> None:
 
 def _serve(arguments: Namespace, name: str = "", kind: type[Service] | None = None) -> None:
     runtime.prepare()
-    if missing := [module for module in _NEEDED if not find_spec(module)]:
-        raise UserError(
-            f"Serving needs {missing[0]}, which is not installed. Install taskkit with its `serve` "
-            f"extra, or run:\n  python -m pip install {' '.join(_NEEDED).replace('_', '-')}"
-        )
+    require_extra("Serving", "serve", *_NEEDED)
     from taskkit.serving import server
     from taskkit.serving.model import ModelService
 

@@ -7,13 +7,13 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from taskkit.components import Prediction, Sample
 from taskkit.errors import UserError
+from taskkit.review import pictures_of
 from taskkit.task import Task
 
 if TYPE_CHECKING:
@@ -62,8 +62,6 @@ class Result(dict[str, Any]):
 
     def draw(self) -> "Image.Image":
         """Give the picture that `taskkit predict --draw` writes."""
-        from PIL import Image
-
         if "error" in self:
             raise UserError(f"{self['input']}: {self['error']}")
         if not self._origin or (sample := self._origin.sample) is None:
@@ -71,11 +69,8 @@ class Result(dict[str, Any]):
                 f"{self['input']}: results keep only the last {_ROOM >> 20} MB of the inputs that "
                 "were given in memory. Draw it sooner, or predict from a path."
             )
-        with TemporaryDirectory() as folder:
-            self._origin.task.draw(sample, self.prediction, Path(folder) / "prediction")
-            for path in sorted(Path(folder).iterdir(), key=lambda path: (len(path.name), path)):
-                with suppress(OSError), Image.open(path) as file:  # it may write other files too
-                    return file.convert("RGB")
+        for picture in pictures_of(self._origin.task, sample, self.prediction).values():
+            return picture
         raise UserError("This task draws no image; see what `taskkit predict --draw` writes.")
 
     def _repr_png_(self) -> bytes | None:

@@ -10,38 +10,15 @@ from typing import IO
 
 from taskkit import distributed, runtime
 from taskkit.config.job import Split
-from taskkit.errors import UserError
-from taskkit.files import PathLike, require_writable, write_atomically
+from taskkit.files import write_atomically
 from taskkit.inference.scoring import Scores
 from taskkit.inference.stored import Stored
 from taskkit.logs import filtered, log
+from taskkit.report.files import REMEDY, write_page
 from taskkit.report.reviewing import Findings, ReviewingScorer
 
 _CHUNK = 1 << 22
 _MAX_WARNINGS = 20
-_SUFFIXES = {"--report": (".html", ".htm"), "--details": (".jsonl",)}
-_REMEDY = "Choose another place."
-
-
-def checked_file(flag: str, name: PathLike | None) -> Path | None:
-    """Refuse a `--report` or `--details` file that cannot be written, before any scoring."""
-    if name is None:
-        return None
-    path, suffixes = Path(name).expanduser(), _SUFFIXES[flag]
-    wrong = UserError(f"{flag} {name}: name a file that ends in {suffixes[0]}.")
-    if path.suffix.lower() not in suffixes:
-        raise wrong
-    require_writable(path, flag)
-    if path.is_dir():
-        raise wrong
-    if flag == "--details" and path.is_file():  # it may be a run's metrics, or labels
-        with path.open("rb") as file:
-            if not b'{"source": '.startswith(file.read(11)):
-                raise UserError(
-                    f"{flag} {name}: this file exists and holds something else. "
-                    "Choose another name."
-                )
-    return path
 
 
 def score_and_report(
@@ -58,7 +35,7 @@ def score_and_report(
             if runtime.rank():
                 deque(_of_all_ranks(lines), maxlen=0)
             else:
-                write_atomically(details, _of_all_ranks(lines), _REMEDY)
+                write_atomically(details, _of_all_ranks(lines), REMEDY)
                 log.info("Wrote a line for each sample to %s", details)
     if report:
         findings = Findings.merged(distributed.gather(scorer.findings), scorer.reviewer.kept)
@@ -85,11 +62,6 @@ def collected_warnings() -> Iterator[list[str]]:
 
     with filtered(collect):
         yield warnings
-
-
-def write_page(path: Path, page: str) -> None:
-    write_atomically(path, [page.encode(errors="backslashreplace")], _REMEDY)
-    log.info("Wrote the report to %s", path)
 
 
 def _of_all_ranks(file: IO[bytes]) -> Iterator[bytes]:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from taskkit.files import PathLike
 from taskkit.report import page
 from taskkit.report.cards import Show, make_card
+from taskkit.report.files import checked_file, write_page
 from taskkit.report.reviewing import Findings, rank
-from taskkit.report.run import checked_file, write_page
 from taskkit.review import Reviewer, Table, Verdict
 
 

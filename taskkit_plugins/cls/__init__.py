@@ -7,7 +7,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
+from taskkit import (
+    Arrays,
+    Dataset,
+    Derived,
+    Inspection,
+    Layout,
+    Prediction,
+    Sample,
+    Shared,
+    UserError,
+    log,
+)
 from taskkit.review import Verdict
 from taskkit_plugins.cls.balance import balancing
 from taskkit_plugins.cls.direction import find_direction_data, is_direction
@@ -42,11 +53,10 @@ from taskkit_plugins.vision.labels import (
     variety,
 )
 from taskkit_plugins.vision.paddleocr import CLASSIFIERS
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
+from taskkit_plugins.vision.task import Captioned, entries_in, kit
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, TEXTS, cropped
 
 _own = entries_in(__name__)
-_DRAWN_SIDE = 448  # suits the lettering, for a thumbnail as for a full photo
 _TABLE = "a CSV file of just the two columns `path,label`"
 _OWN_FORMATS = {
     "list": ClassNumbers,
@@ -202,9 +212,7 @@ class Classification(ImageTask):
 
     def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         text = f"{prediction['label']}  ({prediction['confidence']:.2f})"
-        image = decode(sample["image"])
-        height = max(1, _DRAWN_SIDE * len(image) // max(image.shape[:2]))
-        save_picture(captioned(image, text, height), stem)
+        save_picture(captioned(decode(sample["image"]), text), stem)
 
     def write_label(
         self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived

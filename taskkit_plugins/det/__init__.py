@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from taskkit import Dataset, Inspection, Layout, Node, Prediction, Sample, Shared, counted
+from taskkit import Dataset, Derived, Inspection, Layout, Node, Prediction, Sample, Shared, counted
 from taskkit_plugins.det.check import SmallText
 from taskkit_plugins.det.foreign import open_detector
 from taskkit_plugins.det.report import DetReviewer
@@ -17,7 +17,7 @@ from taskkit_plugins.vision.draw import RED, Canvas, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.labels import parse_regions, source_of, take_notes
 from taskkit_plugins.vision.paddleocr import DETECTORS, DetectorExport
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
+from taskkit_plugins.vision.task import Captioned, entries_in, kit
 from taskkit_plugins.vision.text import PAGES, TEXT_DATASETS, are_transcribed
 
 _own = entries_in(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Arrays, Dataset, Inspection, Layout, Node, Prediction, Sample, Shared
+from taskkit import Arrays, Dataset, Derived, Inspection, Layout, Node, Prediction, Sample, Shared
 from taskkit_plugins.objdet.labels import FLAGS, BoxLabelEncode, box_shares, names_in, read_objects
 from taskkit_plugins.objdet.report import BoxReviewer
 from taskkit_plugins.objdet.scale import long_side_of, tile_for
@@ -30,7 +30,7 @@ from taskkit_plugins.vision.labels import (
     take_notes,
     variety,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
+from taskkit_plugins.vision.task import Captioned, entries_in, kit
 from taskkit_plugins.vision.transforms import Tile
 
 _own = entries_in(__name__)

@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 from taskkit import (
     Arrays,
     Dataset,
+    Derived,
     Inspection,
     Layout,
     Node,
@@ -29,7 +30,7 @@ from taskkit_plugins.vision import ImageTask, add_to_list, with_shared
 from taskkit_plugins.vision.draw import captioned, save_picture
 from taskkit_plugins.vision.images import decode
 from taskkit_plugins.vision.paddleocr import RECOGNISERS, RecogniserExport
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
+from taskkit_plugins.vision.task import Captioned, entries_in, kit
 from taskkit_plugins.vision.text import (
     TEXT_DATASETS,
     TEXTS,
@@ -172,7 +173,7 @@ class TextRecognition(ImageTask):
 
     def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         text = f"{prediction['text']}  ({prediction['confidence']:.2f})"
-        save_picture(captioned(decode(sample["image"]), text), stem)
+        save_picture(captioned(decode(sample["image"]), text, height=48), stem)
 
     def write_label(
         self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived

@@ -8,7 +8,18 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Arrays, Dataset, Inspection, Layout, Prediction, Sample, Shared, UserError, log
+from taskkit import (
+    Arrays,
+    Dataset,
+    Derived,
+    Inspection,
+    Layout,
+    Prediction,
+    Sample,
+    Shared,
+    UserError,
+    log,
+)
 from taskkit_plugins.seg.derive import derive_mask_classes
 from taskkit_plugins.seg.masks import TAUGHT, DecodeMask, as_values
 from taskkit_plugins.seg.output import in_words, largest_first, palette_png, write_mask
@@ -44,7 +55,7 @@ from taskkit_plugins.vision.labels import (
     spaced,
     take_notes,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
+from taskkit_plugins.vision.task import Captioned, entries_in, kit
 
 _own = entries_in(__name__)
 _OWN_FORMATS = {"list": MaskList, "labelme": LabelMeMasks, "folders": MaskFolders}

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from taskkit import Sample, listing
+from taskkit import Derived, Sample, listing
 from taskkit_plugins.vision import add_to_list
 from taskkit_plugins.vision.draw import PALETTE
 from taskkit_plugins.vision.labels import VOID, is_colour
-from taskkit_plugins.vision.task import Derived
 
 
 def palette_png(mask: np.ndarray) -> bytes:

@@ -11,6 +11,7 @@ import numpy as np
 from taskkit import (
     Arrays,
     Dataset,
+    Derived,
     Inspection,
     Layout,
     Prediction,
@@ -48,10 +49,9 @@ from taskkit_plugins.vision.labels import (
     spaced,
     take_notes,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
+from taskkit_plugins.vision.task import Captioned, entries_in, kit
 
 _own = entries_in(__name__)
-_DRAWN_SIDE = 448
 _MARK = re.compile(r"(?i)-?[01](\.0*)?|true|false|yes|no")
 _LIST = SpacedList.variant(
     "SimpleDataSet", expected="a list with lines of `path<TAB>tag, tag`", blank_labels=True
@@ -155,8 +155,7 @@ class Tagging(ImageTask):
 
     def draw(self, sample: Sample, prediction: Prediction, stem: Path) -> None:
         image = decode(sample["image"])
-        height = max(1, _DRAWN_SIDE * len(image) // max(image.shape[:2]))
-        save_picture(captioned(image, ", ".join(prediction["tags"]) or "no tags", height), stem)
+        save_picture(captioned(image, ", ".join(prediction["tags"]) or "no tags"), stem)
 
     def write_label(
         self, sample: Sample, prediction: Prediction, folder: Path, name: str, derived: Derived

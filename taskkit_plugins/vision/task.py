@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 from taskkit import (
     Arrays,
     Dataset,
+    Derived,
     Foreign,
     Inspection,
     Layout,
@@ -41,7 +42,7 @@ from taskkit_plugins.vision.toolkits import explain_config
 from taskkit_plugins.vision.uploads import sheets_in
 from taskkit_plugins.vision.videos import VIDEO, frames_of, is_video
 
-__all__ = ["Captioned", "Derived", "entries_in", "kit", "some_images"]
+__all__ = ["Captioned", "entries_in", "kit", "some_images"]
 
 
 def entries_in(package: str) -> Callable[..., dict[str, str]]:
@@ -61,7 +62,6 @@ COMPONENTS = {
     "dataset": kit("formats", "SimpleDataSet"),
     "transform": kit("transforms", "DecodeImage", "NormalizeImage", "ToCHWImage"),
 }
-Derived = Mapping[str, Any]
 Captioned = tuple[np.ndarray, str]
 _RANGE_SAMPLES, _MOST_COMPARED = 200, 250_000
 _PACKAGE = Path(__file__).parents[1]

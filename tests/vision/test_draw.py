@@ -44,4 +44,4 @@ def test_a_mask_is_tinted_by_class_with_a_key_beside_it():
 def test_lettering_keeps_its_height_unless_it_must_shrink_to_fit():
     assert len(lettering("ace", 20)) == len(lettering("Ågy", 20)) == len(lettering("", 20))
     assert lettering("a long line of text", 20, max_width=50).shape[1] == 50
-    assert captioned(GREY, "a long line of text")[54:].min() == 0
+    assert captioned(GREY, "a long line of text", 48)[54:].min() == 0

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,14 @@ import numpy as np
 from taskkit import runtime
 from taskkit.components import Arrays
 from taskkit.config.sections import Settings
-from taskkit.errors import UserError
+from taskkit.errors import UserError, require_extra
 from taskkit.inference.graphs.base import Graph
 from taskkit.logs import log
 
 
 def import_openvino() -> Any:
     """Import it without its telemetry package, which would report the import itself."""
-    if not find_spec("openvino"):
-        raise UserError(
-            "--engine openvino: OpenVINO is not installed. Install taskkit with its `openvino` "
-            "extra, or run:\n  python -m pip install openvino"
-        )
+    require_extra("--engine openvino", "openvino", "openvino")
     sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
     import openvino
 

@@ -103,4 +103,4 @@ def require_clients(job: Job) -> None:
     for callback in job.listed("Callbacks"):
         kind = callback.factory
         if isinstance(kind, type) and issubclass(kind, Tracker):
-            require_extra(f"{callback.path}: {kind.__name__}", kind.client, kind.extra)
+            require_extra(f"{callback.path}: {kind.__name__}", kind.extra, kind.client)

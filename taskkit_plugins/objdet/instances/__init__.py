@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import PositiveInt
 
-from taskkit import Dataset, Inspection, Layout, Prediction, Sample, Shared
+from taskkit import Dataset, Derived, Inspection, Layout, Prediction, Sample, Shared
 from taskkit_plugins.objdet import ObjectDetection
 from taskkit_plugins.objdet.transforms import IMAGE_SIZE
 from taskkit_plugins.vision import with_shared
@@ -28,7 +28,7 @@ from taskkit_plugins.vision.labels import (
     spaced,
     variety,
 )
-from taskkit_plugins.vision.task import Captioned, Derived, entries_in, kit
+from taskkit_plugins.vision.task import Captioned, entries_in, kit
 from taskkit_plugins.vision.transforms import Tile
 
 _own, _detector = entries_in(__name__), ObjectDetection.components

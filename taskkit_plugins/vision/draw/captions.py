@@ -12,6 +12,7 @@ from taskkit_plugins.vision.synth.fonts import EM, load_fonts, needs_shaping
 Colour = tuple[int, int, int]
 WHITE: Colour = (255, 255, 255)
 _ASCENT, _LINE, _MARGIN = 32, 42, 6
+_PHOTO_SIDE = 448  # suits the lettering, for a thumbnail as for a full photo
 
 
 def lettering(text: str, size: float, max_width: float = math.inf) -> np.ndarray:
@@ -48,7 +49,8 @@ def grid(pictures: Sequence[np.ndarray], columns: int, gap: int, paper: int = 25
     return sheet
 
 
-def captioned(image: np.ndarray, text: str, height: int = 48) -> np.ndarray:
-    """The image, scaled to `height`, with `text` below it. The default suits a line of text."""
+def captioned(image: np.ndarray, text: str, height: int | None = None) -> np.ndarray:
+    """The image with `text` below it, scaled to `height`, or else to a size that suits a photo."""
+    height = height or max(1, _PHOTO_SIDE * len(image) // max(image.shape[:2]))
     size = height, max(1, image.shape[1] * height // len(image))
     return grid([resize(image, size, "area"), caption(text, EM)], 1, _MARGIN)

@@ -16,12 +16,13 @@ from taskkit.inference.engines import Network
 from taskkit.inference.scoring import Scorer
 from taskkit.inference.splits import choose_split, require_eval
 from taskkit.inference.stored import Stored
-from taskkit.logs import filtered, log
+from taskkit.logs import log, silenced
 from taskkit.report import charts, page
 from taskkit.report.cards import Card, card_of, looks_of
-from taskkit.report.comparison import Comparison, Outcome, gains, judge
+from taskkit.report.files import write_page
 from taskkit.report.reviewing import ReviewingScorer, cases_of
-from taskkit.report.run import collected_warnings, write_page
+from taskkit.report.run import collected_warnings
+from taskkit.report.significance import Comparison, Outcome, gains, judge
 from taskkit.review import Reviewer, Table
 
 _SHOWN = 12  # samples that got better, and as many that got worse
@@ -66,7 +67,7 @@ class _Contender:
         split = self.split(indices)
         scorer.reviewer.kept = len(indices)
         scorer.reviewer.side = min(scorer.reviewer.side, 900)
-        with filtered(lambda _: False):  # all has been said once
+        with silenced():  # all has been said once
             scorer.score_split(self.network, split, report=False)
         worst = scorer.findings.worst
         return {at.order[1]: card_of(at, split.samples, scorer.reviewer) for at in worst}
