@@ -26,7 +26,7 @@ from taskkit.problems import Problems
 from taskkit.progress import working
 from taskkit.task import Inspection
 from taskkit.training.assembly import plan_run
-from taskkit.training.budget import budget_of
+from taskkit.training.budget import budget_of, length_within
 from taskkit.training.learner import Learner, build_methods
 from taskkit.training.pretrained import inherit_derived
 from taskkit.training.sample_checks import indices_to_check, warn_if_tiny
@@ -39,7 +39,7 @@ _MOST_WORKERS, _WORTH_A_WORKER = 8, 200
 
 def run_check(job: Job, stem: Path, findings: Findings) -> Job:
     """Fill `findings`, and return the job with its derived values."""
-    budget_of(job)  # refuses a faulty time, as `train` does
+    budget = budget_of(job)
     device.select(job.settings)
     job.log_inert_keys()
     with working("Reading the labels"):
@@ -78,14 +78,18 @@ def run_check(job: Job, stem: Path, findings: Findings) -> Job:
         with runtime.plain_layers() if job.settings.to_static else nullcontext():
             learner = Learner(job, calendar, methods)
             trial = try_training(job, learner, batches, _TRIAL_SECONDS, _TRIAL_STEPS)
-    evaluations = calendar.evaluations if job.eval and len(job.eval.samples) else 0
+    steps, evaluations = calendar.steps, calendar.evaluations
+    if budget:
+        steps, evaluations = length_within(job, learner, trial, budget)
+    if not (job.eval and len(job.eval.samples)):
+        evaluations = 0
     findings.trial = {
         "loss": trial.loss,
-        "steps": calendar.steps,
+        "steps": steps,
         "step_seconds": trial.step,
         "evaluations": evaluations,
         "evaluation_seconds": trial.evaluation,
-        "run_seconds": trial.seconds(calendar.steps, evaluations),
+        "run_seconds": trial.seconds(steps, evaluations),
     }
     return job
 

@@ -18,7 +18,7 @@ from taskkit.logs import log, silenced
 from taskkit.model.checkpoint import open_checkpoint
 from taskkit.progress import working
 from taskkit.training.learner import Learner
-from taskkit.training.trial import try_training
+from taskkit.training.trial import Trial, try_training
 
 KEY = "Global.max_time"
 _TRIAL_SHARE, _LONGEST_TRIAL = 0.05, 60
@@ -31,15 +31,10 @@ def budget_of(job: Job) -> float | None:
     return None if given is None else seconds_in(given, f"--time or {KEY}")
 
 
-def settle(job: Job, learner: Learner, batches: TrainBatches, started: float) -> Job:
-    """Time a learner, which spoils it, and give the job a length that ends with the budget."""
-    budget, calendar = budget_of(job) or 0, learner.calendar
-    with working("Timing a few steps"), silenced():
-        seconds = min(_TRIAL_SHARE * budget, _LONGEST_TRIAL)
-        trial = try_training(job, learner, batches, seconds, most_steps=2000)
-    left = budget - (time.monotonic() - started) - _RESTART_SECONDS
+def length_within(job: Job, learner: Learner, trial: Trial, left: float) -> tuple[int, int]:
+    """Count the steps and evaluations that fit into the seconds `left` of the budget."""
     affordable = _EVALUATION_SHARE * left / trial.evaluation if trial.evaluation else 1
-    evaluations = max(1, min(calendar.evaluations, int(affordable), _MOST_EVALUATIONS))
+    evaluations = max(1, min(learner.calendar.evaluations, int(affordable), _MOST_EVALUATIONS))
 
     def needed(steps: int) -> float:
         return trial.seconds(steps, evaluations + learner.starts_trained)
@@ -49,8 +44,19 @@ def settle(job: Job, learner: Learner, batches: TrainBatches, started: float) ->
     if not steps:
         raise UserError(
             f"--time {job.settings.max_time} is too short: starting, one step and an evaluation "
-            f"take about {clock(budget - left + needed(1))} here. Allow more time."
+            f"take about {clock((budget_of(job) or 0) - left + needed(1))} here. Allow more time."
         )
+    return steps, evaluations
+
+
+def settle(job: Job, learner: Learner, batches: TrainBatches, started: float) -> Job:
+    """Time a learner, which spoils it, and give the job a length that ends with the budget."""
+    budget, calendar = budget_of(job) or 0, learner.calendar
+    with working("Timing a few steps"), silenced():
+        seconds = min(_TRIAL_SHARE * budget, _LONGEST_TRIAL)
+        trial = try_training(job, learner, batches, seconds, most_steps=2000)
+    left = budget - (time.monotonic() - started) - _RESTART_SECONDS
+    steps, evaluations = length_within(job, learner, trial, left)
     log.info(
         "A step takes %.3g s, so %s holds %s. The config alone has %d",
         *(trial.step, job.settings.max_time, counted(steps, "step"), calendar.steps),

@@ -2,11 +2,12 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -120,7 +121,12 @@ def _readable_in(folder: Path) -> list[Path]:
     usable = {file: is_image(file) or file.suffix.lower() == ".pdf" for file in files_under(folder)}
     if others := [file for file in usable if not usable[file]]:
         log.warning("%s: not read, by their suffixes: %s", folder, listing(others, 3))
-    return [folder / file for file in usable if usable[file]]
+    return [folder / file for file in sorted(usable, key=_page_order) if usable[file]]
+
+
+def _page_order(file: PurePath) -> list[str]:
+    """Compare the numbers in a name by value, so that `page2` comes before `page10`."""
+    return [re.sub("[0-9]+", lambda number: number[0].zfill(20), part) for part in file.parts]
 
 
 def _lone(name: str, source: _Source) -> Sheet:

@@ -43,6 +43,11 @@ def test_a_time_that_train_refuses_is_an_error(capsys):
     assert code == 2 and "with its unit" in found["problems"][0]["message"]
 
 
+def test_a_time_sets_the_estimated_length(capsys):
+    trial = check(capsys, "Global.max_time=2h")[1]["trial"]
+    assert 7200 - trial["step_seconds"] < trial["run_seconds"] <= 7200
+
+
 def test_workers_find_the_same_duplicates():
     overrides = ["Eval.dataset.seed=0", "Train.dataset.bad=[2]"]
     found = taskkit.check("toy.yml", overrides=overrides)

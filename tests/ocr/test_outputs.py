@@ -30,6 +30,14 @@ def files():
     return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
+def test_a_folder_gives_its_pages_in_the_order_of_their_numbers():
+    names = ["ch2/page1.png", "ch2/page02.png", "ch2/page10.png", "ch10/page1.png"]
+    for path in map(Path, names):
+        path.parent.mkdir(exist_ok=True)
+        cv2.imwrite(str(path), np.zeros((8, 8), np.uint8))
+    assert [sheet.input for sheet in sheets_of(".")] == names
+
+
 def test_the_suffix_chooses_the_format(ocr):
     for name, kind in ("a.txt", "text"), ("deep/a.JSON", "json"), ("a.hocr", "hocr"):
         assert not ocr("page.png", "--out", name).out
