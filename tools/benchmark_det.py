@@ -78,7 +78,8 @@ def time_ours(data: Path, config: dict[str, Any]) -> tuple[dict[str, float], lis
     maps = [cv2.GaussianBlur(page["shrink_map"], (3, 3), 0) for page in pages]
 
     def detect(page: np.ndarray) -> list[Any]:
-        return post({"maps": page[None, None]}, {"shape": [[*page.shape, 1, 1]]})[0]["boxes"]
+        batch = {"shape": [[*page.shape, 1, 1]], "meta": [{}]}
+        return post({"maps": page[None, None]}, batch)[0]["boxes"]
 
     times["post-processing"] = milliseconds(detect, maps)
     found = [np.array(detect(page)) for page in maps]

@@ -33,7 +33,6 @@ ROWS = [
     ("cls_vit.yml", "clothing", "acc"),
     ("seg_vit.yml", "camvid", "miou"),
     ("recipes/seg_camvid.yml", "camvid", "miou"),
-    ("seg_deeplab.yml", "camvid", "miou"),
     ("recipes/objdet_bccd.yml", "bccd", "map50"),
     ("objdet_anchorfree.yml", "bccd", "map"),
     ("recipes/instances_nuclei.yml", "nuclei", "mask_map50"),
